@@ -1,0 +1,206 @@
+"""What a model would get from a tool's return value.
+
+`snapshot` is the only measuring done in the agent's own thread: a mutable result has to be copied before
+the agent can change it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+_TEXT_BLOCKS = frozenset({"text", "input_text", "output_text", "text-plain"})
+_MEDIA_BLOCKS = frozenset(
+    {"image", "image_url", "input_image", "audio", "input_audio", "video", "document", "file", "input_file"}
+    | {"blob", "binary", "media", "image-data", "file-data"}
+)
+_PAYLOAD_KEYS = (
+    *("data", "base64", "blob", "bytes", "file_data", "image_url", "source", "file", "input_audio"),
+    *("resource", "inline_data", "inlineData", "image", "document"),
+)
+# Bedrock and Gemini blocks have no type: their one key says what they are.
+_UNTYPED_MEDIA = frozenset({"image", "document", "video", "inline_data", "inlineData"})
+_TEXT_BLOCK_KEYS = frozenset(
+    {"type", "text", "annotations", "cache_control", "citations", "_meta", "meta", "id", "index", "extras"}
+)
+
+
+class Content(NamedTuple):
+    body: str | bytes  # bytes are compact JSON, spaced out later as `json.dumps` would
+    media_count: int = 0
+    media_bytes: int = 0
+    structured_chars: int = 0
+    media_duplicated: bool = False
+    error: bool = False
+
+    def text(self) -> str:
+        if isinstance(self.body, str):
+            return self.body
+        return msgspec.json.format(self.body, indent=0).decode()
+
+
+class _Media(NamedTuple):
+    size: int
+    sample: str = ""
+
+
+def snapshot(value: Any) -> Content | None:
+    """An immutable copy of what a model would get, or None for an iterator, which is never consumed."""
+    if isinstance(value, str):
+        return Content(str.__str__(value))
+    if isinstance(value, Content):
+        return value
+    if isinstance(value, BaseException):
+        return Content(f"{type(value).__name__}: {_describe(value)}", error=True)
+    if isinstance(value, Iterator) or hasattr(type(value), "__anext__") or hasattr(type(value), "__await__"):
+        return None
+    if is_pair(value):
+        return snapshot(value[0])
+    if (envelope := _from_envelope(value)) is not None:
+        return envelope
+    if (parts := _parts(value)) is not None:
+        return _join(parts)
+    if type(value).__module__ != "builtins" and not _is_data(value):
+        return Content(_describe(value))
+    return Content(encode(value))
+
+
+def is_pair(value: Any) -> bool:
+    """Whether this is a `(content, artifact)` pair."""
+    return type(value) is tuple and len(value) == 2 and (isinstance(value[0], str) or bool(_parts(value[0])))
+
+
+def encode(value: Any, *, sort_keys: bool = False) -> str | bytes:
+    """Any value as JSON: compact bytes, or finished text when the fast encoder cannot take it."""
+    try:
+        return (_sorted_encoder if sort_keys else _encoder).encode(value)
+    except Exception:  # lone surrogates, odd keys, cycles, or a fault in the value's own code
+        try:
+            return json.dumps(value, default=_plain, ensure_ascii=False, sort_keys=sort_keys)
+        except Exception:
+            return _describe(value)
+
+
+def _describe(value: Any) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return object.__repr__(value)
+
+
+def _is_data(value: Any) -> bool:
+    return (
+        isinstance(value, (Mapping, list, tuple, msgspec.Struct))
+        or hasattr(type(value), "model_dump")
+        or dataclasses.is_dataclass(value)
+    )
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(type(value), "model_dump"):
+        return _dump_model(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    return os.fspath(value) if isinstance(value, os.PathLike) else _describe(value)
+
+
+def _dump_model(model: Any) -> Any:
+    # JSON mode would drain a field that holds an iterator; Python mode leaves it alone.
+    return model.model_dump(warnings=False)
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_plain)
+_sorted_encoder = msgspec.json.Encoder(enc_hook=_plain, order="sorted")
+
+
+def _get(value: Any, *names: str) -> Any:
+    fields = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    return next((fields[name] for name in names if fields.get(name) is not None), None)
+
+
+def _from_envelope(value: Any) -> Content | None:
+    """The content of an MCP result or of a framework's own result object."""
+    name = type(value).__name__
+    if name == "ToolMessage" and (inner := snapshot(value.content)):
+        return inner._replace(error=_get(value, "status") == "error")
+    if name == "ToolReturn":
+        return snapshot(_get(value, "return_value"))
+    if isinstance(value, dict):
+        known = ("content", "structuredContent", "isError", "resultType", "_meta")
+        if "content" not in value or not all(key in known for key in value):
+            return None
+    elif name not in ("CallToolResult", "ToolResult"):
+        return None
+    blocks = _get(value, "content")
+    if not isinstance(blocks, list) or (parts := _parts(blocks) if blocks else []) is None:
+        return None
+    content = _join(parts)._replace(error=bool(_get(value, "isError", "is_error")))
+    if (structured := _get(value, "structuredContent", "structured_content")) is None:
+        return content
+    copy = Content(encode(structured))
+    if not blocks:
+        return copy._replace(error=content.error)
+    text = copy.text()
+    duplicated = any(isinstance(part, _Media) and part.sample and part.sample in text for part in parts)
+    return content._replace(structured_chars=len(text), media_duplicated=duplicated)
+
+
+def _parts(value: Any) -> list[str | _Media] | None:
+    """The text and media of a content block or a list of them; None for ordinary data."""
+    parts: list[str | _Media] = []
+    blocks = 0
+    for item in value if isinstance(value, list) else (value,):
+        part = item if isinstance(item, str) else _block(item)
+        if part is None:
+            return None
+        blocks += part is not item
+        parts.append(part)
+    return parts if blocks else None
+
+
+def _block(block: Any) -> str | _Media | None:
+    if isinstance(block, (bytes, bytearray, memoryview)):
+        return _Media(len(block))
+    kind = _get(block, "type", "kind")
+    if not isinstance(kind, str):
+        if isinstance(block, dict) and len(block) == 1 and block.keys() <= _UNTYPED_MEDIA:
+            return _payload(block) if isinstance(next(iter(block.values())), dict) else None
+        return _payload(block) if type(block).__name__ in ("Image", "Audio") else None
+    if kind in _TEXT_BLOCKS and isinstance(text := _get(block, "text"), str):
+        return text if not isinstance(block, dict) or block.keys() <= _TEXT_BLOCK_KEYS else None
+    if kind == "resource":
+        text = _get(_get(block, "resource"), "text")
+        return text if isinstance(text, str) else _payload(block)
+    if kind in ("resource_link", "tool_reference", "search_result"):
+        return Content(encode(block)).text()
+    if kind == "document" and _get(source := _get(block, "source"), "type") == "text":
+        return str(_get(source, "data"))
+    return _payload(block) if kind in _MEDIA_BLOCKS else None
+
+
+def _payload(holder: Any, depth: int = 0) -> _Media | None:
+    """The media in a block. A row that only has `"type": "file"` holds none, and stays data."""
+    if depth and isinstance(holder, (bytes, bytearray)):
+        return _Media(len(holder))
+    if depth and isinstance(holder, str):
+        if holder.startswith(("http://", "https://")):
+            return _Media(0)
+        start = holder.find(",", 0, 200) + 1 if holder.startswith("data:") else 0
+        if " " in holder[start : start + 200]:
+            return None
+        padding = holder[-2:].count("=")
+        return _Media((len(holder) - start) * 3 // 4 - padding, holder[start : start + 200])
+    inner = _get(holder, *_PAYLOAD_KEYS, *(("url", "file_id") if depth else ()))
+    return None if inner is None or depth > 3 else _payload(inner, depth + 1)
+
+
+def _join(parts: list[str | _Media]) -> Content:
+    media = [part.size for part in parts if isinstance(part, _Media)]
+    return Content("\n".join(part for part in parts if isinstance(part, str)), len(media), sum(media))

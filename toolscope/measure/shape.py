@@ -1,0 +1,104 @@
+"""What row-shaped JSON is made of, and what it would weigh in another format."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from toolscope.measure.fingerprint import digest
+from toolscope.measure.tsv import is_table, to_tsv
+from toolscope.records import Field, Shape
+
+Count = Callable[[str], int]
+Rows = list[dict[str, Any]]
+
+MAX_FIELDS = 32
+_MAX_NAME_CHARS = 64
+_SAMPLE_CHARS = 6000
+_EXTENT_KEY = re.compile(r"total|count|cursor|more|next|page|offset|limit|remain|truncat|omitted", re.I)
+# A key that is an id, address or date is the user's data and no field name.
+_FIELD_NAME = re.compile(r"(?!.*\d{3})[$@]?[^\W\d][\w .:#()%-]*")
+_ABSENT = object()
+
+
+def find_rows(document: Any, depth: int = 3) -> tuple[Rows, list[dict[str, Any]]]:
+    """The longest run of objects in a document, and the objects that enclose it."""
+    if isinstance(document, list):
+        return (document if all(type(row) is dict for row in document) else []), []
+    if not isinstance(document, dict) or not depth:
+        return [], []
+    values = list(document.values())
+    if len(values) > 1 and all(type(row) is dict and row.keys() == values[0].keys() for row in values):
+        return values, []
+    found = (find_rows(value, depth - 1) for value in values if isinstance(value, (list, dict)))
+    rows, enclosing = max(found, key=lambda pair: len(pair[0]), default=([], []))
+    return rows, [document, *enclosing]
+
+
+def shape_of(document: Any, tokens: int, count: Count) -> Shape | None:
+    """Weigh the fields on a sample of the rows, and scale that to the result's `tokens`."""
+    rows, enclosing = find_rows(document)
+    if len(rows) < 2:
+        return None
+    row_bytes = len(msgspec.json.encode(rows))
+    all_bytes = row_bytes if rows is document else len(msgspec.json.encode(document))
+    row_tokens = tokens * min(1, row_bytes / all_bytes)
+    # About a tenth of the rows, so that this costs a fraction of counting the result.
+    wanted = max(2, min(len(rows) // 10, _SAMPLE_CHARS * len(rows) // row_bytes))
+    sample = [rows[index * len(rows) // wanted] for index in range(wanted)]
+
+    cells: dict[str, list[str]] = {}
+    for row in sample:
+        for name, value in row.items():
+            cells.setdefault(name, []).append(f' "{name}": {_text(value)},')
+    weights = {name: _sampled("".join(texts), count) for name, texts in cells.items()}
+    scale = row_tokens / (sum(weights.values()) + len(sample))
+    named = (name for name in weights if len(cells[name]) > 1 and _is_field_name(name))
+    heaviest = sorted(named, key=lambda name: -weights[name])[:MAX_FIELDS]
+
+    tsv_tokens = None
+    if is_table(rows):
+        header, _, body = to_tsv(sample, list(rows[0])).partition("\n")
+        body_tokens = _sampled(body + "\n", count) * row_bytes / len(msgspec.json.encode(sample))
+        tsv_tokens = round(tokens - row_tokens + count(header) + body_tokens)
+    return Shape(
+        rows=len(rows),
+        fields=tuple(_field(name, int(weights[name] * scale), rows) for name in heaviest),
+        tsv_tokens=tsv_tokens,
+        states_extent=any(_EXTENT_KEY.search(key) for holder in enclosing for key in holder),
+    )
+
+
+def compact_tokens(text: str, tokens: int, count: Count) -> int | None:
+    """The tokens of indented JSON without its white space; None when it is not indented."""
+    if "\n " not in text and "\n\t" not in text:
+        return None
+    compact = msgspec.json.format(text, indent=-1)
+    return min(tokens, _sampled(compact, count, max(400, len(compact) // 8)))
+
+
+def _sampled(text: str, count: Count, limit: int = _SAMPLE_CHARS) -> int:
+    limit = min(limit, _SAMPLE_CHARS)
+    if len(text) <= limit:
+        return count(text)
+    pieces = [text[at : at + limit // 4] for at in range(0, len(text), len(text) // 4 + 1)]
+    return sum(map(count, pieces)) * len(text) // sum(map(len, pieces))
+
+
+def _is_field_name(name: str) -> bool:
+    return len(name) <= _MAX_NAME_CHARS and bool(_FIELD_NAME.fullmatch(name))
+
+
+def _text(value: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
+def _field(name: str, tokens: int, rows: Rows) -> Field:
+    if all(row.get(name) in (None, "", [], {}) for row in rows):
+        return Field(name, tokens, empty=True)
+    first = rows[0].get(name)
+    constant = all(row.get(name, _ABSENT) == first for row in rows)
+    return Field(name, tokens, constant=(digest(_text(first)) >> 31 or 1) if constant else 0)

@@ -1,0 +1,151 @@
+"""The three records that every source yields: `ToolCall`, `ModelCall` and `Task`.
+
+They hold numbers, names and hashes, never content. `None` means unknown. Field names are the store's
+format: add fields with defaults, and never rename one or change its meaning.
+"""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+Outcome = Literal["resolved", "failed", "unknown"]
+Truncation = Literal["none", "marked", "paged", "spilled", "silent"]
+# How a size is known: the tokenizer counted it, it was estimated, or it is the growth of the input.
+Basis = Literal["counted", "estimated", "usage"]
+# Where a record's task id came from. Within one trace, an earlier entry overrides a later one.
+NamedBy = Literal["task", "conversation", "trace"]
+
+# Larger counts are corrupt input, and would overflow the store's sums.
+MAX_COUNT = 10**12
+
+
+class _Value(Struct, frozen=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Field(_Value, frozen=True):
+    """One field of row-shaped JSON."""
+
+    name: str
+    tokens: int
+    empty: bool = False
+    constant: int = 0  # hash of the value when all rows share it
+
+
+class Shape(_Value, frozen=True):
+    """What row-shaped JSON is made of."""
+
+    rows: int
+    fields: tuple[Field, ...] = ()
+    tsv_tokens: int | None = None  # None when the rows are nested or mixed
+    states_extent: bool = False  # it carries a total, a cursor or the like
+
+
+class Size(_Value, frozen=True, kw_only=True):
+    """The measurements of one result."""
+
+    chars: int | None = None
+    bytes: int | None = None
+    tokens: int | None = None
+    basis: Basis = "counted"
+    lines: int | None = None
+    letters: int | None = None  # bytes other than space and punctuation, which re-serialising keeps
+    digest: int = 0  # hash of the text; 0 when the text was not seen
+    stable_digest: int = 0  # the same without volatile parts; 0 when it has none
+    outline: int = 0  # hash of a short text without its numbers and quoted values
+    truncation: Truncation = "none"
+    evidence: str = ""  # what showed the cut
+    original_size: float | None = None
+    original_unit: str = ""
+    empty: bool = False
+    pending: bool = False  # it says that something is still under way
+    reads_as_error: bool = False
+    media_count: int = 0
+    media_bytes: int = 0
+    structured_chars: int = 0  # MCP's second copy, which is not in `chars`
+    media_duplicated: bool = False  # the media stands in that copy too, as text
+    base64_tokens: int = 0
+    compact_tokens: int | None = None  # set for indented JSON
+    shape: Shape | None = None
+    preview: str = ""  # only when the user opts in
+
+
+class Arguments(_Value, frozen=True):
+    """What is kept of a call's arguments."""
+
+    digest: int
+    pages: bool = False  # they name an offset, page or cursor
+    waits: bool = False  # they only pass time: a sleep, or empty input to a running command
+    preview: str = ""  # only when the user opts in
+
+
+class Held(_Value, frozen=True):
+    """A result as it stood in one model call's request."""
+
+    call_id: str  # empty when the request does not say
+    size: Size | None = None
+    tool: str = ""
+    arguments: Arguments | None = None
+    error: bool = False
+
+
+class _Record(_Value, frozen=True, kw_only=True):
+    id: str  # identity within the trace, or else the task; for a span, its id
+    task_id: str
+    variant: str = ""
+    service: str = ""
+    started_at: int = 0  # nanoseconds since the epoch
+    ended_at: int = 0
+    named_by: NamedBy = "task"
+    trace_id: str = ""
+    parent_id: str = ""
+    origin: str = ""  # who reported it: calls from one origin are never taken for each other's copies
+    context: str = ""  # when the source knows it; otherwise it follows from `agent` and the parents
+    agent: str = ""
+
+
+class ToolCall(_Record, frozen=True, kw_only=True, tag="tool"):
+    tool: str
+    call_id: str = ""  # the id that the model issued
+    arguments: Arguments | None = None
+    result: Size | None = None  # as returned
+    delivered: Size | None = None  # as the model got it, when a log shows that this differs
+    error: str = ""  # the error's type
+    budget: int | None = None
+    guard: str = ""
+    unguarded_chars: int | None = None
+    unguarded_tokens: int | None = None
+
+
+class ModelCall(_Record, frozen=True, kw_only=True, tag="model"):
+    model: str = ""
+    provider: str = ""
+    input_tokens: int | None = None  # cache reads and writes included
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None  # the part of the writes at Anthropic's one-hour rate
+    output_tokens: int | None = None
+    usage_gap: str = ""  # why usage is missing: "dropped_attributes", "streaming" or "error"
+    response_id: str = ""
+    previous_response_id: str = ""  # it also holds whatever that call held
+    held: tuple[Held, ...] | None = None  # None when the request was not wholly visible
+    issued: tuple[str, ...] = ()  # ids of the tool calls that it asked for
+    definitions: tuple[tuple[str, int], ...] = ()  # (tool, tokens)
+    user_tokens: int | None = None  # text from the user or harness since the previous call
+    # A stated compaction before this call: of the results already sent, or of the unsent ones too.
+    compaction: Literal["none", "sent", "all"] = "none"
+
+
+class Task(_Record, frozen=True, kw_only=True, tag="task"):
+    """News of a task other than a call: its outcome, lost records, or a span between it and its calls."""
+
+    outcome: Outcome = "unknown"
+    decided_at: int = 0  # of several outcomes, the last decided stands
+    step_limit: bool = False
+    dropped: int = 0  # records lost to a full queue or disk
+
+
+Record = ToolCall | ModelCall | Task
+TaskKey = tuple[str, str]  # (variant, task id)

@@ -1,0 +1,125 @@
+"""Settings, from `toolscope.toml` or `[tool.toolscope]`, overridden by the environment."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from toolscope.errors import ToolscopeError
+
+Positive = Annotated[int, Meta(gt=0, lt=2**40)]
+Rate = Annotated[float, Meta(ge=0)]
+
+_FROM_ENVIRONMENT = ("store", "variant", "encoding", "vocabulary", "download")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class ToolSettings(_Table, frozen=True, kw_only=True):
+    budget: Positive | None = None
+
+
+class Polling(_Table, frozen=True, kw_only=True):
+    """Polling becomes a loop once it passes any of these."""
+
+    seconds: Positive = 1800
+    tokens: Positive = 1_500_000
+    rounds: Positive = 50
+
+
+class Price(_Table, frozen=True, kw_only=True):
+    """US dollars per million tokens. Cache rates default to the input rate."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+
+
+class Notice(_Table, frozen=True, kw_only=True):
+    """A user's own truncation notice. A group named `size` gives the original size, in `unit`."""
+
+    pattern: str
+    kind: Literal["marked", "paged", "spilled"] = "marked"
+    unit: str = "chars"
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.pattern)
+        except re.error as error:
+            raise ValueError(f"{self.pattern!r} is not a regular expression: {error}") from None
+
+
+class Settings(_Table, frozen=True, kw_only=True):
+    store: str = ".toolscope"
+    variant: str | None = None
+    encoding: Literal["o200k_base", "cl100k_base"] = "o200k_base"
+    vocabulary: str | None = None
+    download: bool = True
+    preview_chars: Annotated[int, Meta(ge=0, le=500)] = 0
+    budget: Positive = 2000
+    tools: dict[str, ToolSettings] = {}
+    notices: tuple[Notice, ...] = ()
+    polling: Polling = Polling()
+    prices: dict[str, Price] = {}
+
+    def budget_for(self, tool: str, declared: int | None = None) -> int:
+        """A tool's budget in tokens: the settings' entry, else the decorator's, else the default."""
+        entry = self.tools.get(tool)
+        return (entry and entry.budget) or declared or self.budget
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """Read the nearest settings file at or above the working folder. Overrides of `None` are ignored."""
+    path, values = _nearest_file()
+    for key in ("store", "vocabulary"):
+        if path and isinstance(values.get(key), str) and "://" not in values[key]:
+            values[key] = str(path.parent / os.path.expanduser(values[key]))
+    for key in _FROM_ENVIRONMENT:
+        if value := os.environ.get(f"TOOLSCOPE_{key.upper()}"):
+            values[key] = value
+    values.update({key: value for key, value in overrides.items() if value is not None})
+    try:
+        return msgspec.convert(values, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise ToolscopeError(f"Bad setting in {path or 'the environment'}: {error}") from None
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in a duration such as `90m` or `7d`."""
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", text.strip().lower())
+    if not match:
+        raise ToolscopeError(f"{text!r} is not a duration. Give a number and s, m, h, d or w, as in 7d.")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _nearest_file() -> tuple[Path | None, dict[str, Any]]:
+    if named := os.environ.get("TOOLSCOPE_CONFIG"):
+        return Path(named), _read(Path(named)) or {}
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        for path in (folder / "toolscope.toml", folder / "pyproject.toml"):
+            if os.path.isfile(path) and (values := _read(path)) is not None:
+                return path, values
+    return None, {}
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    shared = path.name == "pyproject.toml"
+    try:
+        text = path.read_text("utf-8-sig")
+        if shared and "toolscope" not in text:
+            return None
+        document = msgspec.toml.decode(text)
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        raise ToolscopeError(f"Cannot read settings from {path}: {error}") from None
+    table = document.get("tool", {}).get("toolscope", None if shared else document)
+    return None if table is None else dict(table)
