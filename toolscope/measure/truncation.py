@@ -1,34 +1,64 @@
-"""Whether a result was cut, and what shows it."""
+"""Whether a result was cut, and what shows it. `docs/truncation.md` describes the rules."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import msgspec
-
-from toolscope.records import Truncation
+from toolscope.measure.cut import Cut, strongest
+from toolscope.measure.cut_fields import FIELD_HINT, cut_in_fields
+from toolscope.measure.cut_tables import cut_in_tables
+from toolscope.measure.fingerprint import parse_json
+from toolscope.measure.folding import fold
+from toolscope.measure.literals import DATA_START, parse_loosely, stops_short
+from toolscope.measure.notices import cut_in_notices
+from toolscope.measure.volatile import without_loop_warning
+from toolscope.measure.wording import read_number
 from toolscope.settings import Notice
 
-_MARKER = re.compile(r"\[[^\[\]\n]{0,80}truncated[^\[\]\n]{0,200}\]", re.IGNORECASE)
+__all__ = ["Cut", "find_cut"]
 
-
-class Cut(NamedTuple):
-    kind: Truncation = "none"
-    evidence: str = ""  # "notice", "json_field" or "json_stops_short"
-    original_size: float | None = None
-    unit: str = ""
+_EDGE_CHARS = 400
+_MAX_LOOSE_CHARS = 1_000_000
+_QUOTE = re.compile("[\"']")
+_REPR = re.compile(r"""["']|[A-Z]\w{1,40}\(\w{1,40}=""")
+# An object under a heading or in a code fence.
+_INTRODUCED = re.compile(r"""(?:[^{}="]{0,200}(?:\n|: ))?(?=\{\s*["'])""")
 
 
 def find_cut(text: str, document: Any = None, notices: Sequence[Notice] = ()) -> Cut:
     """`document` is the text parsed, when it is a whole JSON object or array."""
-    if _MARKER.search(text):
-        return Cut("marked", "notice")
-    if document is None and text.startswith(('{"', "[{")):
-        try:
-            msgspec.json.decode(text.encode("utf-8", "replace"))
-        except (msgspec.DecodeError, RecursionError) as error:
-            if "truncated" in str(error):
-                return Cut("silent", "json_stops_short")
-    return Cut()
+    if text.startswith('"') and isinstance(inner := parse_json(text), str):
+        text = inner
+    for notice in notices:
+        if match := re.search(notice.pattern, text):
+            size = read_number(match.groupdict().get("size"))
+            return Cut(notice.kind, "notice", size, "" if size is None else notice.unit)
+    if document is None:
+        text = without_loop_warning(text)
+    folded = fold(text)
+    is_data = document is not None or DATA_START.match(text) or (_REPR.match(text) and "\n" not in text)
+    quote = _QUOTE.search(text) if is_data else None
+    cut = cut_in_notices(text, folded, quote[0] if quote else "")
+    if cut.kind == "none":
+        cut = cut_in_tables(text, folded, quoted=bool(quote))
+    if document is None:
+        if cut.kind == "none" and stops_short(text):
+            return Cut("silent", "json_stops_short")
+        document = _loose_document(text, folded)
+    if document is None or (stated := cut_in_fields(document)).kind == "none":
+        return cut
+    return strongest([stated, cut])
+
+
+def _loose_document(text: str, folded: bytes) -> Any:
+    """The object in a text that is not plain JSON, when its fields may tell of a cut."""
+    start = _INTRODUCED.match(text)
+    end = text.rfind("}", -_EDGE_CHARS) + 1
+    if not start or not end or len(text) > _MAX_LOOSE_CHARS:
+        return None
+    if not FIELD_HINT.search(folded[:_EDGE_CHARS] + folded[-_EDGE_CHARS:]):
+        return None
+    body = text[start.end() : end]
+    return parse_json(body) or parse_loosely(body)

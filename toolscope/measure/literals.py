@@ -1,0 +1,60 @@
+"""Reads JSON and Python literals that a strict parser refuses."""
+
+from __future__ import annotations
+
+import json
+import re
+from itertools import accumulate
+from typing import Any
+
+from toolscope.measure.fingerprint import parse_json
+
+# Opens as data does, and not as `[INFO]` or `[2026-01-01 ...]` do.
+DATA_START = re.compile(
+    r"""\s*(?:\[\s*){0,64}(?:\{\s*(?:"[^"\n]*"|'[^'\n]*'|\d+)\s*:|"""
+    r"""\[\s*\(?(?:["']|(?:-?\d[\d.e+-]*|null|true|false|None|True|False|NaN)\s*,|[A-Z]\w*\(\w+=))"""
+)
+# The closing quote is optional, so that a match never fails and the scan stays linear.
+_STRING = re.compile(r""""[^"\\]*(?:\\.[^"\\]*)*"?|'[^'\\]*(?:\\.[^'\\]*)*'?""", re.DOTALL)
+_TOKEN = re.compile(rf"{_STRING.pattern}|\b[A-Za-z_][\w.]*(?:\([^()]*\))?|<[^<>]*>|[()]", re.DOTALL)
+_AS_JSON = {"True": "true", "False": "false", "true": "true", "false": "false", "(": "[", ")": "]"}
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(.))")
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
+_STEPS = {**dict.fromkeys(b"[{", 1), **dict.fromkeys(b"]}", -1)}
+_NOT_BRACKETS = bytes(code for code in range(256) if code not in _STEPS)
+_CLOSERS = {"[": "]", "{": "}"}
+
+
+def stops_short(text: str) -> bool:
+    """Whether the text opens an array or object of data, and ends before that closes."""
+    if not DATA_START.match(text):
+        return False
+    text = text.strip()
+    # The added bracket survives unless the text ends inside a string.
+    skeleton = _STRING.sub("", text + " ]")
+    if skeleton.endswith("]"):
+        skeleton = skeleton[:-1]
+    elif text[-1] == _CLOSERS[text[0]]:
+        return False  # more likely a stray quote than a cut at just that character
+    brackets = skeleton.encode("ascii", "ignore").translate(None, _NOT_BRACKETS)
+    return 0 not in accumulate(map(_STEPS.__getitem__, brackets))
+
+
+def parse_loosely(text: str) -> Any:
+    """A Python repr, or JSON with NaN, as data; None when it is neither. Objects in it become None."""
+    if '"' not in text:
+        quick = text.replace("'", '"').replace(": True", ": true").replace(": False", ": false")
+        if (document := parse_json(quick.replace(": None", ": null"))) is not None:
+            return document
+    return parse_json(_TOKEN.sub(_as_json, text.encode("utf-8", "replace").decode()))
+
+
+def unescape(text: str) -> str:
+    """The inside of a quoted string, or any part of one, as it reads."""
+    return _ESCAPE.sub(lambda match: _ESCAPED.get(match[2], match[2]) or chr(int(match[1], 16)), text)
+
+
+def _as_json(token: re.Match[str]) -> str:
+    if token[0][0] in "\"'":
+        return json.dumps(unescape(token[0][1:-1]).encode("utf-8", "replace").decode())
+    return _AS_JSON.get(token[0], "null")
