@@ -6,9 +6,9 @@ format: add fields with defaults, and never rename one or change its meaning.
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Outcome = Literal["resolved", "failed", "unknown"]
 Truncation = Literal["none", "marked", "paged", "spilled", "silent"]
@@ -19,6 +19,11 @@ NamedBy = Literal["task", "conversation", "trace"]
 
 # Larger counts are corrupt input, and would overflow the store's sums.
 MAX_COUNT = 10**12
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)]  # since the epoch
+
+# The origin of the wrapper's own records.
+OWN_ORIGIN = "toolscope"
 
 
 class _Value(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -39,19 +44,19 @@ class Shape(_Value, frozen=True):
 
     rows: int
     fields: tuple[Field, ...] = ()
-    tsv_tokens: int | None = None  # None when the rows are nested or mixed
+    tsv_tokens: Count | None = None  # None when the rows are nested or mixed
     states_extent: bool = False  # it carries a total, a cursor or the like
 
 
 class Size(_Value, frozen=True, kw_only=True):
     """The measurements of one result."""
 
-    chars: int | None = None
-    bytes: int | None = None
-    tokens: int | None = None
+    chars: Count | None = None
+    bytes: Count | None = None
+    tokens: Count | None = None
     basis: Basis = "counted"
-    lines: int | None = None
-    letters: int | None = None  # bytes other than space and punctuation, which re-serialising keeps
+    lines: Count | None = None
+    letters: Count | None = None  # bytes other than space and punctuation, which re-serialising keeps
     digest: int = 0  # hash of the text; 0 when the text was not seen
     stable_digest: int = 0  # the same without volatile parts; 0 when it has none
     outline: int = 0  # hash of a short text without its numbers and quoted values
@@ -59,15 +64,16 @@ class Size(_Value, frozen=True, kw_only=True):
     evidence: str = ""  # what showed the cut
     original_size: float | None = None
     original_unit: str = ""
+    whole_json: bool = False
     empty: bool = False
     pending: bool = False  # it says that something is still under way
     reads_as_error: bool = False
     media_count: int = 0
-    media_bytes: int = 0
-    structured_chars: int = 0  # MCP's second copy, which is not in `chars`
+    media_bytes: Count = 0
+    structured_chars: Count = 0  # MCP's second copy, which is not in `chars`
     media_duplicated: bool = False  # the media stands in that copy too, as text
     base64_tokens: int = 0
-    compact_tokens: int | None = None  # set for indented JSON
+    compact_tokens: Count | None = None  # set for indented JSON
     shape: Shape | None = None
     preview: str = ""  # only when the user opts in
 
@@ -96,8 +102,8 @@ class _Record(_Value, frozen=True, kw_only=True):
     task_id: str
     variant: str = ""
     service: str = ""
-    started_at: int = 0  # nanoseconds since the epoch
-    ended_at: int = 0
+    started_at: Nanoseconds = 0
+    ended_at: Nanoseconds = 0
     named_by: NamedBy = "task"
     trace_id: str = ""
     parent_id: str = ""
@@ -113,27 +119,27 @@ class ToolCall(_Record, frozen=True, kw_only=True, tag="tool"):
     result: Size | None = None  # as returned
     delivered: Size | None = None  # as the model got it, when a log shows that this differs
     error: str = ""  # the error's type
-    budget: int | None = None
+    budget: Count | None = None
     guard: str = ""
-    unguarded_chars: int | None = None
-    unguarded_tokens: int | None = None
+    unguarded_chars: Count | None = None
+    unguarded_tokens: Count | None = None
 
 
 class ModelCall(_Record, frozen=True, kw_only=True, tag="model"):
     model: str = ""
     provider: str = ""
-    input_tokens: int | None = None  # cache reads and writes included
-    cache_read_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    cache_write_1h_tokens: int | None = None  # the part of the writes at Anthropic's one-hour rate
-    output_tokens: int | None = None
+    input_tokens: Count | None = None  # cache reads and writes included
+    cache_read_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    cache_write_1h_tokens: Count | None = None  # the part of the writes at Anthropic's one-hour rate
+    output_tokens: Count | None = None
     usage_gap: str = ""  # why usage is missing: "dropped_attributes", "streaming" or "error"
     response_id: str = ""
     previous_response_id: str = ""  # it also holds whatever that call held
     held: tuple[Held, ...] | None = None  # None when the request was not wholly visible
-    issued: tuple[str, ...] = ()  # ids of the tool calls that it asked for
-    definitions: tuple[tuple[str, int], ...] = ()  # (tool, tokens)
-    user_tokens: int | None = None  # text from the user or harness since the previous call
+    issued: tuple[tuple[str, str], ...] = ()  # (call id, tool) of the calls that it asked for
+    definitions: tuple[tuple[str, Count], ...] = ()  # (tool, tokens)
+    user_tokens: Count | None = None  # text from the user or harness since the previous call
     # A stated compaction before this call: of the results already sent, or of the unsent ones too.
     compaction: Literal["none", "sent", "all"] = "none"
 
@@ -142,9 +148,10 @@ class Task(_Record, frozen=True, kw_only=True, tag="task"):
     """News of a task other than a call: its outcome, lost records, or a span between it and its calls."""
 
     outcome: Outcome = "unknown"
-    decided_at: int = 0  # of several outcomes, the last decided stands
+    decided_at: Nanoseconds = 0  # set with an outcome; of several, the last decided stands
     step_limit: bool = False
-    dropped: int = 0  # records lost to a full queue or disk
+    dropped: Count = 0  # records lost to a full queue or disk
+    definitions: tuple[tuple[str, Count], ...] = ()  # (tool, tokens), from a source that sees no model calls
 
 
 Record = ToolCall | ModelCall | Task

@@ -126,6 +126,7 @@ class Meter:
             evidence=cut.evidence,
             original_size=cut.original_size,
             original_unit=cut.unit,
+            whole_json=document is not None,
             empty=short and state.is_empty(text, document),
             pending=short and state.is_pending(text),
             reads_as_error=state.is_error(text),

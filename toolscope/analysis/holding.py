@@ -1,0 +1,295 @@
+"""Which model calls held which results: observed in their requests, or inferred from order and usage."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from toolscope.analysis.contexts import Call
+from toolscope.records import Basis, Held, ModelCall, Size, ToolCall
+
+# What a request spends on wrapping one result: its role, its call id and separators.
+FRAMING_TOKENS = 7
+# A smaller fall in input is dropped reasoning.
+_COMPACTION_FALL = 0.1
+NEVER = sys.maxsize
+
+
+@dataclass(slots=True, eq=False)
+class Result:
+    """One tool call's result, and what became of it."""
+
+    call: ToolCall
+    size: Size | None  # as delivered, where that is known
+    turn: int = -1  # the model call that asked for it
+    tokens: int | None = None
+    basis: Basis = "counted"
+    observed: bool = False
+    stays: list[Stay] = field(default_factory=list)
+
+    @property
+    def gone_at(self) -> int:
+        """The first model call that no longer held it whole."""
+        return self.stays[0].end if self.stays else NEVER
+
+    def take_size(self, size: Size | None) -> None:
+        if size is not None and (size.tokens is not None or self.size is None):
+            self.size = size
+        if self.size is not None:
+            self.tokens, self.basis = self.size.tokens, self.size.basis
+
+
+@dataclass(slots=True, eq=False)
+class Stay:
+    """A run of model calls, from `start` up to `end`, that held a result at one size."""
+
+    result: Result
+    context: Context
+    start: int
+    tokens: int | None
+    end: int = NEVER
+
+
+@dataclass(slots=True, eq=False)
+class Context:
+    name: str
+    model_calls: list[ModelCall] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    stays: list[Stay] = field(default_factory=list)
+    compactions: set[int] = field(default_factory=set)
+    # (tokens by the provider, tokens by tiktoken) for each step that added nothing but results
+    samples: list[tuple[int, int]] = field(default_factory=list)
+
+
+def trace_holding(contexts: dict[str, list[Call]]) -> list[Context]:
+    results = {
+        call.id: Result(call, call.result)
+        for calls in contexts.values()
+        for call in calls
+        if isinstance(call, ToolCall)
+    }
+    by_call_id: dict[str, list[Result]] = defaultdict(list)
+    for result in results.values():
+        result.take_size(result.call.delivered)
+        if result.call.call_id:
+            by_call_id[result.call.call_id].append(result)
+    traced = []
+    for name, calls in contexts.items():
+        walk = _Walk(Context(name), by_call_id)
+        for call in calls:
+            if isinstance(call, ToolCall):
+                walk.returned(results[call.id])
+            else:
+                walk.sent(call)
+        traced.append(walk.context)
+    return traced
+
+
+class _Walk:
+    """Goes through one context's calls, keeping the results that its transcript holds."""
+
+    def __init__(self, context: Context, by_call_id: dict[str, list[Result]]) -> None:
+        self.context = context
+        self._by_call_id = by_call_id
+        self._unsent: list[Result] = []
+        self._open: list[Stay] = []
+        self._request: tuple[Held, ...] = ()  # what the last visible request said of `_open`
+        self._held_tokens = 0
+        self._opening: int | None = None
+        self._output_tokens = 0  # since the last compaction; any of it may be reasoning
+        self._billed: ModelCall | None = None  # the last call with usage
+
+    def returned(self, result: Result) -> None:
+        result.turn = len(self.context.model_calls) - 1
+        self.context.results.append(result)
+        if not result.stays:
+            self._unsent.append(result)
+
+    def sent(self, call: ModelCall) -> None:
+        if call.held is not None:
+            self._observe(call, call.held)
+        elif call.usage_gap != "error":
+            self._infer(call)
+        self.context.model_calls.append(call)
+        self._output_tokens += call.output_tokens or 0
+        if call.input_tokens is not None:
+            self._billed = call
+            if self._opening is None:
+                self._opening = max(0, call.input_tokens - self._held_tokens)
+
+    def _observe(self, call: ModelCall, request: tuple[Held, ...]) -> None:
+        if call.previous_response_id:
+            kept, added = len(self._open), request
+            self._request = ()
+        else:
+            kept = _common_prefix(self._request, request)
+            self._request, added = request, request[kept:]
+        former: dict[str | int, list[Stay]] = defaultdict(list)
+        for stay in reversed(self._open[kept:]):
+            former[_key(stay.result.call.call_id, stay.result.size)].append(stay)
+            self._close(stay)
+        del self._open[kept:]
+
+        found: list[tuple[Held, Result, Stay | None]] = []
+        for held in added:
+            earlier = former.get(_key(held.call_id, held.size))
+            same = earlier.pop() if earlier else None
+            found.append((held, same.result if same else self._identify(held, call), same))
+        new = []
+        for held, result, _ in found:
+            if not result.observed:
+                result.take_size(held.size)
+                result.observed = True
+            if not result.stays:
+                new.append(result)
+        self._size_from_growth(call, new)
+        for held, result, same in found:
+            # A size that telemetry cut short says less than the one that we have.
+            exact = held.size is not None and held.size.basis == "counted"
+            changed = (
+                held.size is not None and result.size is not None and held.size.chars != result.size.chars
+            )
+            self._hold(result, held.size.tokens if held.size and (exact or changed) else result.tokens, same)
+        if any(former.values()):
+            self.context.compactions.add(len(self.context.model_calls))
+        self._unsent.clear()
+
+    def _identify(self, held: Held, call: ModelCall) -> Result:
+        """The tool call behind a result in a request. One that is seen only there still counts."""
+        named = self._by_call_id.get(held.call_id, []) if held.call_id else []
+        unsent = [result for result in self._unsent if not (result.call.call_id and held.call_id)]
+        unsent = [result for result in unsent if held.tool in ("", result.call.tool)]
+        digest = held.size.digest if held.size else -1
+        choices = (
+            *(result for result in self._unsent if held.call_id and result.call.call_id == held.call_id),
+            *(result for result in named[-1:] if result.call.started_at <= call.ended_at),
+            *(result for result in unsent if result.size and result.size.digest == digest),
+            *(result for result in unsent if held.arguments and result.call.arguments == held.arguments),
+            *unsent[:1],
+        )
+        if choices:
+            result = choices[0]
+            if result in self._unsent:
+                self._unsent.remove(result)
+        else:
+            result = Result(_seen_only_in(call, held, len(self.context.results)), held.size)
+            result.turn = len(self.context.model_calls) - 1
+            self.context.results.append(result)
+        result.call = _completed(result.call, held)
+        if held.call_id and named[-1:] != [result]:
+            self._by_call_id[held.call_id].append(result)
+        return result
+
+    def _infer(self, call: ModelCall) -> None:
+        new, self._unsent, self._request = self._unsent, [], ()
+        previous = self._billed.input_tokens if self._billed else None
+        fall = previous - call.input_tokens if previous and call.input_tokens is not None else None
+        # The conventions' flag stays set on later calls, which lose nothing.
+        restated = self._billed and self._billed.compaction == "sent" and fall is not None and fall <= 0
+        if call.compaction != "none" and not (call.compaction == "sent" and restated):
+            self._compact(self._held_tokens + 1)
+            if call.compaction == "all":
+                new = []
+        elif fall is not None and previous and fall > previous * _COMPACTION_FALL:
+            room = previous - fall - (self._opening or 0)
+            if fall > self._output_tokens or self._held_tokens > room:
+                lost = fall + sum(result.tokens or 0 for result in new)
+                # A summary replaces everything; a smaller loss is the oldest results being cleared.
+                self._compact(self._held_tokens + 1 if lost > self._held_tokens / 2 else lost)
+        self._size_from_growth(call, new)
+        for result in new:
+            self._hold(result, result.tokens)
+
+    def _compact(self, tokens: int) -> None:
+        gone = 0
+        while gone < len(self._open) and tokens > 0:
+            tokens -= self._open[gone].tokens or 0
+            self._close(self._open[gone])
+            gone += 1
+        del self._open[:gone]
+        self._output_tokens = 0
+        self.context.compactions.add(len(self.context.model_calls))
+
+    def _size_from_growth(self, call: ModelCall, new: list[Result]) -> None:
+        """Use the growth of the input for results that were not counted, or cannot have gone whole."""
+        calls = self.context.model_calls
+        if not new or not calls or calls[-1].input_tokens is None or call.input_tokens is None:
+            return
+        growth = call.input_tokens - calls[-1].input_tokens - (calls[-1].output_tokens or 0)
+        growth -= call.user_tokens or 0
+        if growth <= 0 or len(calls) in self.context.compactions:
+            return
+        growth -= FRAMING_TOKENS * len(new)
+        fits = call.input_tokens
+        vague = [
+            result
+            for result in new
+            if result.tokens is None
+            or result.basis != "counted"
+            or (result.tokens > fits and not result.observed)
+        ]
+        known = sum(result.tokens or 0 for result in new if result not in vague)
+        if not vague:
+            if not call.user_tokens and calls[-1].output_tokens is not None:
+                self.context.samples.append((growth, known))
+            return
+        left = max(len(vague), growth - known)
+        guessed = sum(result.tokens or 0 for result in vague)
+        if (
+            all(result.tokens is not None for result in vague)
+            and guessed <= fits
+            and not 0.5 < guessed / left < 2
+        ):
+            return  # something else grew too, so the estimate is the better figure
+        shares = [(result.size and result.size.chars) or 1 for result in vague]
+        for result, share in zip(vague, shares, strict=True):
+            result.tokens, result.basis = left * share // sum(shares), "usage"
+
+    def _hold(self, result: Result, tokens: int | None, former: Stay | None = None) -> None:
+        if former is not None and former.tokens == tokens:
+            stay = former
+            stay.end = NEVER
+        else:
+            stay = Stay(result, self.context, len(self.context.model_calls), tokens)
+            result.stays.append(stay)
+            self.context.stays.append(stay)
+        self._open.append(stay)
+        self._held_tokens += tokens or 0
+
+    def _close(self, stay: Stay) -> None:
+        stay.end = len(self.context.model_calls)
+        self._held_tokens -= stay.tokens or 0
+
+
+def _key(call_id: str, size: Size | None) -> str | int:
+    return call_id or (size.digest if size else 0)
+
+
+def _common_prefix(before: tuple[Held, ...], after: tuple[Held, ...]) -> int:
+    if after[: len(before)] == before:
+        return len(before)
+    return next(
+        (at for at, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), len(after)
+    )
+
+
+def _seen_only_in(call: ModelCall, held: Held, position: int) -> ToolCall:
+    return ToolCall(
+        id=f"{call.id}/{position}",
+        task_id=call.task_id,
+        started_at=call.started_at - 1,
+        tool=held.tool or "unknown",
+        call_id=held.call_id,
+    )
+
+
+def _completed(call: ToolCall, held: Held) -> ToolCall:
+    return replace(
+        call,
+        call_id=call.call_id or held.call_id,
+        arguments=call.arguments or held.arguments,
+        error=call.error or ("tool_error" if held.error else ""),
+    )

@@ -1,0 +1,162 @@
+"""Loops: a cycle of 1 to 5 calls, same arguments and same results, going round 3 times or more."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal
+
+from toolscope.analysis.holding import Context, Result
+from toolscope.records import Truncation
+from toolscope.settings import Polling
+
+Cause = Literal["silent_truncation", "truncation", "empty_result", "error", "polling", "unchanged_result"]
+Signature = tuple[str, int, int]
+Cuts = Mapping[Result, tuple[Truncation, str]]
+
+MAX_CYCLE = 5
+MIN_ROUNDS = 3
+# Fetching a result again after it was compacted away is no loop, until it has happened this often.
+_ROUNDS_ACROSS_COMPACTION = 10
+# Rounds this far apart are someone waiting, whatever the tool is called.
+_SLOW_ROUND_SECONDS = 60
+# A few polls never use up the allowance, however far apart or dear they are.
+_FREE_POLLS = 6
+_POLLING_NAME = re.compile(r"(?<![a-z])(poll|wait|await|sleep|watch)|(bash|task)_?output|write_stdin", re.I)
+
+
+@dataclass(slots=True)
+class Loop:
+    results: list[Result]
+    cycle: int
+    cause: Cause
+    culprit: Result
+    wasted_turns: set[int]  # the model calls that asked for the second and later rounds
+    wasted_tokens: int | None
+
+
+def signature(result: Result) -> Signature | None:
+    """Equal for the same call with the same result. None when either is unknown."""
+    call = result.call
+    # As returned, where that was seen: harnesses append their own warnings to repeated results.
+    size = call.result if call.result is not None and call.result.digest else result.size
+    if call.arguments is None or size is None or not size.digest:
+        return None
+    return call.tool, call.arguments.digest, size.stable_digest or size.digest
+
+
+def steps(context: Context) -> list[Result]:
+    """A context's results, with duplicates in one turn counted once."""
+    kept: list[Result] = []
+    for turn in _turns(context.results):
+        if len(turn) == 1:
+            kept += turn
+        else:
+            # Parallel calls finish in any order.
+            unique = {signature(result) or ("", 0, -at): result for at, result in enumerate(turn)}
+            kept += (unique[key] for key in sorted(unique))
+    return kept
+
+
+def find_loops(context: Context, cuts: Cuts, polling: Polling) -> list[Loop]:
+    results = steps(context)
+    loops = (_explain(results[start:end], cycle, context, cuts) for start, end, cycle in _cycles(results))
+    return [loop for loop in loops if loop.cause != "polling" or _past_allowance(loop, polling)]
+
+
+def _turns(results: Iterable[Result]) -> Iterator[list[Result]]:
+    for turn, members in groupby(results, key=lambda result: result.turn):
+        if turn >= 0:
+            yield list(members)
+            continue
+        # With no model call to go by, calls that overlap in time are one turn.
+        group: list[Result] = []
+        busy_until = 0
+        for result in members:
+            if group and result.call.started_at >= busy_until:
+                yield group
+                group = []
+            group.append(result)
+            busy_until = max(busy_until, result.call.ended_at)
+        yield group
+
+
+def _cycles(results: list[Result]) -> list[tuple[int, int, int]]:
+    """(start, end, cycle length) of each loop, in one pass that looks only backwards."""
+    signatures = [signature(result) for result in results]
+    lengths = range(1, MAX_CYCLE + 1)
+    repeated = [0] * (MAX_CYCLE + 1)  # for each length, how many calls in a row repeat the one that far back
+    while_held = [0] * (MAX_CYCLE + 1)  # the same, counting only repeats of results still in the context
+    found: list[tuple[int, int, int]] = []
+    for at, current in enumerate(signatures):
+        if current is None or current not in signatures[max(0, at - MAX_CYCLE) : at]:
+            repeated, while_held = [0] * (MAX_CYCLE + 1), [0] * (MAX_CYCLE + 1)
+            continue
+        for length in lengths:
+            same = at >= length and current == signatures[at - length]
+            repeated[length] = repeated[length] + 1 if same else 0
+            held = same and results[at - length].gone_at > results[at].turn
+            while_held[length] = while_held[length] + 1 if held else 0
+        if found and found[-1][1] == at and repeated[found[-1][2]]:
+            found[-1] = (found[-1][0], at + 1, found[-1][2])
+            continue
+        for length in lengths:
+            thrashing = repeated[length] >= (_ROUNDS_ACROSS_COMPACTION - 1) * length
+            start = at + 1 - length - (repeated if thrashing else while_held)[length]
+            # A longer cycle takes in the short loops that it is made of.
+            outside = len(found)
+            while outside and found[outside - 1][0] >= start:
+                outside -= 1
+            start = max(start, found[outside - 1][1] if outside else 0)
+            if at + 1 - start >= MIN_ROUNDS * length:
+                found[outside:] = [(start, at + 1, length)]
+                break
+    return found
+
+
+def _explain(results: list[Result], cycle: int, context: Context, cuts: Cuts) -> Loop:
+    turns = {result.turn for result in results[cycle:] if result.turn >= 0}
+    inputs = [tokens for turn in turns if (tokens := context.model_calls[turn].input_tokens) is not None]
+    cause, culprit = _cause(results[:cycle], cuts, _seconds(results) / (len(results) / cycle - 1))
+    return Loop(results, cycle, cause, culprit, turns, sum(inputs) if inputs else None)
+
+
+def _cause(cycle: list[Result], cuts: Cuts, seconds_a_round: float) -> tuple[Cause, Result]:
+    ranked = sorted(cycle, key=lambda result: -(result.tokens or 0))
+    tests: tuple[tuple[Cause, list[Result]], ...] = (
+        (
+            "silent_truncation",
+            [result for result in ranked if result in cuts and cuts[result][0] == "silent"],
+        ),
+        ("truncation", [result for result in ranked if result in cuts]),
+        ("polling", [result for result in ranked if _waits(result)]),
+        ("error", [result for result in ranked if failed(result)]),
+        ("polling", ranked if seconds_a_round >= _SLOW_ROUND_SECONDS else []),
+        ("empty_result", [result for result in ranked if result.size and result.size.empty]),
+    )
+    return next(((cause, hits[0]) for cause, hits in tests if hits), ("unchanged_result", ranked[0]))
+
+
+def failed(result: Result) -> bool:
+    return bool(result.call.error or (result.size and result.size.reads_as_error))
+
+
+def _waits(result: Result) -> bool:
+    call = result.call
+    if call.arguments and call.arguments.waits:
+        return True
+    if result.size and result.size.pending:
+        return True
+    return bool(_POLLING_NAME.search(call.tool)) and not failed(result)
+
+
+def _seconds(results: list[Result]) -> float:
+    return (results[-1].call.started_at - results[0].call.started_at) / 1e9
+
+
+def _past_allowance(loop: Loop, allowance: Polling) -> bool:
+    rounds = len(loop.results) // loop.cycle
+    spent = _seconds(loop.results) > allowance.seconds or (loop.wasted_tokens or 0) > allowance.tokens
+    return rounds > allowance.rounds or (spent and rounds > _FREE_POLLS)

@@ -1,0 +1,46 @@
+"""The whole analysis of one task, linear in the number of its records."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from toolscope.analysis.carried import Ledger, fit_scale
+from toolscope.analysis.contexts import split_contexts
+from toolscope.analysis.cuts import find_cuts
+from toolscope.analysis.holding import Context, trace_holding
+from toolscope.analysis.loops import Cuts, Loop, find_loops
+from toolscope.analysis.twins import merge_twins
+from toolscope.records import Outcome, Record, Task
+from toolscope.settings import Polling
+
+
+@dataclass(slots=True)
+class Analysis:
+    records: list[Record]
+    contexts: list[Context]
+    cuts: Cuts
+    loops: dict[Context, list[Loop]]
+    ledgers: dict[Context, Ledger]
+    scale: float
+
+    @property
+    def news(self) -> list[Task]:
+        return [record for record in self.records if isinstance(record, Task)]
+
+    @property
+    def outcome(self) -> Outcome:
+        decided = [(task.decided_at, task.outcome) for task in self.news if task.decided_at]
+        return max(decided)[1] if decided else "unknown"
+
+
+def analyse(records: list[Record], polling: Polling) -> Analysis:
+    """`records` are one task's, as `assign_tasks` gives them."""
+    contexts = trace_holding(split_contexts(merge_twins(records)))
+    cuts = find_cuts(result for context in contexts for result in context.results)
+    loops = {context: find_loops(context, cuts, polling) for context in contexts}
+    scale = fit_scale(contexts)
+    ledgers = {
+        context: Ledger(context, scale, {turn for loop in loops[context] for turn in loop.wasted_turns})
+        for context in contexts
+    }
+    return Analysis(records, contexts, cuts, loops, ledgers, scale)
