@@ -1,0 +1,1 @@
+"""Turns others' spans and logs into records."""

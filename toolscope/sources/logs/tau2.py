@@ -1,0 +1,57 @@
+"""tau2-bench results. Each simulation is a task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from toolscope.measure.usage import lookup, read_usage
+from toolscope.records import Record
+from toolscope.sources.files import Source
+from toolscope.sources.logs.chat import outcome_of
+from toolscope.sources.messages import Said, parts_of
+from toolscope.sources.transcript import Transcript, nanoseconds
+
+NAME = "tau2-bench results"
+
+
+def recognises(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("simulations"), list)
+
+
+def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
+    for results in values:
+        model = str(lookup(results, "info.agent_info.llm") or "")
+        for number, simulation in enumerate(results["simulations"], 1):
+            if lookup(simulation, "id") is None or not isinstance(lookup(simulation, "messages"), list):
+                source.skipped.append(f"simulation {number}: it has no id or no messages")
+                continue
+            transcript = Transcript(
+                source.meter,
+                task_id=str(simulation["id"]),
+                variant=source.variant or "",
+                service="tau2-bench",
+                at=nanoseconds(simulation.get("start_time")) or source.modified_at,
+            )
+            for position, message in enumerate(simulation["messages"]):
+                _add(transcript, message, model, greets=position == 0)
+            yield from transcript.finish(
+                outcome_of(lookup(simulation, "reward_info.reward")),
+                step_limit=simulation.get("termination_reason") == "max_steps",
+            )
+
+
+def _add(transcript: Transcript, message: dict[str, Any], model: str, *, greets: bool) -> None:
+    role, at = message.get("role"), nanoseconds(message.get("timestamp"))
+    if role == "assistant":
+        if greets and not message.get("usage") and not message.get("tool_calls"):
+            return  # a fixed line, not the model's
+        # The provider's own report, where it was kept, also has the cache.
+        usage = read_usage(lookup(message, "raw_data.usage") or message.get("usage"))
+        transcript.model_call({**usage, "model": model}, at)
+    for member in message.get("tool_messages") or [message]:
+        # The simulated user has tools of its own, which the agent never sees.
+        if member.get("requestor") != "user":
+            for part in parts_of(member):
+                if role != "user" or isinstance(part, Said):
+                    transcript.add(part, at)

@@ -1,0 +1,17 @@
+"""Where records are kept, and the queries over them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from toolscope.settings import Settings
+from toolscope.store.base import Reader, Store, StoreError
+
+__all__ = ["Reader", "Store", "StoreError", "open_store"]
+
+
+def open_store(settings: Settings) -> Store:
+    """The store that the settings name. Nothing is opened or created until it is used."""
+    from toolscope.store.folder import FolderStore
+
+    return FolderStore(Path(settings.store).expanduser().absolute(), settings)

@@ -1,0 +1,16 @@
+"""The fold that a writer starts in the background. It gives way if the store is in use."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import msgspec
+
+from toolscope.settings import Polling, Settings
+from toolscope.store.base import StoreError
+from toolscope.store.folder import FolderStore
+
+if __name__ == "__main__":
+    folder, polling = sys.argv[1:]
+    with contextlib.suppress(StoreError):
+        FolderStore(Path(folder), Settings(polling=msgspec.json.decode(polling, type=Polling))).fold(0)

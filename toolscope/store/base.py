@@ -1,0 +1,43 @@
+"""What every kind of store offers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from toolscope.errors import ToolscopeError
+from toolscope.records import Record, TaskKey
+
+
+class StoreError(ToolscopeError):
+    """The store cannot be used. The message says why, and what to do."""
+
+
+class Reader(Protocol):
+    def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
+        """Rows for one of our own queries, in SQL that both engines take, with `$name` parameters."""
+
+    def records(self, key: TaskKey) -> list[Record]:
+        """One task's records, ready for `analyse`."""
+
+
+class Store(Protocol):
+    @property
+    def location(self) -> str:
+        """Where it is, fit to print: without any password."""
+
+    def append(self, records: Sequence[Record], *, durable: bool = False) -> None:
+        """Keep all of these records or none, without waiting for the database. May raise `OSError`."""
+
+    def tend(self) -> None:
+        """Let a writer start a fold when one is due. Never waits for it."""
+
+    def fold(self) -> None:
+        """Analyse what has been appended."""
+
+    def reading(self) -> AbstractContextManager[Reader]:
+        """Fold, then read. Keep it short: other readers wait meanwhile, though writers never do."""
+
+    def user_query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """The columns and rows of a user's query, which can change nothing and reach no file."""

@@ -1,0 +1,121 @@
+"""The local store: a folder with a spool and `toolscope.duckdb`. Writing to it never loads DuckDB."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from toolscope.errors import warn_once
+from toolscope.records import Record
+from toolscope.settings import Settings
+from toolscope.store.base import StoreError
+from toolscope.store.spool import Spool
+
+if TYPE_CHECKING:
+    from toolscope.store.duck import DuckDatabase
+
+_LOCK_SECONDS = 120
+# A writer starts a fold when the spool has this many batches, or it has itself written this many bytes.
+_DUE_BATCHES = 500
+_DUE_BYTES = 16_000_000
+_TEND_SECONDS = 30
+
+
+class FolderStore:
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self.folder, self.settings = folder, settings
+        self.database = folder / "toolscope.duckdb"
+        self.spool = Spool(folder / "spool")
+        self._written = 0
+        self._next_tending = 0.0
+        self._folding: subprocess.Popen[bytes] | None = None
+
+    @property
+    def location(self) -> str:
+        return str(self.folder)
+
+    def append(self, records: Sequence[Record], *, durable: bool = False) -> None:
+        if records:
+            self._written += self.spool.append(records, durable=durable)
+
+    def tend(self) -> None:
+        if self._folding is not None and self._folding.poll() is None:
+            return
+        if time.monotonic() < self._next_tending:
+            return
+        self._next_tending = time.monotonic() + _TEND_SECONDS
+        if self._written < _DUE_BYTES and len(self.spool.batches()) < _DUE_BATCHES:
+            return
+        # Under uWSGI or in a frozen program, `sys.executable` would start the host again.
+        if getattr(sys, "frozen", False) or not Path(sys.executable).name.lower().startswith("python"):
+            return
+        self._written = 0
+        # In a process of its own, a fold costs the agent neither memory nor the GIL.
+        polling = msgspec.json.encode(self.settings.polling).decode()
+        self._folding = subprocess.Popen(
+            [sys.executable, "-m", "toolscope.store", self.location, polling],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd=self.folder,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        )
+
+    def fold(self, wait_seconds: float = _LOCK_SECONDS) -> None:
+        if self.spool.batches():
+            with self.locked(wait_seconds):
+                self._fold()
+
+    @contextmanager
+    def reading(self) -> Iterator[DuckDatabase]:
+        from toolscope.store.duck import open_database
+
+        if self.folder.exists() and not self.folder.is_dir():
+            raise StoreError(f"{self.folder} is a file. A store is a folder.")
+        if os.access(self.folder, os.W_OK):
+            with self.locked():
+                self._fold()
+                with open_database(self.database, write=False) as database:
+                    yield database
+            return
+        if self.spool.batches():
+            warn_once("read-only", f"{self.folder} is read-only, so its spooled records are left out.")
+        with open_database(self.database, write=False) as database:
+            yield database
+
+    def user_query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        with self.reading() as database:
+            return database.user_query(sql)
+
+    @contextmanager
+    def locked(self, wait_seconds: float = _LOCK_SECONDS) -> Iterator[None]:
+        """DuckDB refuses a second process instead of making it wait, so we queue here."""
+        from filelock import FileLock, Timeout
+
+        try:
+            with FileLock(self.folder / "lock", timeout=wait_seconds):
+                yield
+        except Timeout:
+            raise StoreError(
+                f"{self.folder} is locked: another toolscope process has been using it for "
+                f"{wait_seconds:.0f} seconds. Agents keep recording meanwhile."
+            ) from None
+        except OSError as error:
+            raise StoreError(f"The store at {self.folder} cannot be used: {error}") from None
+
+    def _fold(self) -> None:
+        from toolscope.store.duck import open_database
+        from toolscope.store.fold import fold_records
+
+        if batches := self.spool.batches():
+            with open_database(self.database, write=True) as database:
+                for records in self.spool.drain(batches):
+                    fold_records(database, records, self.settings.polling)
