@@ -1,9 +1,19 @@
 import json
 import os
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+import toolscope
+from toolscope import errors
+from toolscope.instrument import runtime
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -25,6 +35,9 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("TOOLSCOPE_STRICT", "1")
     monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    errors._warned.clear()
+    yield
+    runtime.shutdown()
 
 
 @pytest.fixture(scope="session")
@@ -47,3 +60,57 @@ def meter():
     from toolscope.settings import Settings
 
     return Meter(Settings(download=False))
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs a command in this process, checks its exit code, and returns what it printed."""
+    from toolscope.cli import main
+
+    def run(*arguments, code=0):
+        toolscope.flush()
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["toolscope", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        printed = capsys.readouterr()
+        assert (stopped.value.code or 0) == code, printed.out + printed.err
+        return printed.out if code == 0 else printed.out + printed.err
+
+    return run
+
+
+@pytest.fixture
+def sql(cli):
+    """The rows of a query over this test's store, after a flush."""
+    return lambda query: json.loads(cli("sql", "--json", query))
+
+
+@pytest.fixture
+def report(cli):
+    return lambda *arguments: json.loads(cli("report", "--json", *arguments))
+
+
+@pytest.fixture
+def traced():
+    """An application's own provider, which toolscope has joined, and the exporter that gets its spans."""
+    provider, exporter = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    toolscope.init(tracer_provider=provider)
+    return provider, exporter
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs a script in a process of its own, with this test's store."""
+
+    def run(source, *arguments, code=0, timeout=120):
+        script = tmp_path / "script.py"
+        script.write_text(textwrap.dedent(source))
+        done = subprocess.run(
+            [sys.executable, script, *arguments], capture_output=True, text=True, timeout=timeout
+        )
+        assert done.returncode == code, done.stderr
+        return done
+
+    return run

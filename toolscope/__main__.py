@@ -1,0 +1,3 @@
+from toolscope.cli import main
+
+main()

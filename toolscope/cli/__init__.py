@@ -1,0 +1,31 @@
+"""The `toolscope` command. Each module here holds one command, and imports what it needs when it runs."""
+
+from __future__ import annotations
+
+import sys
+
+import typer
+
+from toolscope.cli import common, importing, sql
+from toolscope.errors import ToolscopeError
+
+app = typer.Typer(
+    help="Which tool is my input bill, why does my agent loop, and what would the fix save?\n\n"
+    "Start with `toolscope demo`, or `toolscope import LOGS` and then `toolscope report`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.callback()(common.before_command)
+app.command("import")(importing.import_files)
+app.command()(sql.sql)
+
+
+def main() -> None:
+    try:
+        app()
+    except ToolscopeError as error:
+        common.complain(str(error))
+        sys.exit(2)

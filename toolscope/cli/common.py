@@ -1,0 +1,88 @@
+"""Options and output that the commands share."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+import sys
+from datetime import date
+from decimal import Decimal
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+from toolscope.measure import Meter
+from toolscope.settings import Settings
+
+StoreOption = Annotated[
+    str | None, typer.Option("--store", help="The store. Default: TOOLSCOPE_STORE, else ./.toolscope.")
+]
+VariantOption = Annotated[str | None, typer.Option("--variant", help="Only this variant.")]
+SinceOption = Annotated[
+    str | None, typer.Option("--since", help="Only tasks active in the last 90m, 7d, ...")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_DOWNLOAD_SECONDS = 30
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def before_command(
+    store: StoreOption = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=lambda shown: shown and _print_version())
+    ] = False,
+) -> None:
+    if store is not None:
+        os.environ["TOOLSCOPE_STORE"] = store
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Users' text is never read as markup. Piped output is not squeezed into 80 columns."""
+    piped = not (sys.stderr if stderr else sys.stdout).isatty() and "COLUMNS" not in os.environ
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=120 if piped else None)
+
+
+def plain(text: object) -> str:
+    """Users' text, with anything that a terminal would obey spelt out."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def say(message: str, style: str | None = None, *, stderr: bool = False) -> None:
+    console(stderr=stderr).print("\n".join(map(plain, message.split("\n"))), style=style, soft_wrap=True)
+
+
+def complain(message: str) -> None:
+    say(message, "red", stderr=True)
+
+
+def print_json(value: Any) -> None:
+    sys.stdout.write(json.dumps(value, indent=2, default=_json_default, allow_nan=False) + "\n")
+
+
+def next_command(command: str, store: str | None) -> None:
+    named = f" --store {shlex.quote(store)}" if store and "://" not in store else ""
+    say(f"Next: toolscope {command}{named}", "dim")
+
+
+def ready_meter(settings: Settings) -> Meter:
+    """A command, unlike an agent, can wait for the vocabulary to download."""
+    meter = Meter(settings)
+    meter.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
+    return meter
+
+
+def _json_default(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    return float(value) if isinstance(value, Decimal) else str(value)
+
+
+def _print_version() -> None:
+    from importlib.metadata import version
+
+    say(f"toolscope {version('toolscope')}")
+    raise typer.Exit

@@ -1,0 +1,111 @@
+"""`toolscope import`."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from toolscope.cli.common import StoreOption, console, next_command, plain, ready_meter, say
+from toolscope.errors import ToolscopeError
+from toolscope.records import Record
+from toolscope.settings import load_settings
+from toolscope.sources.files import Source, UnreadableFile
+from toolscope.store import Store, open_store
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz")
+_BATCH_RECORDS = 5000
+_SKIPS_SHOWN = 20
+
+
+def import_files(
+    paths: Annotated[list[Path], typer.Argument(help="Files, folders or .gz files.", metavar="PATH...")],
+    variant: Annotated[str | None, typer.Option(help="The variant that these runs belong to.")] = None,
+    store: StoreOption = None,
+) -> None:
+    """Read logs, transcripts and spans. Formats go by content; importing twice changes nothing."""
+    from rich.progress import DownloadColumn, Progress
+
+    from toolscope.sources.logs import read_file
+
+    settings = load_settings(store=store, variant=variant)
+    files = list(dict.fromkeys(_files(paths)))
+    target, meter = open_store(settings), ready_meter(settings)
+    before = _counts(target)
+    skipped: list[str] = []
+    read = 0
+
+    def records(progress: Progress) -> Iterator[Record]:
+        nonlocal read
+        bar, done = progress.add_task("Importing", total=sum(map(_size, files))), 0
+        for path in files:
+            source = Source(path, meter, settings.variant)
+            try:
+                yield from read_file(source, lambda at, done=done: progress.update(bar, completed=done + at))  # type: ignore[misc]
+                read += 1
+            except UnreadableFile as error:
+                source.skipped.append(str(error))
+            skipped.extend(f"{path}: {reason}" for reason in source.skipped)
+            done += _size(path)
+            progress.update(bar, completed=done)
+
+    screen = console(stderr=True)
+    columns = (*Progress.get_default_columns(), DownloadColumn())
+    with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as progress:
+        _store_all(records(progress), target)
+        progress.add_task("Analysing", total=None)
+        added = _counts(target) - before
+
+    for line in skipped[:_SKIPS_SHOWN]:
+        say(f"Skipped {plain(line)}", "yellow", stderr=not read)
+    if len(skipped) > _SKIPS_SHOWN:
+        say(f"Skipped {len(skipped) - _SKIPS_SHOWN:,} more.", "yellow", stderr=not read)
+    if not read:
+        raise ToolscopeError(
+            "No file could be read." if files else f"No {', '.join(_SUFFIXES)} file is there."
+        )
+    news = ", ".join(
+        f"{count:,} {name.replace('_', ' ')}"[: -1 if count == 1 else None] for name, count in added.items()
+    )
+    say(f"Read {read:,} of {len(files):,} files into {target.location}. New: {news or 'nothing'}.")
+    next_command("report", store)
+
+
+def _files(paths: list[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.exists():
+            raise ToolscopeError(f"{path} does not exist.")
+        if not path.is_dir():
+            yield path
+        for folder, subfolders, names in os.walk(path):
+            # A store inside the folder is not input.
+            is_store = "spool" in subfolders and not set(names) - {"toolscope.duckdb", "lock"}
+            subfolders[:] = [] if is_store else sorted(subfolders)
+            found = (Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES))
+            yield from filter(Path.is_file, found)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
+
+
+def _store_all(records: Iterator[Record], target: Store) -> None:
+    try:
+        while batch := list(islice(records, _BATCH_RECORDS)):
+            target.append(batch)
+    except OSError as error:
+        raise ToolscopeError(f"Cannot write to {target.location}: {error}") from None
+
+
+def _counts(target: Store) -> Counter[str]:
+    with target.reading() as reader:
+        (row,) = reader.query(
+            "SELECT count(*) AS tasks, sum(t.model_calls) AS model_calls, sum(t.tool_calls) AS tool_calls "
+            "FROM tasks AS t"
+        )
+    return Counter({name: count or 0 for name, count in row.items()})

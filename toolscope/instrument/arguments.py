@@ -1,0 +1,52 @@
+"""Names a call's arguments, so that `f(1)`, `f(a=1)` and a default compare equal."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from toolscope.measure.content import encode
+
+# What frameworks inject beside the model's arguments. These differ on every call, and can be huge.
+_INJECTED = frozenset(
+    {"RunContext", "RunContextWrapper", "ToolContext", "Context", "ToolRuntime", "Runtime", "CallbackContext"}
+    | {
+        "CallbackManager",
+        "AsyncCallbackManager",
+        "CallbackManagerForToolRun",
+        "AsyncCallbackManagerForToolRun",
+    }
+)
+_INJECTED_ANNOTATIONS = ("Injected", "RunnableConfig")
+_PLAIN = frozenset({str, int, float, bool, type(None), list, dict})
+
+
+class Binder:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        try:
+            parameters = list(inspect.signature(function).parameters.values())
+        except (TypeError, ValueError):
+            parameters = []
+        positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        self._names = [parameter.name for parameter in parameters if parameter.kind in positional]
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._ignored = {name for name in self._names[:1] if name in ("self", "cls")}
+        self._ignored |= {
+            p.name for p in parameters if any(mark in str(p.annotation) for mark in _INJECTED_ANNOTATIONS)
+        }
+
+    def named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The arguments that the model chose, by name."""
+        named = {**self._defaults, **dict(zip(self._names, args, strict=False)), **kwargs}
+        if len(args) > len(self._names):
+            named["*"] = args[len(self._names) :]
+        return {
+            name: value
+            for name, value in named.items()
+            if name not in self._ignored and (type(value) in _PLAIN or type(value).__name__ not in _INJECTED)
+        }
+
+    def encoded(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | bytes:
+        """A copy as JSON, taken before the tool can change them."""
+        return encode(self.named(args, kwargs))

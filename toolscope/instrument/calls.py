@@ -1,0 +1,136 @@
+"""One running call of a wrapped tool. Every method is shielded: none can raise into the agent."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import Any
+
+from opentelemetry import context, trace
+
+from toolscope.errors import shield
+from toolscope.instrument.arguments import Binder
+from toolscope.instrument.jobs import Sample, ToolJob
+from toolscope.instrument.runtime import Runtime, active
+from toolscope.measure import Content, snapshot
+
+# Of a generator's output, this much is kept to be measured. The rest is estimated from its length.
+_STREAM_CHARS = 4_000_000
+
+current_call: ContextVar[Call | None] = ContextVar("toolscope_call", default=None)
+
+
+class Tool:
+    """What is the same for every call of a tool."""
+
+    def __init__(self, function: Any, name: str, budget: int | None) -> None:
+        self.name, self.budget = name, budget
+        self.binder = Binder(function)
+        self.span_name = f"execute_tool {name}"
+        self.attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": name,
+            "gen_ai.tool.type": "function",
+        }
+
+
+class Call:
+    """`with call:` makes its span current. A generator does that for each step, and never across a yield."""
+
+    _runtime: Runtime | None = None
+    _tokens: Any = None
+    _stream: _Stream | None = None
+    _unguarded: Sample | None = None
+
+    def __init__(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.tool = tool
+        with shield:
+            if (runtime := active()) is not None:
+                self._arguments = tool.binder.encoded(args, kwargs)
+                self._fields: dict[str, Any] = {"tool": tool.name, "budget": tool.budget}
+                self._span, self._common = runtime.begin(tool.span_name, tool.attributes)
+                self._runtime = runtime
+
+    def __enter__(self) -> None:
+        if self._runtime is not None:
+            with shield:
+                self._tokens = current_call.set(self), context.attach(trace.set_span_in_context(self._span))
+
+    def __exit__(self, *exception: object) -> None:
+        if self._tokens is not None:
+            (call, attached), self._tokens = self._tokens, None
+            try:
+                current_call.reset(call)
+            except ValueError:
+                return  # closed from another asyncio task, where there is nothing to undo
+            context.detach(attached)
+
+    def guarded(self, guard: str, before: Content) -> None:
+        """Note that a guard changed the result. Of stacked guards, the innermost saw the tool's own."""
+        if self._runtime is not None:
+            names = filter(None, (self._fields.get("guard"), guard))
+            self._fields["guard"] = "+".join(names)
+            self._unguarded = self._unguarded or Sample(before)
+
+    def returned(self, value: Any) -> None:
+        with shield:
+            content = None
+            try:
+                content = snapshot(value) if self._runtime else None
+            finally:
+                self._finish(
+                    Sample(content) if content else None, "tool_error" if content and content.error else ""
+                )
+
+    def raised(self, error: BaseException) -> None:
+        with shield:
+            # An error is a result too, but a cancelled call gave the model nothing.
+            content = snapshot(error) if self._runtime and isinstance(error, Exception) else None
+            self._finish(Sample(content) if content else None, type(error).__qualname__)
+
+    def yielded(self, item: Any) -> None:
+        with shield:
+            if self._runtime is not None:
+                self._stream = self._stream or _Stream()
+                self._stream.add(item)
+
+    def exhausted(self) -> None:
+        with shield:
+            self._finish((self._stream or _Stream()).sample(), "")
+
+    def _finish(self, result: Sample | None, error: str) -> None:
+        runtime, self._runtime = self._runtime, None
+        if runtime is None:
+            return
+        self._common["ended_at"] = runtime.now()
+        if error:
+            # The message is content, so only the type goes on the span.
+            self._span.set_status(trace.StatusCode.ERROR)
+            self._span.set_attribute("error.type", error)
+            self._fields["error"] = error
+        job = ToolJob(self._common, self._span, self._fields, self._arguments, result, self._unguarded)
+        (active() or runtime).recorder.submit(job)
+
+
+class _Stream:
+    """A generator's output as a model would get it: text joined, and other items as a JSON list."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._all_json = True
+        self._chars = self._media_count = self._media_bytes = 0
+
+    def add(self, item: Any) -> None:
+        if (content := snapshot(item)) is None:
+            return
+        text = content.text()
+        self._all_json = self._all_json and isinstance(content.body, bytes)
+        if self._chars < _STREAM_CHARS:
+            self._pieces.append(text)
+        self._chars += len(text) + 2 * self._all_json
+        self._media_count += content.media_count
+        self._media_bytes += content.media_bytes
+
+    def sample(self) -> Sample:
+        text = f"[{', '.join(self._pieces)}]" if self._pieces and self._all_json else "".join(self._pieces)
+        whole = self._chars < _STREAM_CHARS or self._chars <= len(text)
+        return Sample(Content(text, self._media_count, self._media_bytes), None if whole else self._chars)

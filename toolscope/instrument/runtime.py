@@ -1,0 +1,198 @@
+"""The process-wide state behind `init` and `flush`, and its life across exit and fork."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import Any, NamedTuple, NoReturn
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from toolscope.errors import ToolscopeError, shield, warn_once
+from toolscope.instrument.foreign import job_for
+from toolscope.instrument.recorder import Recorder
+from toolscope.instrument.tracing import Tracing
+from toolscope.records import OWN_ORIGIN
+from toolscope.settings import Settings, load_settings
+from toolscope.sources.own_spans import TASK_ID, VARIANT
+
+EXIT_SECONDS = 5.0
+
+
+class Scope(NamedTuple):
+    """The task that the current code runs in."""
+
+    task_id: str
+    variant: str
+
+
+current_scope: ContextVar[Scope | None] = ContextVar("toolscope_task", default=None)
+
+
+class Runtime:
+    def __init__(self, settings: Settings, provider: trace.TracerProvider | None) -> None:
+        self.settings = settings
+        self.recorder = Recorder(settings)
+        self.tracing = Tracing(provider, _processor, _flush_first_at_exit)
+        self._last_time = 0
+
+    @property
+    def variant(self) -> str:
+        return self.tracing.version if self.settings.variant is None else self.settings.variant
+
+    def now(self) -> int:
+        """The time, never the same twice: order is what the analysis goes by."""
+        now = self._last_time = max(time.time_ns(), self._last_time + 1)
+        return now
+
+    def begin(
+        self, name: str, attributes: Mapping[str, Any] | None = None
+    ) -> tuple[trace.Span, dict[str, Any]]:
+        """Start a span, and return it with the fields that its record shares with every other."""
+        self.tracing.look_for_provider()
+        parent, started_at = trace.get_current_span().get_span_context(), self.now()
+        span = self.tracing.tracer.start_span(name, attributes=attributes, start_time=started_at)
+        return span, self.common(span.get_span_context(), parent, started_at)
+
+    def common(self, own: trace.SpanContext, parent: trace.SpanContext, started_at: int) -> dict[str, Any]:
+        """The shared fields for a record. Without a span of its own, it gets fresh ids."""
+        traced = own.is_valid and own.span_id != parent.span_id
+        trace_number = own.trace_id or parent.trace_id
+        trace_id = f"{trace_number:032x}" if trace_number else os.urandom(16).hex()
+        scope = current_scope.get()
+        return {
+            "id": f"{own.span_id:016x}" if traced else os.urandom(8).hex(),
+            "trace_id": trace_id,
+            "parent_id": f"{parent.span_id:016x}" if parent.is_valid else "",
+            "task_id": scope.task_id if scope else trace_id,
+            "named_by": "task" if scope else "trace",
+            "variant": scope.variant if scope else self.variant,
+            "service": self.tracing.service,
+            "origin": OWN_ORIGIN,
+            "started_at": started_at,
+        }
+
+
+class _Processor(SpanProcessor):
+    """The SDK guards no processor, so each method here is shielded."""
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        with shield:
+            if (scope := current_scope.get()) is not None:
+                span.set_attributes({TASK_ID: scope.task_id, VARIANT: scope.variant})
+
+    def on_end(self, span: ReadableSpan) -> None:
+        with shield:
+            if _runtime is not None and (job := job_for(span)) is not None:
+                _runtime.recorder.submit(job)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        # The SDK stops at the first processor that reports failure, so we never do.
+        flush(min(EXIT_SECONDS, timeout_millis / 2000))
+        return True
+
+    def shutdown(self) -> None:
+        flush(EXIT_SECONDS)
+
+
+_processor = _Processor()
+_runtime: Runtime | None = None
+_configured = False
+_configuring = threading.RLock()
+
+
+def init(
+    *,
+    store: str | os.PathLike[str] | None = None,
+    variant: str | None = None,
+    tracer_provider: trace.TracerProvider | None = None,
+) -> None:
+    """Start recording. Arguments override the environment and the settings file.
+
+    Calling it again flushes, and carries on with the new settings. Raises `ToolscopeError` on a bad setting.
+    """
+    global _runtime, _configured
+    settings = load_settings(store=None if store is None else os.fspath(store), variant=variant)
+    with _configuring:
+        shutdown()
+        if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() != "true":
+            _runtime = Runtime(settings, tracer_provider)
+            _flush_first_at_exit()
+        _configured = True
+
+
+def flush(timeout: float = 30.0) -> bool:
+    """Wait until everything recorded so far is in the store. False if that failed or took too long."""
+    with shield:
+        return _runtime is None or _runtime.recorder.flush(timeout)
+    return False
+
+
+def active() -> Runtime | None:
+    """The runtime, set up from the environment on first use. None when recording is off."""
+    global _configured
+    if not _configured:
+        with _configuring:
+            try:
+                if not _configured:
+                    init()
+            except ToolscopeError as error:
+                _configured = True
+                warn_once("settings", f"nothing is recorded. {error}")
+    return _runtime
+
+
+def shutdown() -> None:
+    """Flush and stop. The next use sets up afresh from the environment."""
+    global _runtime, _configured
+    _close()
+    _runtime, _configured = None, False
+
+
+def _close() -> None:
+    with shield:
+        if _runtime is not None:
+            _runtime.recorder.close(EXIT_SECONDS)
+
+
+def _flush_first_at_exit() -> None:
+    # Exit handlers run last to first, and ours must come before the provider shuts its exporters down.
+    atexit.unregister(_close)
+    atexit.register(_close)
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing is not None and multiprocessing.parent_process() is not None:
+        _flush_on_hard_exit()
+
+
+def _flush_on_hard_exit() -> None:
+    """Forked children, Celery's and multiprocessing's among them, leave through `os._exit`, past `atexit`."""
+    leave = os._exit
+    if getattr(leave, "__module__", None) == __name__:
+        return
+
+    def flush_and_leave(status: int) -> NoReturn:
+        try:
+            _close()
+        finally:
+            leave(status)
+
+    os._exit = flush_and_leave
+
+
+def _after_fork() -> None:
+    global _configuring
+    _configuring = threading.RLock()
+    if _runtime is not None:
+        _runtime.recorder.reset()
+    _flush_on_hard_exit()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

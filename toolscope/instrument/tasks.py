@@ -1,0 +1,151 @@
+"""`task`, `model_call` and `carry`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable
+from contextvars import Token, copy_context
+from types import TracebackType
+from typing import Any, ParamSpec, TypeVar
+
+from opentelemetry import context, trace
+
+from toolscope.errors import shield
+from toolscope.instrument.jobs import Measured
+from toolscope.instrument.runtime import Runtime, Scope, active, current_scope
+from toolscope.measure.usage import as_count, read_usage
+from toolscope.records import ModelCall, Outcome
+from toolscope.records import Task as TaskRecord
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# How the OpenAI Agents SDK, LangGraph and pydantic-ai say that an agent ran out of steps.
+_STEP_LIMIT_ERRORS = frozenset({"MaxTurnsExceeded", "GraphRecursionError", "UsageLimitExceeded"})
+
+
+class Task:
+    """A unit of work with an outcome. Made by `toolscope.task`."""
+
+    def __init__(self, task_id: str, variant: str | None) -> None:
+        self.id = task_id
+        self._variant = variant
+        self._outcome: Outcome = "unknown"
+        self._step_limit = False
+        self._runtime: Runtime | None = None
+        self._tokens: tuple[Token[Scope | None], Token[context.Context]] | None = None
+
+    def resolve(self) -> None:
+        self._decide("resolved", step_limit=False)
+
+    def fail(self, *, step_limit: bool = False) -> None:
+        """Pass `step_limit=True` if the agent ran out of steps."""
+        self._decide("failed", step_limit)
+
+    def __enter__(self) -> Task:
+        with shield:
+            if (runtime := active()) is not None:
+                runtime.tracing.look_for_provider()
+                variant = runtime.variant if self._variant is None else self._variant
+                self._variant, scope = variant, current_scope.set(Scope(self.id, variant))
+                self._span, self._common = runtime.begin("toolscope.task")
+                self._tokens = scope, context.attach(trace.set_span_in_context(self._span))
+                self._runtime = runtime
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        with shield:
+            if self._tokens is None:
+                return
+            (scope, attached), self._tokens = self._tokens, None
+            # A generator may be closed from another asyncio task, where there is nothing to undo.
+            with contextlib.suppress(ValueError):
+                current_scope.reset(scope)
+                context.detach(attached)
+            clean_exit = isinstance(error, GeneratorExit) or (
+                isinstance(error, SystemExit) and not error.code
+            )
+            if kind is not None and not clean_exit:
+                self._outcome = "failed"
+                self._step_limit = self._step_limit or kind.__name__ in _STEP_LIMIT_ERRORS
+                self._span.set_status(trace.StatusCode.ERROR)
+                self._span.set_attribute("error.type", kind.__qualname__)
+            self._record(self._span, self._common)
+
+    async def __aenter__(self) -> Task:
+        return self.__enter__()
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def _decide(self, outcome: Outcome, step_limit: bool) -> None:
+        self._outcome, self._step_limit = outcome, step_limit
+        with shield:
+            if self._runtime is not None and self._tokens is None:  # decided after the block ended
+                span, common = self._runtime.begin("toolscope.task")
+                self._record(
+                    span, {**common, "task_id": self.id, "variant": self._variant, "named_by": "task"}
+                )
+
+    def _record(self, span: trace.Span, common: dict[str, Any]) -> None:
+        if (runtime := active()) is not None:
+            now = common["ended_at"] = runtime.now()
+            decided_at = 0 if self._outcome == "unknown" else now
+            fields = {"outcome": self._outcome, "decided_at": decided_at, "step_limit": self._step_limit}
+            runtime.recorder.submit(Measured(TaskRecord, common, span, **fields))
+
+
+def task(task_id: str | int, *, variant: str | None = None) -> Task:
+    """Group the calls made inside `with` or `async with`. An exception fails the task."""
+    return Task(str(task_id), variant)
+
+
+def model_call(
+    response: Any = None,
+    *,
+    model: str | None = None,
+    input_tokens: int | None = None,
+    output_tokens: int | None = None,
+    cache_read_tokens: int | None = None,
+    cache_write_tokens: int | None = None,
+    compacted: bool = False,
+) -> None:
+    """Record a model call, from a provider's response or from plain numbers, which take precedence.
+
+    `input_tokens` includes cache reads and writes. `compacted` says that earlier results were taken out of
+    the history before this call.
+    """
+    with shield:
+        if (runtime := active()) is None:
+            return
+        fields: dict[str, Any] = {} if response is None else dict(read_usage(response))
+        numbers = {
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+            "cache_read_tokens": cache_read_tokens,
+            "cache_write_tokens": cache_write_tokens,
+        }
+        fields.update((name, as_count(number)) for name, number in numbers.items() if number is not None)
+        if model is not None:
+            fields["model"] = str(model)
+        span, common = runtime.begin("toolscope.model_call")
+        common["ended_at"] = common["started_at"]
+        runtime.recorder.submit(
+            Measured(ModelCall, common, span, compaction="sent" if compacted else "none", **fields)
+        )
+
+
+def carry(function: Callable[P, R]) -> Callable[P, R]:
+    """Bind a function to the current task and span, to run in another thread: `pool.map(carry(f), items)`."""
+    captured = copy_context()
+
+    @functools.wraps(function)
+    def carried(*args: P.args, **kwargs: P.kwargs) -> R:
+        return captured.copy().run(function, *args, **kwargs)
+
+    return carried

@@ -1,0 +1,164 @@
+"""`tool`: the wrapper. It keeps a function's kind, signature, results, exceptions and cancellation."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from typing import Any, TypeVar, cast, overload
+
+from toolscope.instrument.calls import Call, Tool
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@overload
+def tool(function: F, /, *, name: str | None = None, budget: int | None = None) -> F: ...
+@overload
+def tool(*, name: str | None = None, budget: int | None = None) -> Callable[[F], F]: ...
+def tool(
+    function: F | None = None, /, *, name: str | None = None, budget: int | None = None
+) -> F | Callable[[F], F]:
+    """Record the size of a tool's results. `budget` is the most tokens that one result should have."""
+    if budget is not None and (isinstance(budget, bool) or not isinstance(budget, int) or budget <= 0):
+        raise ValueError(f"budget is a number of tokens above zero, not {budget!r}")
+    if function is None:
+        return functools.partial(tool, name=name, budget=budget)
+    if isinstance(function, (staticmethod, classmethod)):
+        return cast("F", type(function)(tool(function.__func__, name=name, budget=budget)))
+    if not callable(function):
+        raise TypeError(
+            f"toolscope.tool wraps a function, not {type(function).__name__}. "
+            "Give a name as name=..., and put @toolscope.tool below a framework's own decorator."
+        )
+    if (wrapped := vars(function).get("_toolscope") if inspect.isfunction(function) else None) and (
+        wrapped[0] is function
+    ):
+        # Wrapped twice, it would be recorded twice.
+        _, earlier, function = wrapped
+        name, budget = name or earlier.name, budget or earlier.budget
+    assert function is not None
+    described = Tool(function, name or name_of(function), budget)
+    wrapper = functools.wraps(function)(_wrapper_for(function)(function, described))
+    wrapper.__name__ = name_of(function)
+    vars(wrapper)["_toolscope"] = (wrapper, described, function)
+    return cast("F", wrapper)
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    inner = function.func if isinstance(function, functools.partial) else function
+    return str(getattr(inner, "__name__", type(inner).__name__))
+
+
+def _wrapper_for(function: Callable[..., Any]) -> Callable[[Any, Tool], Callable[..., Any]]:
+    for candidate in (function, type(function).__call__):
+        if inspect.isasyncgenfunction(candidate):
+            return _wrap_async_generator
+        if inspect.iscoroutinefunction(candidate):
+            return _wrap_coroutine
+        if inspect.isgeneratorfunction(candidate):
+            return _wrap_generator
+    return _wrap_function
+
+
+def _wrap_function(function: Callable[..., Any], described: Tool) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        call = Call(described, args, kwargs)
+        try:
+            with call:
+                result = function(*args, **kwargs)
+        except BaseException as error:
+            call.raised(error)
+            raise
+        if inspect.iscoroutine(result):  # from a lambda, or a plain decorator over a coroutine function
+            return _awaited(call, lambda: result)
+        call.returned(result)
+        return result
+
+    return wrapper
+
+
+def _wrap_coroutine(function: Callable[..., Awaitable[Any]], described: Tool) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return await _awaited(Call(described, args, kwargs), lambda: function(*args, **kwargs))
+
+    return wrapper
+
+
+async def _awaited(call: Call, start: Callable[[], Awaitable[Any]]) -> Any:
+    try:
+        with call:
+            result = await start()
+    except BaseException as error:
+        call.raised(error)
+        raise
+    call.returned(result)
+    return result
+
+
+def _wrap_generator(function: Callable[..., Generator[Any, Any, Any]], described: Tool) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        inner = function(*args, **kwargs)
+        call = Call(described, args, kwargs)
+        resume: Callable[[Any], Any] = inner.send
+        value: Any = None
+        try:
+            while True:
+                try:
+                    with call:
+                        item = resume(value)
+                except StopIteration as stop:
+                    return stop.value
+                call.yielded(item)
+                try:
+                    resume, value = inner.send, (yield item)
+                except GeneratorExit:
+                    with call:
+                        inner.close()
+                    raise
+                except BaseException as thrown:
+                    resume, value = inner.throw, thrown
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            call.raised(error)
+            raise
+        finally:
+            call.exhausted()
+
+    return wrapper
+
+
+def _wrap_async_generator(
+    function: Callable[..., AsyncGenerator[Any, Any]], described: Tool
+) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        inner = function(*args, **kwargs)
+        call = Call(described, args, kwargs)
+        resume: Callable[[Any], Awaitable[Any]] = inner.asend
+        value: Any = None
+        try:
+            while True:
+                try:
+                    with call:
+                        item = await resume(value)
+                except StopAsyncIteration:
+                    return
+                call.yielded(item)
+                try:
+                    resume, value = inner.asend, (yield item)
+                except GeneratorExit:
+                    with call:
+                        await inner.aclose()
+                    raise
+                except BaseException as thrown:
+                    resume, value = inner.athrow, thrown
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            call.raised(error)
+            raise
+        finally:
+            call.exhausted()
+
+    return wrapper
