@@ -31,8 +31,10 @@ _ROLES = {
     "stored": r"(?:full|complete)(?:output|result|content|response|text)s?(?:path|file|url|uri|id|ref|handle)"
     r"|(?:spill|offload|overflow)(?:ed)?(?:to|path|file)",
     "maybe_stored": r"(?:output|result|artifact)(?:path|file|id|ref|handle)|(?:saved|stored)(?:to|at|in)",
-    "total": rf"total(?:count|size|available|found|{_ROW})?|{_ROW}total|(?:num|nb)(?:found|hits)|totalrowcount",
-    "original": rf"(?:total|original|full)(?:size|length)?{_UNIT}|(?:original|full)(?:size|length)|totallength",
+    "total": rf"total(?:count|size|available|found|{_ROW})?|{_ROW}total|(?:num|nb)(?:found"
+    rf"|hits)|totalrowcount",
+    "original": rf"(?:total|original|full)(?:size|length)?{_UNIT}|(?:original|full)(?:size"
+    rf"|length)|totallength",
     "offset": r"offset|skip|start(?:at|index)?|from",
     "limit": r"limit|perpage|pagesize|maxresults",
     "returned": rf"(?:returned|shown|showing)(?:count|{_ROW})?|{_ROW}(?:returned|shown)",
@@ -115,16 +117,23 @@ def _gather(value: Any, fields: dict[str, tuple[str, Any]], lists: list[int], de
         else:
             lists.append(len(value))
     elif isinstance(value, dict) and len(value) <= _MAX_KEYS:
-        for name, inner in value.items():
-            if role := _role(name[:40]):
-                if role == "cut" and type(inner) is int:
-                    role = "left_out"
-                if role not in fields or (inner and not fields[role][1]):
-                    fields[role] = name, inner
-                if role == "total" and name.lower() not in ("total", "totalsize", "total_size"):
-                    fields["counted"] = name, 1
-            if isinstance(inner, (dict, list)) or (type(inner) is str and inner[:2] == '{"'):
+        for name, role in _roles(tuple(value)):
+            inner = value[name]
+            if role == "cut" and type(inner) is int:
+                role = "left_out"
+            if role not in fields or (inner and not fields[role][1]):
+                fields[role] = name, inner
+            if role == "total" and name.lower() not in ("total", "totalsize", "total_size"):
+                fields["counted"] = name, 1
+        for inner in value.values():
+            kind = type(inner)
+            if '{"' in inner if kind is str else kind is dict or kind is list:
                 _gather(inner, fields, lists, depth + 1)
+
+
+@lru_cache(maxsize=256)
+def _roles(names: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(name, role) for name in names if (role := _role(name[:40]))]
 
 
 @lru_cache(maxsize=4096)

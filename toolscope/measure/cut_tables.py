@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import re
 
+from toolscope.measure.cues import fold
 from toolscope.measure.cut import Cut
-from toolscope.measure.folding import fold
 from toolscope.measure.literals import unescape
 from toolscope.measure.wording import read_number
 
@@ -17,13 +17,19 @@ _POLARS = re.compile(rb"shape: \(([0_]+),[ 0_]*\)\n")
 _POLARS_GAP = re.compile("\n[│|] (?:…|\\.\\.\\.) ")
 _ARRAY = re.compile(rb"(?m)^(?:array|tensor)\(\[[-+ 0.,e\[\n]{0,200}, \.\.\., ")
 _SHAPE = re.compile(r"[^()]{0,2000}shape=\(([\d, ]{1,40})\)")
-_CUES = (b"shape: (0", b"0 rows x 0", b"0, dtype: ", b", ..., ")
+_CUES = {
+    "shape": b"shape: (0",
+    "columns": b"0 rows x 0",
+    "dtype": b"0, dtype: ",
+    "array": b", ..., ",
+    "tensor": b", ..., ",
+}
 _TABLE_CHARS = 8000
 
 
-def cut_in_tables(text: str, folded: bytes, *, quoted: bool) -> Cut:
+def cut_in_tables(text: str, folded: bytes, words: frozenset[str], *, quoted: bool) -> Cut:
     """With `quoted`, the text is data, and a table would stand in one of its strings."""
-    if not any(cue in folded for cue in _CUES):
+    if not any(cue in folded for word, cue in _CUES.items() if word in words):
         return Cut()
     if quoted:
         text = unescape(text).replace('"', "\n").replace("'", "\n")

@@ -4,106 +4,128 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from toolscope.measure import wording
+from toolscope.measure.cues import NOTICE_CUES
 from toolscope.measure.cut import Cut, strongest
 from toolscope.measure.literals import unescape
 
-# Each cue is followed up this often from either end, and once more for every `_CHARS_PER_HIT` of text.
-_HITS_PER_END = 32
-_CHARS_PER_HIT = 2000
+# Bounds on the work: hits of one cue, and lines read closely (with one more for each `_CHARS_PER_LOOK`).
+_MAX_HITS = 2000
+_MAX_LOOKS = 64
+_CHARS_PER_LOOK = 1000
+_TAIL_CHARS = 2000
 _MAX_NOTICES = 4
 _REACH = 400
 # On a longer line, a count of quotes says little about what is quoted.
 _LONG_LINE = 250
 
+_CUES = {word: re.compile((word + rest.replace("WORD", word)).encode()) for word, rest in NOTICE_CUES.items()}
+_ORDER = {word: place for place, word in enumerate(NOTICE_CUES)}
 # A line of a numbered listing, of grep, of a diff or of a commit log.
 _LISTED = re.compile(
     r" {0,12}\d{1,7}(?:[\t→]|[:-](?!\d\d)| ?\|)|[\w./\\-]{1,200}(?::\d+[:-]|\.\w{1,5}(?:-\d+-|:(?! )))"
     r"|[+-](?![+-]|\d+ (?:more|lines|chars))|(?:\* )?(?=\d*[a-f])[0-9a-f]{7,40} "
 )
-_COMMENT = re.compile(r"\s*(?:#(?! (?:\u2139|i|…|\.\.\.) )|//|/\*|\* |>>> |<!--|\d+\. |\| )|.*\s(?:#|//) ")
+_COMMENT = re.compile(
+    r"\s*(?:#(?! (?:\u2139|i|… with|\.\.\. with) )|//|/\*|\* |>>> |<!--|\d+\. |\| )|.*\s(?:#|//) "
+)
 _SET_OFF = re.compile(r"[\[<…]|\.\.\.|^\s*\(")
 _PLACEHOLDER = re.compile(r"\{[\w(][\w.()\[\] :,+-]*\}|\{\}|%[sd]\b|\$\{")
 _CODE = re.compile(rf"{_PLACEHOLDER.pattern}|^[\w.\[\]]+ [+=]?= |[;{{]$|\) ->|^(?:def|class|import|return) ")
 _QUOTE = re.compile(r"""["`]|(?<!\w)'|'(?!\w)|(?<=\b[fbr])'""")
-_OPENER = re.compile(r"(?:[\[(<](?P<lead>[^\[\]()<>]{0,80})|(?:\.\.\.|…)[ _*]{0,3}(?:with )?)\Z")
+_OPENER = re.compile(
+    r"(?:[\[(<](?P<lead>[^\[\]()<>]{0,80})|(?:\.\.\.|…)[ _*]{0,3}(?:with )?|^# [\u2139i] )\Z"
+)
 _ELLIPSIS_BEFORE = re.compile(r"(?:\.\.\.|…)[ _*]{0,3}[\[(<]{0,3}[ .…]{0,4}\Z")
 _CLOSER = re.compile(r"[ .…_*]{0,5}[\])>]{1,3}|[ _*]{0,2}(?:\.\.\.|…|[-=*]{2,80})")
+_FRAMED = re.compile(
+    r"(?:\.\.\. ?|… ?)?(?:\[[^\[\]]+\]|\([^()]+\))(?: ?\.\.\.| ?…)?|(?:\.\.\.|…).+(?:\.\.\.|…)"
+)
+_NOT_PROSE = re.compile(r"""\w\(|^\W*["']|``|["'][,)]*$(?<!next")|\d\d:\d\d|\w(?:error|exception):""")
 _TAG = re.compile(r"</?[\w-]{1,30}>")
 _SENTENCE = re.compile(r"(?:[.!:;,]|[-–—|]) ")
+# R puts a call before the phrase.
+_R_OPTION = re.compile(r"""(?:'max' / )?getoption\("max.print"\)""")
 _NO_WORDS = re.compile(r"[\W_\u2139]*")
 # The words that may open a notice before its phrase.
 _LEAD = re.compile(
-    r"[\W_\u2139]*(?:i |(?:the|this|that|your|some|tool|command|search|query|mcp|shell|bash|terminal|full|file|"
-    r"remaining|further|long|large|page|web|api|http|function|console|process|directory|log|raw|earlier|older|"
-    r"above|following|previous|additional|call|execution|but|so|and|currently|now|note|warning|\"[^\"]*\") ){0,4}"
+    r"[\W_\u2139]*(?:i |(?:the|this|that|your|some|tool|command|search|query|mcp|shell|bash"
+    r"|terminal|full|file|"
+    r"remaining|further|long|large|page|web|api|http|function|console|process|directory|log"
+    r"|raw|earlier|older|"
+    r"above|following|previous|additional|call|execution|but|so|and|currently|now|note"
+    r"|warning|\"[^\"]*\") ){0,4}"
 )
 _GENERAL_RULE = re.compile(r"[^.]{0,60}?\b(?:if|when(?:ever)?|unless|by default|otherwise|automatically)\b")
-_ENDS_CLAUSE = re.compile(r"\s*(?:$|[^\w\s]|\d)| (?:to|at|after|due|because|for|from|and|as|since|here)\b")
+_ENDS_CLAUSE = re.compile(
+    r"\s*(?:$|[^\w\s]|\d)| (?:(?:to|at|after|due|because|from|and|as|since|here|in)\b"
+    r"|for (?:brev|len|disp|perf|read|size|cont|space))"
+)
 _OPENS_STRING = {quote: re.compile(rf"(?s:.*)(?:^|[\[{{:,=] ?|\n *){quote}") for quote in "\"'"}
+_DOUBLE_QUOTED = re.compile("[^']*'[:,] \"")
+_CLOSED_STRING = {quote: re.compile(rf"(?<!\\){quote}(?=[,:\]}}…<]|\.\.\.)") for quote in "\"'"}
 _CLOSES_STRING = {quote: re.compile(rf"(?<!\\){quote}(?=\s*(?:[,:)\]}}]|\Z))") for quote in "\"'"}
 
 
-def cut_in_notices(text: str, folded: bytes, quote: str = "") -> Cut:
+def cut_in_notices(text: str, folded: bytes, words: frozenset[str], quote: str) -> Cut:
     """With `quote`, the text is data whose strings that character encloses, and notices stand in those."""
+    cues = sorted(_CUES.keys() & words, key=_ORDER.__getitem__)
+    if not cues:
+        return Cut()
     cuts: list[Cut] = []
     seen: set[tuple[str, int]] = set()
     found_at: list[int] = []
-    for at in _hits(folded):
+    for at in _hits(folded, cues):
         if found_at and any(abs(at - other) < 40 for other in found_at):
             continue
         before, after = text[max(0, at - _REACH) : at], text[at : at + _REACH]
         if quote:
-            if " " not in before[-2:] + after[:12] and not _SET_OFF.search(before[-4:]):
+            if (
+                " " not in before[-2:] + after[:12]
+                and not _SET_OFF.search(before[-4:])
+                and "--" not in before[-2:]
+            ):
                 continue  # a key, or a value of one word
             before, after = _within_string(before, after, quote)
         above, _, left = before.rpartition("\n")
         right, _, below = after.partition("\n")
-        if left[:1].isspace() and not _SET_OFF.search(left):
+        if (left[:1].isspace() or _LISTED.match(left)) and not _SET_OFF.search(left):
             continue
         line = (left + right).rstrip()
         last = len(after) < _REACH and not _TAG.sub("", below).strip()
         if (place := (line, len(left) // 50)) in seen and not last:
             continue
         seen.add(place)
-        if (start := _notice_start(line.lower(), len(left), last)) is not None:
+        start = _notice_start(line.lower(), len(left), last)
+        if start is None and _is_loose_notice(line.lower(), at_an_end=last or not above.strip()):
+            start = 0
+        if start is not None:
             window = _window(above, line[max(0, start - 120) :], below)
             cuts.append(Cut(wording.kind_of(window), "notice", *wording.original_size(window)))
             found_at.append(at)
-            if len(cuts) == _MAX_NOTICES:
-                break
+        if len(cuts) == _MAX_NOTICES or len(seen) > _MAX_LOOKS + len(text) // _CHARS_PER_LOOK:
+            break
     return strongest(cuts) if cuts else Cut()
 
 
-def _hits(folded: bytes) -> Iterator[int]:
-    allowance = _HITS_PER_END + len(folded) // _CHARS_PER_HIT
-    for cue in [cue for cue in wording.CUES if cue in folded]:
-        at = -1
-        for _ in range(allowance):
-            if (at := folded.find(cue, at + 1)) < 0:
-                break
-            if _is_word(folded, at, cue):
-                yield at
-        else:
-            end = len(folded)
-            for _ in range(_HITS_PER_END):
-                if (end := folded.rfind(cue, at + 1, end)) < 0:
-                    break
-                yield end
-
-
-def _is_word(folded: bytes, at: int, cue: bytes) -> bool:
-    """False for most names in code and keys in data, which are the bulk of all hits."""
-    if cue in (b"more", b"next", b"truncat"):
-        return True  # these stand in names that are notices, such as has_more
-    end = at + len(cue)
-    return folded[at - 1 : at] != b"_" and folded[end : end + 1] not in (b"_", b"(", b'"', b"=")
+def _hits(folded: bytes, cues: list[str]) -> Iterator[int]:
+    """Where the cues stand: at the end first, where most notices are, and the surest cues first."""
+    tail = max(0, len(folded) - _TAIL_CHARS)
+    for start, end in ((tail, len(folded)), (0, tail + 40)) if tail else ((0, len(folded)),):
+        for word in cues:
+            for hit in islice(_CUES[word].finditer(folded, start, end), _MAX_HITS):
+                yield hit.start()
 
 
 def _within_string(before: str, after: str, quote: str) -> tuple[str, str]:
     if opening := _OPENS_STRING[quote].match(before):
         before = before[opening.end() :]
+        if quote == "'" and _DOUBLE_QUOTED.match(before):
+            return _within_string(before, after, '"')  # repr's way with a string that has an apostrophe
+        if closed := _CLOSED_STRING[quote].search(before):
+            return before[closed.end() :], after.partition(quote)[0]  # a cut between two values
     if closing := _CLOSES_STRING[quote].search(after):
         after = after[: closing.start()]
     before, after = unescape(before), unescape(after)
@@ -119,7 +141,8 @@ def _window(above: str, line: str, below: str) -> str:
 
 def _carries_on(line: str) -> bool:
     starts = re.match(
-        r"\W{0,3}(?:use|call|pass|to (?:read|see|get|view|continue)|for (?:the )?(?:full|more)|full|action|status|"
+        r"\W{0,3}(?:use|call|pass|to (?:read|see|get|view|continue)|for (?:the )?(?:full"
+        r"|more)|full|action|status|"
         r"total|original|found|showing|next|the (?:full|complete|output|result)|(?:tool )?(?:output|result)|"
         r"saved|you can|please|file: |\.\.\. \[)",
         line,
@@ -140,9 +163,11 @@ def _notice_start(line: str, cue: int, last: bool) -> int | None:
         return None
     for pattern in (wording.STATEMENT, wording.ASIDE, wording.WORD):
         for phrase in pattern.finditer(line, max(0, cue - 100), cue + 160):
-            before, after = line[: phrase.start()], line[phrase.end() :]
+            before, after = _R_OPTION.sub("", line[: phrase.start()]), line[phrase.end() :]
             if wording.is_whole(phrase) or _is_quoted(before, after):
                 continue
+            if line.startswith("    ") and not last and len(line) < _LONG_LINE and not re.search(r"\d", line):
+                continue  # an author shortened an example
             if listed:
                 clipped = _ELLIPSIS_BEFORE.search(before) and re.search(r"\w", before[listed.end() :])
                 stands = bool(clipped or len(before) > _LONG_LINE) and _is_aside(before, after, last)
@@ -157,12 +182,22 @@ def _notice_start(line: str, cue: int, last: bool) -> int | None:
     return None
 
 
+def _is_loose_notice(line: str, *, at_an_end: bool) -> bool:
+    """Any wording will do on a line of its own in brackets, and most on the first or last line."""
+    framed = bool(_FRAMED.fullmatch(line))
+    if not (framed or (at_an_end and line[:1].isalnum())) and not (at_an_end and line.startswith("... ")):
+        return False
+    if len(line) > _LONG_LINE or _LISTED.match(line) or _CODE.search(line) or _NOT_PROSE.search(line):
+        return False
+    return wording.has_parts_of_notice(line, framed=framed)
+
+
 def _is_quoted(before: str, after: str) -> bool:
     if "\\n" in before[-8:] and "\\n" in after:
         return True
     if len(before) + len(after) > _LONG_LINE:
         before, after = before[-12:], after[:12]
-        if "…" in before[-2:] or "..." in after[:6]:
+        if "…" in before[-2:] or "..." in after[:6] or (before[-1:], after[:1]) == ("<", ">"):
             return False
     opened, closed = _QUOTE.findall(before), _QUOTE.findall(after)
     return any(opened.count(quote) % 2 and quote in closed for quote in "\"'`")
@@ -184,7 +219,9 @@ def _is_aside(before: str, after: str, last: bool) -> bool:
         return bool(ends_line) or opener[0][0] != "(" or not outside
     if opener[0][0] == "(":
         # Prose and code are full of parentheses: they count at the end of a heading or of the text.
-        return bool(ends_line) and not outside[0].isspace() and outside[-1] == " " and (last or "." not in rest)
+        return (
+            bool(ends_line) and not outside[0].isspace() and outside[-1] == " " and (last or "." not in rest)
+        )
     return opener[0][0] == "<" or bool(ends_line) or len(before) > _LONG_LINE
 
 
@@ -213,7 +250,9 @@ def _is_sentence(before: str, phrase: str, after: str) -> bool:
         return False
     if earlier and re.search(r"\d\d:\d\d|\w(?:error|warning|exception)\b|\w\.\w+$", " ".join(earlier)):
         return False
-    if re.search(r"\b(?:is|are) ", phrase) and not re.search(r"too |only|more|full|complete", phrase):
+    if re.search(r"\b(?:is|are) ", phrase) and not re.search(r"too |only|more|full|complete|large", phrase):
         # The present tense is that of manuals: "the result is truncated to 8 bits".
-        return not after.strip(".!") or bool(re.match(r"[.,:;]? \(?(?:use|try|consider|showing|please|due)", after))
+        return not after.strip(".!") or bool(
+            re.match(r"[.,:;]? \(?(?:use|try|consider|showing|please|due|view|see|narrow|refine)", after)
+        )
     return bool(re.search(r"\d|exceed|:$", phrase) or _ENDS_CLAUSE.match(after))

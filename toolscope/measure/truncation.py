@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from toolscope.measure.cues import TABLE_WORDS, cue_words, fold
 from toolscope.measure.cut import Cut, strongest
 from toolscope.measure.cut_fields import FIELD_HINT, cut_in_fields
 from toolscope.measure.cut_tables import cut_in_tables
 from toolscope.measure.fingerprint import parse_json
-from toolscope.measure.folding import fold
 from toolscope.measure.literals import DATA_START, parse_loosely, stops_short
 from toolscope.measure.notices import cut_in_notices
 from toolscope.measure.volatile import without_loop_warning
@@ -38,11 +38,12 @@ def find_cut(text: str, document: Any = None, notices: Sequence[Notice] = ()) ->
     if document is None:
         text = without_loop_warning(text)
     folded = fold(text)
+    words = cue_words(text, folded)
     is_data = document is not None or DATA_START.match(text) or (_REPR.match(text) and "\n" not in text)
     quote = _QUOTE.search(text) if is_data else None
-    cut = cut_in_notices(text, folded, quote[0] if quote else "")
-    if cut.kind == "none":
-        cut = cut_in_tables(text, folded, quoted=bool(quote))
+    cut = cut_in_notices(text, folded, words, quote[0] if quote else "")
+    if cut.kind == "none" and not words.isdisjoint(TABLE_WORDS):
+        cut = cut_in_tables(text, folded, words, quoted=bool(quote))
     if document is None:
         if cut.kind == "none" and stops_short(text):
             return Cut("silent", "json_stops_short")
@@ -54,9 +55,8 @@ def find_cut(text: str, document: Any = None, notices: Sequence[Notice] = ()) ->
 
 def _loose_document(text: str, folded: bytes) -> Any:
     """The object in a text that is not plain JSON, when its fields may tell of a cut."""
-    start = _INTRODUCED.match(text)
     end = text.rfind("}", -_EDGE_CHARS) + 1
-    if not start or not end or len(text) > _MAX_LOOSE_CHARS:
+    if not end or len(text) > _MAX_LOOSE_CHARS or not (start := _INTRODUCED.match(text)):
         return None
     if not FIELD_HINT.search(folded[:_EDGE_CHARS] + folded[-_EDGE_CHARS:]):
         return None

@@ -1,6 +1,7 @@
 """The grammar of truncation notices: which words report a cut, of what kind, and of how much.
 
-Every pattern reads a short window in lower case.
+Every pattern reads a short window in lower case. A phrase is only looked for near a word of
+`cues.NOTICE_CUES`, so a new one must hold such a word.
 """
 
 from __future__ import annotations
@@ -8,14 +9,6 @@ from __future__ import annotations
 import re
 
 from toolscope.records import MAX_COUNT, Truncation
-
-# Every phrase below holds one of these, as `fold` writes it.
-CUES = (
-    *(b"truncat", b"omitt", b"elided", b"clipped", b"trimmed", b"snip", b"shortened", b"abridged", b" cut"),
-    *(b"hidden", b"skipp", b"removed", b"dropped", b"capped", b"offloaded", b"masked", b"remaining"),
-    *(b"too l", b"too big", b"too many", b"exceed", b"limit", b"more", b"show", b"display", b"partial"),
-    *(b" of 0", b"full ", b"next", b"continue", b"additional", b"0 chars", b"suppressed"),
-)
 
 _N = r"(?<![\d,.])~?\d(?:[\d,._]{0,18}\d)?k?"
 _UNIT = (
@@ -25,12 +18,13 @@ _UNIT = (
 _AMOUNT = rf"{_N}\+? ?(?:[a-z]+ ){{0,2}}?{_UNIT}"
 _SUBJECT = (
     r"(?:outputs?|results?|responses?|contents?|file|text|logs?|list(?:ing)?|diff|body|data|message|lines?"
-    r"|observation|std(?:out|err)|page|document|transcript|rows|matches|table|preview|snapshot|tree|middle|rest)"
+    r"|observation|std(?:out|err)|page|document|transcript|rows|matches|table|preview"
+    r"|snapshot|tree|middle|rest)"
 )
 _CUT = r"(?:truncated|clipped|elided|trimmed|shortened|abridged|cut (?:off|short)|capped|offloaded|omitted)"
 _GONE = rf"(?:{_CUT}|hidden|snipped|suppressed|not (?:shown|displayed|listed|included))"
 _WAS = r"(?:(?:was|were|has been|have been|had to be|got|is|are) (?:\w+ly )?)?"
-_SHOWING = r"(?:showing|displaying|listing|returning|returned|shown|viewing|read)"
+_SHOWING = r"(?:showing|displaying|listing|returning|returned|shown|viewing|read(?= lines))"
 _PART = r"(?:the )?(?:first|last|top|latest|most recent)"
 _STORED = r"(?:saved|stored|written|persisted|spilled|offloaded|dumped|cached)"
 _LIMIT = r"(?:limit|cap|max(?:imum)?|budget)"
@@ -40,7 +34,7 @@ _POSITION = (
 )
 _RANGE = (
     rf"(?:(?P<first>{_N}) ?(?:-|–|to|through) ?)?(?P<last>{_N}) ?(?:[a-z]+ ){{0,2}}?\(?(?:out of|of|/) ?"
-    rf"(?:about |a total of |total )?(?P<whole>{_N})"
+    rf"(?:about |a total of |total )?(?P<whole>{_N})(?P<or_more>\+)?"
 )
 
 # Says on its own that something was left out of this very result.
@@ -49,21 +43,29 @@ STATEMENT = re.compile(
     + "|".join(
         (
             rf"{_SUBJECT}(?: \([^()]{{1,40}}\))?:? {_WAS}(?:{_CUT}|cut (?:at|to|after))\b",
-            rf"{_AMOUNT}(?: of \w+| in (?:the )?\w+)? {_WAS}{_GONE}",
+            rf"{_AMOUNT}(?: of \w+| in (?:the )?\w+)? {_WAS}{_GONE}(?! by | due to missing)",
             rf"{_N} more (?:\w+ )?{_GONE}|(?<=[.…] )and {_N} more\b",
             rf"(?:{_CUT}|truncating|omitting)[:,]? (?:{_SUBJECT} )?(?:(?:to|at|after|from) )?(?:{_PART} )?"
             rf"(?:{_N} of )?{_AMOUNT}",
             rf"(?:truncated|truncating)(?::| {_SUBJECT}(?= ?[(:.])| (?:due to|because|for (?:brev|length)))",
             rf"(?:only )?{_SHOWING}:? (?:only )?{_PART} {_N}(?! ?(?:\w+ )?(?:out )?of \d)",
             rf"only (?:{_PART} (?:{_N}|part)|part of|{_N})[^.]{{0,50}} (?:shown|displayed|returned|listed)",
-            rf"(?:{_SHOWING}:? (?:only )?(?:{_PART} )?(?:[a-z]+ )?|page:? |(?<=[\[(])(?:lines|rows) ){_RANGE}",
-            rf"{_SUBJECT}\b(?:[^.]|\.\w){{0,80}}? too (?:long|large|big)(?= to (?:disp|show|ret|read|fit|incl)|"
+            rf"(?:{_SHOWING}:? (?:only )?(?:{_PART} )?(?:[a-z]+ )?|page:? "
+            rf"|(?<=[\[(])(?:lines|rows) ){_RANGE}",
+            rf"{_SUBJECT}\b(?:[^.]|\.\w){{0,80}}? too (?:long|large|big)(?= to (?:disp|show"
+            rf"|ret|read|fit|incl)|"
             r"(?: \([^()]{1,40}\))?[.,:;\]]| \(~?\d[\d,.]* ?(?:[km]i?b|char|tok|byt|lines))",
-            rf"{_SUBJECT}(?: \w+)?(?: \([^()]{{1,60}}\))? exceed(?:s|ed) [^.\n]{{0,40}}?(?:{_LIMIT}|{_AMOUNT})",
+            rf"{_SUBJECT}(?: \w+)?(?: \([^()]{{1,60}}\))? exceed(?:s"
+            rf"|ed) [^.\n]{{0,40}}?(?:{_LIMIT}|{_AMOUNT})",
             rf"{_SUBJECT} {_WAS}limited to (?:{_PART} )?{_N}|too many (?:results|matches)\b",
             rf"(?:{_AMOUNT}|output|results?|match|row) {_LIMIT} (?:of {_N} )?(?:reached|hit|exceeded)",
+            r"max(?:imum)? (?:output|results?|rows|matches)(?: \w+)? (?:reached|exceeded)",
+            rf"{_SUBJECT} (?:was|is) (?:too )?(?:larger?|long|big)\b[^.]{{0,60}} {_STORED}(?= (?:to|in|at) )",
+            rf"(?:large|long|oversized) {_SUBJECT} {_WAS}{_STORED}",
+            rf"to (?:get|see|fetch|read|view) the next (?:page|chunk|batch)[^.]{{0,60}}{_POSITION}= ?\S*\d",
+            rf"{_N} rows \({_N} shown\)|{_N} \w+ (?:below|above) - scroll",
             rf"(?:full|complete|entire) (?:output|results?|response|content|text|string) {_WAS}{_STORED}",
-            rf"(?:more|additional) (?:{_UNIT}|data|content|output) (?:(?:are|is) )?(?:available|exist|remain)",
+            rf"(?:more|additional) (?:{_UNIT}|content|output) (?:(?:are|is) )?(?:available|exist|remain)",
             rf"{_SUBJECT} has more {_UNIT}|there are {_N} more {_UNIT}",
             rf"(?:use|call|pass|set) [^.]{{0,50}}?{_POSITION}\W{{1,3}}\w*\d\S* (?:to|for) [^.]{{0,20}}?"
             r"(?:continue|more|next)",
@@ -76,37 +78,71 @@ STATEMENT = re.compile(
 # Says so only when set off by brackets or an ellipsis.
 ASIDE = re.compile(
     r"(?<![\w-])(?:"
-    rf"\+?{_N} (?:more|additional|remaining) (?:[a-z]+ )?{_UNIT}|and {_N} more\b|\+{_N} (?:more|lines|chars)\b"
+    rf"\+?{_N} (?:more|additional|remaining) (?:[a-z]+ )?{_UNIT}(?! to go)|and {_N} more\b"
+    rf"|\+{_N} (?:more|lines|chars)\b"
     rf"|{_AMOUNT} {_WAS}(?:remaining|more|cut|masked)\b"
     rf"|{_N} (?:char(?:acter)?s|bytes|tokens|lines) {_WAS}(?:removed|skipped|dropped)(?= ?(?:\]|\.\.\.|…))"
     rf"|(?:skipp(?:ed|ing)|snip(?:ped)?|hidden|dropped):? {_N} (?:char(?:acter)?s|bytes|tokens|lines)"
     rf"|{_RANGE} (?:\w+ )?(?:shown|displayed)|{_N} shown\b|omitted (?:long|end of long)"
-    rf"|{_SUBJECT} (?:\([^()]{{1,40}}\) )?masked\b|{_CUT}:|partial (?:view|output|results?|content)"
+    rf"|{_PART} {_N} of {_AMOUNT}|{_SUBJECT} (?:\([^()]{{1,40}}\) )?masked\b|{_CUT}:"
+    rf"|partial (?:view|output|results?|content)"
+    rf"|{_CUT} ?[,;–—-] (?:[a-z: ]{{0,30}}{_AMOUNT}|use |see |too |showing )"
     r"|showing first/last|with pagination|(?:full|complete) output(?: \w+)?: \S*[/\\])"
 )
 # Says so only when it is all that the brackets or ellipses hold.
 WORD = re.compile(
-    rf"(?<![\w-])(?:(?:remaining |rest of |further )?(?:{_SUBJECT} )?(?:truncated|clipped|elided|trimmed|abridged"
-    rf"|snip(?:ped)?|cut off)(?: (?:{_SUBJECT}|here|by \w+|for \w+|due to \w+(?: \w+)?))?|(?<=--)more(?=--))\b"
+    rf"(?<![\w-])(?:(?:remaining |rest of |further )?(?:{_SUBJECT} )?(?:truncated|clipped"
+    rf"|elided|trimmed|abridged"
+    rf"|snip(?:ped)?|cut off)(?: (?:{_SUBJECT}|here|by \w+|for \w+"
+    rf"|due to \w+(?: \w+)?))?)\b|(?<=--)more(?=--)"
 )
+# Looser, for a line that is all in brackets, or the first or last: the parts of a notice in any order.
+_ABOUT = rf"\b(?:{_SUBJECT}\b|{_AMOUNT})"
+_ANYWHERE = (
+    (_ABOUT, r"\b(?:was|were|been|tool) (?:truncated|cut off)|\bonly showing\b"),
+    (_ABOUT, r"\b(?:larger?|too (?:long|big)|oversized)\b", rf"\b{_STORED} (?:to|in|at|as)\b"),
+    (
+        rf"\b(?:use|call|pass|set)\b.{{0,50}}\b(?:{_POSITION}|start(?==))",
+        r"\b(?:(?:read|see|get|for|are) more|next (?:page|chunk|batch)|to continue|the rest)\b",
+    ),
+    (rf"^(?:{_PART} |{_UNIT} (?=\d+-))?{_RANGE}", rf"^{_PART}|^{_UNIT}|\bshown\b"),
+    (rf"^(?:and {_N} more {_UNIT}\W*|\.\.\. {_N} more|link: <.*rel=.next.*|full output: \S*[/\\]\S+)$",),
+)
+_IN_BRACKETS = (
+    (
+        _ABOUT,
+        rf"\b(?:{_GONE}|cleared|continues|summari[sz]ed)\b|\b(?:removed|cut)(?:\W*$| to (?:save|free|fit))",
+    ),
+    (rf"^\W+(?:(?:chunk|part) {_N} ?(?:of|/)|{_N} of {_AMOUNT})", _RANGE),
+    (rf"^\W+(?:tool )?(?:output|result|response) {_WAS}{_STORED} as |^\W+(?:raw|full) output: \S*[/\\]",),
+    (r"^\W+max(?:imum)? (?:length|size) (?:reached|exceeded)",),
+)
+_AT_AN_END = [[re.compile(part) for part in parts] for parts in _ANYWHERE]
+_FRAMED = [[re.compile(part) for part in parts] for parts in _IN_BRACKETS] + _AT_AN_END
+_RULE = re.compile(r"\b(?:if|when|unless|will|would|may|should|never|fix|fixe[sd]|not (?:been )?trunc\w+)\b")
 # Turns a report into a rule, a wish or a denial.
 HYPOTHETICAL = re.compile(
     r"\b(?:if|when(?:ever)?|whether|unless|will|would|may|might|can|could|should|must|never|not|no|"
-    r"fix(?:e[sd])?|add(?:s|ed)?|handle[sd]?|avoid|prevent|ensure|tests?|why|where|e\.g|such as|like|default)\b"
+    r"fix(?:e[sd])?|add(?:s|ed)?|handle[sd]?|avoid|prevent|ensure|tests?|why|where|e\.g"
+    r"|such as|like|default)\b"
 )
 
 _SPILLED = re.compile(
     rf"\b{_STORED}(?: \w+){{0,2}} (?:to|in|at|as|under)\b|offloaded|download url"
-    r"|\b(?:full|complete|entire) (?:\w+ )?(?:output|results?|response|content|text|log)s?"
+    r"|\b(?:rest|remainder)(?: \w+){0,3} (?:in|at) \S*[/\\]"
+    r"|\b(?:full|complete|entire|raw) (?:\w+ )?(?:output|results?|response|content|text|log)s?"
     r"(?::| (?:is |are )?(?:available |can be found )?(?:at|in|see)\b:?) \S*[/\\.]\w"
     r"|\b(?:see|read) \S*[/\\]\S+ for (?:the )?(?:full|complete)|\b(?:artifact|handle|result_id)\W{1,3}\w*\d"
 )
 _PAGED = re.compile(
     rf"\b{_POSITION}\W{{0,2}}(?:[=:]| of) ?\S|\b(?:offset|cursor) \S*\d|\bnext (?:page|chunk|batch)\b"
-    rf"|\bpage:? {_N} ?(?:of|/) ?\d|more \w+ (?:below|above)|with pagination|has_?(?:more|next)|--more--"
-    r"|\b(?:scroll|page)[_ ]down"
+    rf"|\b(?:page|chunk|part):? {_N} ?(?:of|/) ?\d|\(page \d|\bstart=\d|rel=.next"
+    r"|more \w+ (?:below|above)|with pagination|has_?(?:more|next)|--more--"
+    r"|\b(?:scroll|page)[_ ]down|scroll to see"
 )
-_INVITES = re.compile(rf"\b(?:use|using|call|pass|set|specify|with|increase)\b[^.\n]{{0,50}}?\b{_POSITION}s?\b")
+_INVITES = re.compile(
+    rf"\b(?:use|using|call|pass|set|specify|with|increase)\b[^.\n]{{0,50}}?\b{_POSITION}s?\b"
+)
 _REFUSAL = re.compile(r"exceed|too (?:long|large|big)")
 _SHOWS_SOME = re.compile(rf"{_SHOWING} (?:only|first|lines|\d)|{_CUT}")
 
@@ -117,12 +153,16 @@ _ORIGINAL = tuple(
         rf"(?:original|full) (?:(?P<unit>{_UNIT}) count|size|length)(?: was| is|:|=)? ?(?P<size>{_N})"
         rf" ?(?P<later>{_UNIT})?",
         rf"(?:(?P<unit>{_UNIT}):? )?(?:{_N} ?(?:-|–|to) ?)?{_N} ?(?P<between>{_UNIT})?(?: [a-z]+)? ?\(?"
-        rf"(?:out of|of|/) ?(?:about |a total of |total )?(?P<size>{_N}) ?(?:total |matching )?(?P<later>{_UNIT})?",
+        rf"(?:out of|of|/) ?(?:about |a total of |total )?(?P<size>{_N})(?![\d+]"
+        rf"|[,.]\d) ?(?:total |matching )?"
+        rf"(?P<later>{_UNIT})?",
         rf"{_SIZE} (?:in )?total|(?P<size2>{_N}) total (?P<later>{_UNIT})",
-        rf"\btotal(?: (?:output )?(?P<unit>{_UNIT})| size| length| of)?[:=]? (?P<size>{_N}) ?(?P<later>{_UNIT})?",
+        rf"\btotal(?: (?:output )?(?P<unit>{_UNIT})| size| length"
+        rf"| of)?[:=]? (?P<size>{_N}) ?(?P<later>{_UNIT})?",
         rf"(?P<size>{_N}) ?(?P<unit>{_UNIT})? ?(?:→|->|to(?= \d)(?<=[a-z] to)) ?{_N} ?(?P<later>{_UNIT})?",
         rf"from (?P<size>{_N}) to {_N} ?(?P<unit>{_UNIT})",
-        rf"(?:{_SUBJECT}|string|too \w+|larger?|offloaded:)(?: (?:is|was|has|contains|of)|[^\d.\n]{{0,12}}\()? ?"
+        rf"(?:{_SUBJECT}|string|too \w+|larger?|offloaded:|/\S{{1,80}})(?: (?:is|was|has"
+        rf"|of)|[^\d.\n]{{0,12}}\()? ?"
         rf"(?:{_N} ?(?:[kmg]b|blocks), )?{_SIZE}(?! (?:\w+ )?(?:{_GONE}|removed|{_LIMIT}|remaining|shown))",
         rf"{_SIZE}(?:, showing| \({_N} shown)",
     )
@@ -131,8 +171,17 @@ _FOUND = re.compile(rf"found {_SIZE}")
 _LEFT_OUT = re.compile(rf"{_SIZE} {_WAS}(?:{_GONE}|removed)")
 _KEPT = re.compile(rf"(?:first|exceed(?:ed)?) (?P<head>{_N})(?: and last (?P<tail>{_N}))? ?(?P<unit>{_UNIT})")
 _UNIT_NAMES = {
-    **{"char": "chars", "byte": "bytes", "toke": "tokens", "word": "words", "line": "lines", "row": "rows"},
-    **{"rows": "rows", "page": "pages", "file": "files", "matc": "matches", "resu": "results"},
+    "char": "chars",
+    "byte": "bytes",
+    "toke": "tokens",
+    "word": "words",
+    "line": "lines",
+    "row": "rows",
+    "rows": "rows",
+    "page": "pages",
+    "file": "files",
+    "matc": "matches",
+    "resu": "results",
     **{name.lower(): name for name in ("KB", "MB", "GB", "KiB", "MiB", "GiB")},
 }
 
@@ -140,9 +189,18 @@ _UNIT_NAMES = {
 def is_whole(phrase: re.Match[str]) -> bool:
     """Whether the phrase is a range that reaches the end, as in `page 1 of 1`."""
     parts = phrase.groupdict()
-    if not parts.get("whole"):
+    if not parts.get("whole") or parts["or_more"]:
         return False
     return (read_number(parts["last"]) or 0) >= (read_number(parts["whole"]) or 0)
+
+
+def has_parts_of_notice(line: str, *, framed: bool) -> bool:
+    for parts in _FRAMED if framed else _AT_AN_END:
+        if all(part.search(line) for part in parts):
+            return not _RULE.search(line) and not any(
+                is_whole(match) for part in parts if (match := part.search(line))
+            )
+    return False
 
 
 def kind_of(window: str) -> Truncation:
