@@ -114,3 +114,21 @@ def python(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """Starts a `ScriptedModel`, and points the OpenAI and Anthropic clients' environment variables at it."""
+    from contextlib import ExitStack
+
+    from scripted_model import ScriptedModel
+
+    with ExitStack() as running:
+
+        def start(script, **options):
+            model = running.enter_context(ScriptedModel(script, **options))
+            for name, value in model.environ.items():
+                monkeypatch.setenv(name, value)
+            return model
+
+        yield start
