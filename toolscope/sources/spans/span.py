@@ -1,0 +1,48 @@
+"""A finished span, the same whether it came from the SDK, OTLP/JSON or protobuf."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from toolscope.measure.usage import as_count
+
+
+class Event(NamedTuple):
+    name: str
+    attributes: Mapping[str, Any]
+
+
+class Span(Struct, frozen=True, kw_only=True):
+    """Ids are lower-case hex, and times are nanoseconds since the epoch."""
+
+    trace_id: str
+    id: str
+    parent_id: str = ""
+    name: str = ""
+    scope: str = ""  # the instrumentation that made it
+    started_at: int = 0
+    ended_at: int = 0
+    attributes: Mapping[str, Any] = {}
+    resource: Mapping[str, Any] = {}
+    events: tuple[Event, ...] = ()
+    failed: bool = False
+    dropped_attributes: int = 0
+    dropped_events: int = 0
+
+    def get(self, *keys: str) -> Any:
+        """The value of the first of these attributes that it has."""
+        for key in keys:
+            if (value := self.attributes.get(key)) is not None:
+                return value
+        return None
+
+    def text(self, *keys: str) -> str:
+        """The same for a name or an id; empty when there is none."""
+        value = self.get(*keys)
+        return str(value) if isinstance(value, (str, int)) else ""
+
+    def count(self, *keys: str) -> int | None:
+        return as_count(self.get(*keys))
