@@ -58,6 +58,12 @@ class Notice(_Table, frozen=True, kw_only=True):
             raise ValueError(f"{self.pattern!r} is not a regular expression: {error}") from None
 
 
+class CheckSettings(_Table, frozen=True, kw_only=True):
+    baseline: str | None = None
+    max_growth: Rate = 0.1
+    max_loops: Annotated[int, Meta(ge=0)] | None = None
+
+
 class Settings(_Table, frozen=True, kw_only=True):
     store: str = ".toolscope"
     variant: str | None = None
@@ -70,6 +76,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     notices: tuple[Notice, ...] = ()
     polling: Polling = Polling()
     prices: dict[str, Price] = {}
+    check: CheckSettings = CheckSettings()
 
     def budget_for(self, tool: str, declared: int | None = None) -> int:
         """A tool's budget in tokens: the settings' entry, else the decorator's, else the default."""

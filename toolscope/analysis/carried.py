@@ -42,6 +42,11 @@ class Rent(NamedTuple):
     cache_write: float
 
 
+def whole(tokens: float) -> int:
+    """Round down, so that parts never exceed their sum, but not for a float's error."""
+    return int(tokens + 1e-3)
+
+
 def fit_scale(contexts: Iterable[Context]) -> float:
     """The provider's tokens for each of tiktoken's: the weighted median over the task's own steps."""
     samples = sorted(

@@ -83,11 +83,8 @@ class ToolCallRow(Row, kw_only=True):
     ceiling_digest: int | None
     repeat_count: int
     refetched: bool
-    volatile: bool
     in_loop: bool
-    page_walk: bool
     rows: int | None
-    states_extent: bool | None
     tsv_tokens: int | None
     compact_tokens: int | None
     base64_tokens: int
@@ -104,14 +101,52 @@ class ToolCallRow(Row, kw_only=True):
     result_preview: str | None
 
 
-class RentRow(Row, kw_only=True):
-    """One tool's share of the input that one model was billed for."""
-
+class ToolTotalRow(Row, kw_only=True):
     tool: str
     model: str
+    calls: int = 0
+    tokens: int = 0
+    max_chars: int | None = None
+    carried_tokens: int | None = None
     billed_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    errors: int = 0
+    truncated: int = 0
+    looping: int = 0
+    unsized: int = 0
+    estimated: int = 0
+    from_usage: int = 0
+    inferred: int = 0
+    media_count: int = 0
+    budget: int | None = None
+    log_tokens: int = 0
+    log_tokens_squared: int = 0
+    started_at: int = 0
+
+
+class ModelTotalRow(Row, kw_only=True):
+    model: str
+    provider: str
+    usage_gap: str
+    tier: int
+    day: int
+    calls: int = 0
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    output_tokens: int = 0
+
+
+class SavingRow(Row, kw_only=True):
+    tool: str
+    kind: str
+    calls: int = 0
+    tokens: int = 0
+    removed_tokens: int = 0
+    saving_tokens: int = 0
+    saving_in_loops: int = 0
 
 
 class LoopRow(Row, kw_only=True):
@@ -158,8 +193,10 @@ class TaskRows(Struct, gc=False):
     tasks: list[TaskRow] = []
     model_calls: list[ModelCallRow] = []
     tool_calls: list[ToolCallRow] = []
-    rents: list[RentRow] = []
     loops: list[LoopRow] = []
     symptoms: list[SymptomRow] = []
+    tool_totals: list[ToolTotalRow] = []
+    model_totals: list[ModelTotalRow] = []
+    savings: list[SavingRow] = []
     fields: list[FieldRow] = []
     definitions: list[DefinitionRow] = []

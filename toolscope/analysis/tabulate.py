@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 from toolscope.analysis import rows
+from toolscope.analysis.carried import whole
 from toolscope.analysis.cuts import is_round, may_be_capped
 from toolscope.analysis.holding import Context, Result
 from toolscope.analysis.loops import Signature, signature, steps
+from toolscope.analysis.savings import fixes_for
 from toolscope.analysis.symptoms import find_symptoms, page_walks
 from toolscope.analysis.task import Analysis
+from toolscope.analysis.totals import Totals
 from toolscope.measure import digest
-from toolscope.records import Shape, Size, TaskKey
+from toolscope.records import Size, TaskKey
 
 _UNKNOWN = Size()
-# Keeps float error from rounding an exact product down.
-_EPSILON = 1e-3
 
 
 def task_key(key: TaskKey) -> int:
@@ -39,21 +40,30 @@ def _returned_digest(result: Result) -> int:
     return (result.call.result or _UNKNOWN).digest or (result.size or _UNKNOWN).digest
 
 
+def _shaped(result: Result) -> Size:
+    """The size that shows a result's rows: as delivered, or else as returned, before it was quoted or cut."""
+    return result.size if result.size and result.size.shape else result.call.result or _UNKNOWN
+
+
+def _model_of(result: Result, context: Context) -> str:
+    calls = context.model_calls
+    return calls[min(result.turn + 1, len(calls) - 1)].model if calls else ""
+
+
 class _Table:
     def __init__(self, key: TaskKey, analysis: Analysis) -> None:
         self._analysis = analysis
         self._key: dict[str, Any] = {"task_key": task_key(key), "variant": key[0], "task_id": key[1]}
         self._rows = rows.TaskRows()
-        self._rents: dict[tuple[str, str], rows.RentRow] = {}
-        self._fields: dict[tuple[str, str], rows.FieldRow] = {}
+        self._totals = Totals(self._key, self._rows)
         self._sees_model_calls = any(context.model_calls for context in analysis.contexts)
 
     def fill(self) -> rows.TaskRows:
         for context in self._analysis.contexts:
             self._add_model_calls(context)
-            self._add_results(context)
-        self._rows.rents += self._rents.values()
-        self._rows.fields += self._fields.values()
+            walked = steps(context)
+            self._add_results(context, walked)
+            self._add_loops(context, walked)
         self._add_definitions()
         self._add_task()
         return self._rows
@@ -85,26 +95,37 @@ class _Table:
                 in_loop=turn in wasted,
             )
             self._rows.model_calls.append(row)
+            self._totals.add_model_call(row)
 
-    def _add_results(self, context: Context) -> None:
-        loops, walked = self._analysis.loops[context], steps(context)
-        looping = {result for loop in loops for result in loop.results}
+    def _add_results(self, context: Context, walked: list[Result]) -> None:
+        looping = {result for loop in self._analysis.loops[context] for result in loop.results}
         paging = {result for run in page_walks(walked, self._analysis.cuts) for result in run[1:]}
-        repeats: Counter[tuple[str, int]] = Counter()
+        calls: dict[tuple[str, int], list[rows.ToolCallRow]] = defaultdict(list)
         latest: dict[Signature, Result] = {}
         for result in context.results:
             row = self._tool_call(context, result)
-            row.in_loop, row.page_walk = result in looping, result in paging
-            if (arguments := result.call.arguments) is not None:
-                repeats[row.tool, arguments.digest] += 1
-                row.repeat_count = repeats[row.tool, arguments.digest]
-            if (same := signature(result)) is not None:
-                if (earlier := latest.get(same)) is not None:
-                    row.refetched = earlier.gone_at > result.turn
-                    row.volatile = _returned_digest(result) != _returned_digest(earlier)
+            row.in_loop = result in looping
+            same = signature(result)
+            earlier = latest.get(same) if same else None
+            if same:
                 latest[same] = result
+            row.refetched = earlier is not None and earlier.gone_at > result.turn
+            if (arguments := result.call.arguments) is not None:
+                (repeats := calls[row.tool, arguments.digest]).append(row)
+                row.repeat_count = len(repeats)
+                if earlier is None and len(repeats) > 1:  # new data under the same arguments is a stream
+                    row.ceiling_digest = repeats[0].ceiling_digest = None
             self._rows.tool_calls.append(row)
-        for loop in loops:
+
+            self._totals.add_tool_call(row, _model_of(result, context))
+            self._totals.add_guard(row)
+            self._totals.add_fields(row, _shaped(result))
+            volatile = earlier is not None and _returned_digest(result) != _returned_digest(earlier)
+            for kind, share in fixes_for(result, row, page_walk=result in paging, volatile=volatile):
+                self._totals.add_saving(row, kind, share)
+
+    def _add_loops(self, context: Context, walked: list[Result]) -> None:
+        for loop in self._analysis.loops[context]:
             self._rows.loops.append(
                 rows.LoopRow(
                     **self._key,
@@ -127,12 +148,10 @@ class _Table:
 
     def _tool_call(self, context: Context, result: Result) -> rows.ToolCallRow:
         call, size = result.call, result.size or _UNKNOWN
-        returned, shape = call.result or _UNKNOWN, size.shape or (call.result or _UNKNOWN).shape
+        returned, shape = call.result or _UNKNOWN, _shaped(result).shape
         truncation, evidence = self._analysis.cuts.get(result, ("none", ""))
         sends, unscaled, carried, in_loops = self._charge(result)
         known = self._sees_model_calls and result.tokens is not None
-        if shape is not None:
-            self._add_fields(result, shape, carried if known else result.tokens or 0, in_loops)
         return rows.ToolCallRow(
             **self._key,
             context=context.name,
@@ -156,14 +175,13 @@ class _Table:
             truncation_evidence=evidence or None,
             original_size=size.original_size,
             original_unit=size.original_unit or None,
-            ceiling_digest=size.digest if is_round(size) and may_be_capped(result) else None,
+            ceiling_digest=size.digest
+            if truncation == "none" and is_round(size) and may_be_capped(result)
+            else None,
             repeat_count=1,
             refetched=False,
-            volatile=False,
             in_loop=False,
-            page_walk=False,
             rows=shape.rows if shape else None,
-            states_extent=shape.states_extent if shape else None,
             tsv_tokens=size.shape.tsv_tokens if size.shape else None,
             compact_tokens=size.compact_tokens,
             base64_tokens=size.base64_tokens,
@@ -190,29 +208,8 @@ class _Table:
             held_by = min(stay.end, len(calls)) - stay.start
             sends, unscaled = sends + held_by, unscaled + held_by * (stay.tokens or 0)
             carried, in_loops = carried + rent.carried, in_loops + rent.in_loops
-            tool, model = key = (result.call.tool, calls[stay.start].model)
-            if (row := self._rents.get(key)) is None:
-                row = self._rents[key] = rows.RentRow(**self._key, tool=tool, model=model)
-            row.billed_tokens += int(rent.billed + _EPSILON)
-            row.cache_read_tokens += int(rent.cache_read + _EPSILON)
-            row.cache_write_tokens += int(rent.cache_write + _EPSILON)
-        return sends, unscaled, int(carried + _EPSILON), int(in_loops + _EPSILON)
-
-    def _add_fields(self, result: Result, shape: Shape, carried: int, in_loops: int) -> None:
-        tool = result.call.tool
-        measured = result.size if result.size and result.size.shape else result.call.result
-        whole = (measured and measured.tokens) or 1
-        for field in shape.fields:
-            if (row := self._fields.get((tool, field.name))) is None:
-                row = rows.FieldRow(**self._key, tool=tool, field=field.name, constant=field.constant)
-                self._fields[tool, field.name] = row
-            row.calls += 1
-            row.rows += shape.rows
-            row.tokens += field.tokens
-            row.carried_tokens += carried * field.tokens // whole
-            row.carried_in_loops += in_loops * field.tokens // whole
-            row.empty = row.empty and field.empty
-            row.constant = row.constant if row.constant == field.constant else 0
+            self._totals.add_rent(result.call.tool, calls[stay.start].model, rent)
+        return sends, unscaled, whole(carried), whole(in_loops)
 
     def _add_definitions(self) -> None:
         sizes = {tool: tokens for task in self._analysis.news for tool, tokens in task.definitions}

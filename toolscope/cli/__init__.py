@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from toolscope.cli import common, importing, sql
+from toolscope.cli import check, common, demo, diff, importing, report, sql
 from toolscope.errors import ToolscopeError
 
 app = typer.Typer(
@@ -19,6 +19,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.callback()(common.before_command)
+app.command()(demo.demo)
+app.command()(report.report)
+app.command()(diff.diff)
+app.command()(check.check)
 app.command("import")(importing.import_files)
 app.command()(sql.sql)
 

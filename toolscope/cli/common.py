@@ -7,7 +7,8 @@ import os
 import re
 import shlex
 import sys
-from datetime import date
+import time
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ import typer
 from rich.console import Console
 
 from toolscope.measure import Meter
-from toolscope.settings import Settings
+from toolscope.settings import Settings, parse_duration
 
 StoreOption = Annotated[
     str | None, typer.Option("--store", help="The store. Default: TOOLSCOPE_STORE, else ./.toolscope.")
@@ -66,6 +67,13 @@ def print_json(value: Any) -> None:
 def next_command(command: str, store: str | None) -> None:
     named = f" --store {shlex.quote(store)}" if store and "://" not in store else ""
     say(f"Next: toolscope {command}{named}", "dim")
+
+
+def since_time(since: str | None) -> datetime | None:
+    if since is None:
+        return None
+    now = datetime.now(timezone.utc).replace(tzinfo=None)
+    return now - timedelta(seconds=min(parse_duration(since), time.time()))
 
 
 def ready_meter(settings: Settings) -> Meter:

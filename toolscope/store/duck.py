@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -63,7 +64,7 @@ class DuckDatabase:
         self._folds: dict[int, int] = {}
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
-        used = {name: value for name, value in (parameters or {}).items() if f"${name}" in sql}
+        used = {name: value for name, value in (parameters or {}).items() if re.search(rf"\${name}\b", sql)}
         cursor = self.connection.execute(sql, used)
         names = [column[0] for column in cursor.description]
         return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]

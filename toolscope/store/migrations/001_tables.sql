@@ -87,11 +87,8 @@ CREATE TABLE tool_calls (
     ceiling_digest BIGINT,
     repeat_count BIGINT,
     refetched BOOLEAN,
-    volatile BOOLEAN,
     in_loop BOOLEAN,
-    page_walk BOOLEAN,
     rows BIGINT,
-    states_extent BOOLEAN,
     tsv_tokens BIGINT,
     compact_tokens BIGINT,
     base64_tokens BIGINT,
@@ -106,18 +103,6 @@ CREATE TABLE tool_calls (
     carried_in_loops BIGINT,
     arguments_preview VARCHAR,
     result_preview VARCHAR,
-    task_key BIGINT,
-    fold INTEGER
-);
-
-CREATE TABLE rents (
-    task_id VARCHAR,
-    variant VARCHAR,
-    tool VARCHAR,
-    model VARCHAR,
-    billed_tokens BIGINT,
-    cache_read_tokens BIGINT,
-    cache_write_tokens BIGINT,
     task_key BIGINT,
     fold INTEGER
 );
@@ -145,6 +130,66 @@ CREATE TABLE symptoms (
     kind VARCHAR,
     tool VARCHAR,
     calls BIGINT,
+    task_key BIGINT,
+    fold INTEGER
+);
+
+CREATE TABLE tool_totals (
+    task_id VARCHAR,
+    variant VARCHAR,
+    tool VARCHAR,
+    model VARCHAR,
+    calls BIGINT,
+    tokens BIGINT,
+    max_chars BIGINT,
+    carried_tokens BIGINT,
+    billed_tokens BIGINT,
+    cache_read_tokens BIGINT,
+    cache_write_tokens BIGINT,
+    errors BIGINT,
+    truncated BIGINT,
+    looping BIGINT,
+    unsized BIGINT,
+    estimated BIGINT,
+    from_usage BIGINT,
+    inferred BIGINT,
+    media_count BIGINT,
+    budget BIGINT,
+    log_tokens BIGINT,
+    log_tokens_squared BIGINT,
+    started_at TIMESTAMP,
+    task_key BIGINT,
+    fold INTEGER
+);
+
+CREATE TABLE model_totals (
+    task_id VARCHAR,
+    variant VARCHAR,
+    model VARCHAR,
+    provider VARCHAR,
+    usage_gap VARCHAR,
+    tier BIGINT,
+    day BIGINT,
+    calls BIGINT,
+    input_tokens BIGINT,
+    cache_read_tokens BIGINT,
+    cache_write_tokens BIGINT,
+    cache_write_1h_tokens BIGINT,
+    output_tokens BIGINT,
+    task_key BIGINT,
+    fold INTEGER
+);
+
+CREATE TABLE savings (
+    task_id VARCHAR,
+    variant VARCHAR,
+    tool VARCHAR,
+    kind VARCHAR,
+    calls BIGINT,
+    tokens BIGINT,
+    removed_tokens BIGINT,
+    saving_tokens BIGINT,
+    saving_in_loops BIGINT,
     task_key BIGINT,
     fold INTEGER
 );

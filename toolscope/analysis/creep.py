@@ -1,0 +1,70 @@
+"""Size creep: a tool whose results have grown over time, or from one variant to the next."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+Periods = Sequence[Mapping[str, Any]]
+
+_GROWTH = 1.5
+# Sizes vary much from task to task, and several splits are tried, so the bar is high.
+_STANDARD_ERRORS = 4
+_MIN_TASKS = 3
+_MIN_CALLS = 3
+_MIN_TOKENS = 200
+
+
+class Creep(NamedTuple):
+    before: int
+    after: int
+    where: str
+    saving_tokens: int
+    example: int
+
+
+def find_creep(periods: Periods) -> Creep | None:
+    """`periods` has one tool's sums by variant and stretch of time."""
+    variants: dict[str, list[Mapping[str, Any]]] = {}
+    for period in sorted(periods, key=lambda period: (period["started_at"], period["variant"])):
+        if period["calls"]:
+            variants.setdefault(period["variant"], []).append(period)
+    found = (_growth(*split) for split in _splits(variants))
+    return max(filter(None, found), key=lambda creep: creep.saving_tokens, default=None)
+
+
+def _splits(variants: Mapping[str, Periods]) -> Iterator[tuple[Periods, Periods, str]]:
+    for (earlier, before), (later, after) in pairwise(variants.items()):
+        yield before, after, f"between variants {earlier or '(none)'} and {later or '(none)'}"
+    for periods in variants.values():
+        for at in range(1, len(periods)):
+            if min(_sum(side, "tasks") for side in (periods[:at], periods[at:])) >= _MIN_TASKS:
+                yield periods[:at], periods[at:], f"from {periods[at]['started_at']:%Y-%m-%d %H:%M} UTC on"
+
+
+def _growth(before: Periods, after: Periods, where: str) -> Creep | None:
+    if min(_sum(before, "calls"), _sum(after, "calls")) < _MIN_CALLS:
+        return None
+    (old_log, old_error), (new_log, new_error) = _log_mean(before), _log_mean(after)
+    old, new = (_sum(side, "tokens") / _sum(side, "calls") for side in (before, after))
+    rise = new_log - old_log
+    if new < max(_MIN_TOKENS, old * _GROWTH) or rise < math.log(_GROWTH):
+        return None
+    if rise < _STANDARD_ERRORS * math.hypot(old_error, new_error):
+        return None
+    saving = int(_sum(after, "carried_tokens") * (1 - old / new))
+    return Creep(round(old), round(new), where, saving, after[-1]["example"])
+
+
+def _log_mean(periods: Periods) -> tuple[float, float]:
+    """The mean of the logarithms of the sizes, and its error. One task's calls are not independent."""
+    calls = _sum(periods, "calls")
+    mean = _sum(periods, "log_tokens") / calls
+    variance = max(0.0, _sum(periods, "log_tokens_squared") / calls - mean**2)
+    return mean / 100, math.sqrt(variance / _sum(periods, "tasks")) / 100
+
+
+def _sum(periods: Periods, key: str) -> int:
+    return sum(period[key] or 0 for period in periods)

@@ -1,0 +1,58 @@
+"""`toolscope check`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from toolscope.cli.common import (
+    JsonOption,
+    SinceOption,
+    StoreOption,
+    VariantOption,
+    print_json,
+    say,
+    since_time,
+)
+from toolscope.report.build import build_report
+from toolscope.report.check import read_baseline, run_checks, to_markdown, write_baseline
+from toolscope.settings import load_settings
+from toolscope.store import open_store
+from toolscope.store.queries import Filter, Selection
+
+_DEFAULT_BASELINE = "toolscope-baseline.json"
+
+
+def check(
+    baseline: Annotated[
+        Path | None, typer.Option(help=f"The baseline file. Default: {_DEFAULT_BASELINE}, if it exists.")
+    ] = None,
+    write: Annotated[
+        bool, typer.Option("--write-baseline", help="Write the baseline from this store.")
+    ] = False,
+    as_json: JsonOption = False,
+    since: SinceOption = None,
+    variant: VariantOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Gate CI on budgets and on growth against a baseline. Prints Markdown; exits 1 on a failure."""
+    settings = load_settings(store=store)
+    named = baseline or settings.check.baseline
+    path = Path(named or _DEFAULT_BASELINE)
+    earlier = read_baseline(path) if not write and (named or path.exists()) else None
+    with open_store(settings).reading() as reader:
+        report = build_report(Selection(reader, Filter(since=since_time(since), variant=variant)), settings)
+    if write and report["tools"]:
+        write_baseline(path, report)
+        say(f"Wrote {path}. Commit it, and `toolscope check` will compare against it.")
+        return
+    checks = run_checks(report, earlier, settings)
+    passed = all(it.passed for it in checks)
+    if as_json:
+        print_json({"passed": passed, "checks": [it._asdict() for it in checks]})
+    else:
+        sys.stdout.write(to_markdown(checks, report))
+    raise typer.Exit(0 if passed else 1)

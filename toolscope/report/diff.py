@@ -1,0 +1,76 @@
+"""Two variants side by side."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolscope.analysis.compare import MIN_TASKS, Tally, compare
+from toolscope.errors import ToolscopeError
+from toolscope.report.headline import Figures, headline
+from toolscope.report.notes import notes_for
+from toolscope.report.prices import bill_for
+from toolscope.report.tools import rank_tools
+from toolscope.settings import Settings
+from toolscope.store.queries import Selection, tasks
+
+VERDICTS = {
+    "lower": "clearly lower",
+    "higher": "clearly higher",
+    "no_clear_difference": "no clear difference",
+    "too_few_tasks": f"too few tasks to tell (under {MIN_TASKS} with an outcome)",
+}
+# More tasks than this are resampled in groups, which is as valid and keeps the time flat.
+_GROUPS = 500
+
+
+def build_diff(selection: Selection, a: str, b: str, settings: Settings) -> dict[str, Any]:
+    sides = [selection.narrowed(variant=variant) for variant in (a, b)]
+    (first, first_tools), (second, second_tools) = (_side(side, settings) for side in sides)
+    many = max(first["tasks"]["total"], second["tasks"]["total"]) > _GROUPS
+    tallies = [
+        {row.pop("pair"): Tally(**row) for row in tasks.tallies(side, _GROUPS if many else 2**31)}
+        for side in sides
+    ]
+    pairs = sorted(tallies[0].keys() | tallies[1].keys())
+    tokens, rate = compare([(tallies[0].get(pair, Tally()), tallies[1].get(pair, Tally())) for pair in pairs])
+    changes = [_tool_change(name, first_tools, second_tools) for name in {**first_tools, **second_tools}]
+    return {
+        "a": first,
+        "b": second,
+        "paired_tasks": tasks.shared_ids(sides[0], b),
+        "verdict": tokens.verdict,
+        "input_tokens_per_resolved_task_change": tokens._asdict(),
+        "resolve_rate_change": rate._asdict(),
+        "tools": sorted(
+            changes, key=lambda row: (-abs(row["carried_tokens_per_task_change"] or 0), row["tool"])
+        ),
+    }
+
+
+def _side(selection: Selection, settings: Settings) -> tuple[dict[str, Any], dict[str, Figures]]:
+    variants, usage, name = tasks.by_variant(selection), tasks.usage(selection), selection.filter.variant
+    if not variants:
+        known = ", ".join(repr(row["variant"]) for row in tasks.by_variant(selection.narrowed(variant=None)))
+        raise ToolscopeError(f"There are no tasks of variant {name!r}. Variants: {known or 'none'}.")
+    figures = {"variant": name, **headline(variants, usage, settings)}
+    ranked = [it.tool for it in rank_tools(selection, variants, bill_for(usage, settings.prices), settings)]
+    figures["notes"] = notes_for({**figures, "tools": ranked}, variants, usage)
+    count = figures["tasks"]["total"]
+    return figures, {
+        tool["tool"]: {
+            "calls_per_task": round(tool["calls"] / count, 2),
+            "p95_tokens": tool["p95_tokens"],
+            "carried_tokens_per_task": None
+            if tool["carried_tokens"] is None
+            else round(tool["carried_tokens"] / count),
+        }
+        for tool in ranked
+    }
+
+
+def _tool_change(name: str, first: dict[str, Figures], second: dict[str, Figures]) -> dict[str, Any]:
+    uncalled = {"calls_per_task": 0, "p95_tokens": None, "carried_tokens_per_task": 0}
+    a, b = first.get(name, uncalled), second.get(name, uncalled)
+    before, after = a["carried_tokens_per_task"], b["carried_tokens_per_task"]
+    change = None if before is None or after is None else after - before
+    return {"tool": name, "a": a, "b": b, "carried_tokens_per_task_change": change}

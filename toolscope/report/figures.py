@@ -1,0 +1,57 @@
+"""Numbers as people read them. Unknown is a dash, never a zero."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+UNKNOWN = "–"
+
+SYMPTOMS = {
+    "noisy_repeat": "same arguments, noisy results",
+    "repeated_error": "one error under varied arguments",
+    "step_limit": "ended on the step limit",
+}
+
+
+def number(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+def percent(share: float | None, *, signed: bool = False) -> str:
+    if share is None:
+        return UNKNOWN
+    return "<1%" if 0 < share < 0.005 and not signed else f"{share:{'+' if signed else ''},.0%}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return UNKNOWN
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+
+
+def variant_name(variant: str) -> str:
+    return variant or "(none)"
+
+
+def flags(tool: Mapping[str, Any]) -> list[str]:
+    raised = {
+        "bloated": tool["bloated"],
+        "truncated": tool["truncated_calls"],
+        "looping": tool["looping_calls"],
+    }
+    return [name for name, up in raised.items() if up]
+
+
+def interval(change: Mapping[str, Any], unit: str = "%") -> str:
+    """A change from `report.diff` with its 95% interval."""
+
+    def point(value: float | None, otherwise: str) -> str:
+        return otherwise if value is None else f"{value * 100:+,.0f}{unit}"
+
+    value = point(change["value"], UNKNOWN)
+    if change["verdict"] == "too_few_tasks":
+        return value
+    return (
+        f"{value} (95% interval {point(change['low'], 'unbounded')} to {point(change['high'], 'unbounded')})"
+    )

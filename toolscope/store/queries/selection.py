@@ -1,0 +1,72 @@
+"""Which tasks a query covers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from toolscope.store.base import Reader
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """Filters keep or leave out whole tasks, so that every figure per task stays true."""
+
+    since: datetime | None = None  # times are UTC, and go by when a task last did something
+    until: datetime | None = None
+    variant: str | None = None
+    service: str | None = None
+    model: str | None = None  # tasks that called it
+    task_id: str | None = None
+    decided: bool = False  # only resolved and failed tasks
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """A reader and a filter. In a query, `{selected}` stands for the filter's condition on any table."""
+
+    reader: Reader
+    filter: Filter = Filter()
+
+    def narrowed(self, **changes: Any) -> Selection:
+        return Selection(self.reader, replace(self.filter, **changes))
+
+    def rows(self, sql: str, **parameters: Any) -> Rows:
+        values = {f"filter_{name}": getattr(self.filter, name) for name in Filter.__slots__}
+        return self.reader.query(sql.replace("{selected}", self._condition()), {**values, **parameters})
+
+    def row(self, sql: str, **parameters: Any) -> dict[str, Any]:
+        (row,) = self.rows(sql, **parameters)
+        return row
+
+    def _condition(self) -> str:
+        def given(**conditions: str) -> list[str]:
+            return [
+                sql for name, sql in conditions.items() if getattr(self.filter, name) not in (None, False)
+            ]
+
+        conditions = given(
+            variant="variant = $filter_variant",
+            task_id="task_id = $filter_task_id",
+            model="task_key IN (SELECT task_key FROM model_totals WHERE model = $filter_model)",
+        )
+        if of_tasks := given(
+            since="ended_at >= $filter_since",
+            until="ended_at < $filter_until",
+            service="service = $filter_service",
+            decided="outcome <> 'unknown'",
+        ):
+            conditions.append(f"task_key IN (SELECT task_key FROM tasks WHERE {' AND '.join(of_tasks)})")
+        return " AND ".join(conditions) or "TRUE"
+
+
+def count_where(condition: str) -> str:
+    return f"sum(CASE WHEN {condition} THEN 1 ELSE 0 END)"
+
+
+def worst_task(weight: str) -> str:
+    """The key of the task with the greatest weight. The key itself breaks ties, the same on every engine."""
+    return f"argmax(task_key, coalesce({weight}, 0) + task_key / 1e19)"
