@@ -111,7 +111,7 @@ class Recorder:
     def _repeat_count(self, call: ToolCall) -> int:
         if call.arguments is None:
             return 1
-        key = (call.variant, call.task_id, call.tool, call.arguments.digest)
+        key = (call.variant, call.task_id, call.origin, call.tool, call.arguments.digest)
         count = self._repeats[key] = self._repeats.pop(key, 0) + 1
         if len(self._repeats) > _REMEMBERED_CALLS:
             self._repeats = dict(list(self._repeats.items())[_REMEMBERED_CALLS // 2 :])

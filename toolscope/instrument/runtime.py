@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn
 
@@ -34,6 +34,8 @@ class Scope(NamedTuple):
 
 
 current_scope: ContextVar[Scope | None] = ContextVar("toolscope_task", default=None)
+# For frameworks that make no span current: each gives the hook's span that the current code runs in.
+parent_finders: list[Callable[[], trace.Span | None]] = []
 
 
 class Runtime:
@@ -53,12 +55,17 @@ class Runtime:
         return now
 
     def begin(
-        self, name: str, attributes: Mapping[str, Any] | None = None
+        self, name: str, attributes: Mapping[str, Any] | None = None, under: trace.Span | None = None
     ) -> tuple[trace.Span, dict[str, Any]]:
         """Start a span, and return it with the fields that its record shares with every other."""
         self.tracing.look_for_provider()
-        parent, started_at = trace.get_current_span().get_span_context(), self.now()
-        span = self.tracing.tracer.start_span(name, attributes=attributes, start_time=started_at)
+        above, within = trace.get_current_span(), None
+        for found in (under, *(find() for find in parent_finders)):
+            # Of the spans around us, the last to start is the innermost.
+            if found is not None and getattr(found, "start_time", 0) >= getattr(above, "start_time", 0):
+                above, within = found, trace.set_span_in_context(found)
+        parent, started_at = above.get_span_context(), self.now()
+        span = self.tracing.tracer.start_span(name, within, attributes=attributes, start_time=started_at)
         return span, self.common(span.get_span_context(), parent, started_at)
 
     def common(self, own: trace.SpanContext, parent: trace.SpanContext, started_at: int) -> dict[str, Any]:

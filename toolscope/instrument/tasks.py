@@ -22,7 +22,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # How the OpenAI Agents SDK, LangGraph and pydantic-ai say that an agent ran out of steps.
-_STEP_LIMIT_ERRORS = frozenset({"MaxTurnsExceeded", "GraphRecursionError", "UsageLimitExceeded"})
+STEP_LIMIT_ERRORS = frozenset({"MaxTurnsExceeded", "GraphRecursionError", "UsageLimitExceeded"})
 
 
 class Task:
@@ -70,7 +70,7 @@ class Task:
             )
             if kind is not None and not clean_exit:
                 self._outcome = "failed"
-                self._step_limit = self._step_limit or kind.__name__ in _STEP_LIMIT_ERRORS
+                self._step_limit = self._step_limit or kind.__name__ in STEP_LIMIT_ERRORS
                 self._span.set_status(trace.StatusCode.ERROR)
                 self._span.set_attribute("error.type", kind.__qualname__)
             self._record(self._span, self._common)
