@@ -1,0 +1,131 @@
+"""A model call as the agent's thread leaves it for the background thread."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
+from opentelemetry.trace import Span
+
+from toolscope.instrument.jobs import Job
+from toolscope.measure import Content, Meter, snapshot
+from toolscope.measure.content import encode
+from toolscope.measure.fingerprint import parse_json
+from toolscope.records import Held, ModelCall, Record, Size
+from toolscope.sources.messages import Answered, Asked, Part, Said, definitions_of, held_in, new_user_tokens
+
+_REMEMBERED_RESULTS = 20_000
+_described: WeakKeyDictionary[Meter, set[tuple[object, ...]]] = WeakKeyDictionary()
+
+
+class Prompt(NamedTuple):
+    """What a request held. `fields` are further fields of the `ModelCall`."""
+
+    parts: Sequence[Part] | None
+    tools: Any
+    fields: dict[str, Any]
+
+
+class Request(Protocol):
+    """An immutable copy of a request."""
+
+    weight: int
+
+    def read(self) -> Prompt: ...
+
+
+class Reply(Protocol):
+    weight: int
+
+    def read(self) -> dict[str, Any]: ...
+
+
+class Transcript:
+    """A request as a framework shows it. Text is shared with the agent, and anything mutable is copied."""
+
+    def __init__(self, parts: Iterable[Part], tools: Any = None) -> None:
+        self._parts = [_frozen(part) for part in parts]
+        self._tools = encode(tools)
+        self.weight = len(self._tools) + sum(map(_weight, self._parts))
+
+    def read(self) -> Prompt:
+        return Prompt(self._parts, parse_json(self._tools), {})
+
+
+class ModelJob(Job):
+    def __init__(
+        self,
+        common: dict[str, Any],
+        span: Span | None,
+        fields: dict[str, Any],
+        request: Request | None = None,
+        reply: Reply | None = None,
+    ) -> None:
+        super().__init__(common, span)
+        self._fields, self._request, self._reply = fields, request, reply
+        self.weight = (request.weight if request else 0) + (reply.weight if reply else 0)
+
+    def records(self, meter: Meter) -> Iterable[Record]:
+        fields: dict[str, Any] = {}
+        if self._request is not None:
+            parts, tools, stated = self._request.read()
+            fields = {**stated, "definitions": definitions_of(tools, meter)}
+            if parts is not None:
+                fields.update(held=self._held(parts, meter), user_tokens=new_user_tokens(parts, meter))
+        fields.update(self._answer())
+        if fields.get("input_tokens") is None:
+            # Clients write zeros when the provider said nothing.
+            fields = {name: value for name, value in fields.items() if value != 0}
+        else:
+            fields.pop("usage_gap", None)
+        yield ModelCall(**self.common, **fields)
+
+    def lighten(self) -> None:
+        """Usage is kept. What the request held is then inferred."""
+        self._fields, self._request, self._reply, self.weight = self._answer(), None, None, 0
+
+    def _answer(self) -> dict[str, Any]:
+        stated = [*self._fields.items(), *(self._reply.read().items() if self._reply else ())]
+        return {name: value for name, value in stated if value not in (None, "")}
+
+    def _held(self, parts: Sequence[Part], meter: Meter) -> tuple[Held, ...]:
+        """Every request repeats the results before it, so each is described in full only while it is new."""
+        results = held_in(parts, meter)
+        last_turn = max((at for at, part in enumerate(parts) if isinstance(part, Asked)), default=0)
+        older = sum(isinstance(part, Answered) for part in parts[:last_turn])
+        described = _described.setdefault(meter, set())
+        if len(described) > _REMEMBERED_RESULTS:
+            described.clear()
+        task = "" if self.common["named_by"] == "trace" else self.common["task_id"]
+        lean = []
+        for at, held in enumerate(results):
+            if held.size is not None and held.call_id:
+                key = (self.common["origin"], self.common["variant"], task, held.call_id, held.size.digest)
+                if at < older and key in described:
+                    held = replace(held, size=_brief(held.size))
+                described.add(key)
+            lean.append(held)
+        return tuple(lean)
+
+
+def _brief(size: Size) -> Size:
+    return Size(
+        chars=size.chars, tokens=size.tokens, basis=size.basis, digest=size.digest, truncation=size.truncation
+    )
+
+
+def _frozen(part: Part) -> Part:
+    if isinstance(part, Asked) and not isinstance(part.arguments, (str, type(None))):
+        return part._replace(arguments=encode(part.arguments))
+    if isinstance(part, Answered) and not isinstance(part.content, (Content, type(None))):
+        return part._replace(content=snapshot(part.content))
+    return part
+
+
+def _weight(part: Part) -> int:
+    if isinstance(part, Said):
+        return part.text.__sizeof__()
+    held: object = part.arguments if isinstance(part, Asked) else part.content and part.content.body
+    return held.__sizeof__()

@@ -1,0 +1,141 @@
+"""The OpenAI Agents SDK.
+
+Its tracing is often switched off, and its run hooks are not passed on to sub-agents, so we add ours to each
+run. They do not show tool definitions; the OpenAI client does, and is recorded too for the length of a run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from agents import RunHooks, get_current_trace
+from agents.lifecycle import RunHooksBase
+from agents.run import AgentRunner
+
+from toolscope.errors import shield
+from toolscope.hooks._clients import every_client, patch, wrap
+from toolscope.hooks._jobs import Transcript
+from toolscope.hooks._steps import ModelStep, RunStep, ToolStep, inside
+from toolscope.measure.usage import lookup, read_usage
+from toolscope.sources.messages import Asked, parts_of
+
+_ORIGIN = "hooks.openai_agents"
+
+
+def install() -> None:
+    patch("openai")
+    wrap(AgentRunner, "run", _run)
+    wrap(AgentRunner, "run_streamed", _run_streamed)
+
+
+class _Hooks(RunHooks[Any]):
+    """One run's hooks. Each also calls the host's own."""
+
+    def __init__(self, agent: Any, options: dict[str, Any], streaming: bool) -> None:
+        self._theirs = theirs = RunHooks[Any]() if options.get("hooks") is None else options["hooks"]
+        for name in dir(RunHooksBase):
+            if name.startswith("on_") and name not in vars(_Hooks):
+                setattr(self, name, getattr(theirs, name))
+        conversation = lookup(options, "run_config.group_id") or lookup(get_current_trace(), "group_id")
+        conversation = conversation or lookup(options, "conversation_id", "session.session_id")
+        # After a handoff the same transcript goes on, so the run keeps its first agent's name.
+        self.run = RunStep(_ORIGIN, conversation=conversation, agent=str(agent.name))
+        self._previous = lookup(options, "previous_response_id", "conversation_id") or ""
+        self._chained = bool(self._previous or options.get("auto_previous_response_id"))
+        self._gap = "streaming" if streaming else ""
+        self._model: ModelStep | None = None
+        self._tools: dict[str, ToolStep] = {}
+
+    async def on_llm_start(self, context: Any, agent: Any, system_prompt: Any, input_items: Any) -> None:
+        await self._theirs.on_llm_start(context, agent, system_prompt, input_items)
+        with shield:
+            if self._model is not None:
+                self._model.failed(None)
+            model = lookup(agent, "model.model", "model")
+            fields = {
+                "model": model if isinstance(model, str) else "",
+                "previous_response_id": self._previous,
+            }
+            request = Transcript(part for item in input_items for part in parts_of(item))
+            self._model = ModelStep(_ORIGIN, request, fields, parent=self.run)
+
+    async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
+        with shield:
+            parts = (part for item in response.output for part in parts_of(item))
+            issued = tuple((part.call_id, part.tool) for part in parts if isinstance(part, Asked))
+            if self._model is not None:
+                self._model.answered(**read_usage(response), issued=issued, usage_gap=self._gap)
+            if self._chained:
+                self._previous = response.response_id or self._previous
+        await self._theirs.on_llm_end(context, agent, response)
+
+    async def on_tool_start(self, context: Any, agent: Any, tool: Any) -> None:
+        await self._theirs.on_tool_start(context, agent, tool)
+        with shield:
+            # Shell and computer tools give no call id here. They are counted from the next request.
+            if call_id := getattr(context, "tool_call_id", ""):
+                arguments = context.tool_arguments or "{}"
+                self._tools[call_id] = ToolStep(_ORIGIN, tool.name, call_id, arguments, parent=self.run)
+
+    async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: Any) -> None:
+        with shield:
+            if (step := self._tools.pop(getattr(context, "tool_call_id", ""), None)) is not None:
+                step.returned(result)
+        await self._theirs.on_tool_end(context, agent, tool, result)
+
+    def close(self, *, step_limit: bool = False) -> None:
+        with shield:
+            for step in (self._model, *self._tools.values()):
+                if step is not None:
+                    step.failed(None)
+            self.run.finished(step_limit=step_limit)
+
+
+@contextmanager
+def _hooked(agent: Any, options: dict[str, Any], *, streaming: bool) -> Iterator[_Hooks | None]:
+    """Adds our hooks to a run's options. Hooks of the wrong type are left for the SDK to refuse."""
+    hooks = None
+    with shield:
+        if options.get("hooks") is None or isinstance(options["hooks"], RunHooksBase):
+            hooks = options["hooks"] = _Hooks(agent, options, streaming)
+    token = every_client.set(True)
+    try:
+        with inside(hooks.run if hooks else None):
+            yield hooks
+    except BaseException:
+        if hooks:
+            hooks.close()
+        raise
+    finally:
+        with suppress(ValueError):  # closed from another asyncio task, where there is nothing to undo
+            every_client.reset(token)
+
+
+def _run(method: Any) -> Callable[..., Any]:
+    async def run(self: Any, starting_agent: Any, *args: Any, **options: Any) -> Any:
+        with _hooked(starting_agent, options, streaming=False) as hooks:
+            result = await method(self, starting_agent, *args, **options)
+        if hooks:
+            hooks.close()
+        return result
+
+    return run
+
+
+def _run_streamed(method: Any) -> Callable[..., Any]:
+    def run_streamed(self: Any, starting_agent: Any, *args: Any, **options: Any) -> Any:
+        with _hooked(starting_agent, options, streaming=True) as hooks:
+            result = method(self, starting_agent, *args, **options)
+
+        def close(_: object) -> None:
+            with shield:
+                if hooks:
+                    hooks.close(step_limit=bool(result.max_turns and result.current_turn > result.max_turns))
+
+        with shield:
+            result.run_loop_task.add_done_callback(close)
+        return result
+
+    return run_streamed

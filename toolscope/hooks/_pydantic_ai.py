@@ -1,0 +1,152 @@
+"""The capability for pydantic-ai."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai import RunContext
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelResponse,
+    RetryPromptPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import ModelRequestContext
+
+from toolscope.errors import shield
+from toolscope.hooks._jobs import Transcript
+from toolscope.hooks._steps import ModelStep, RunStep, ToolStep, current_step, inside
+from toolscope.measure import Content
+from toolscope.measure.usage import read_usage
+from toolscope.sources.messages import Answered, Asked, Part, Said
+
+_ORIGIN = "hooks.pydantic_ai"
+
+
+class _Run(RunStep):
+    owner: object
+    waiting: ModelStep | None = None  # a model call that has not been answered
+
+    def give_up(self) -> None:
+        if self.waiting is not None:
+            self.waiting.failed(None)
+
+
+@dataclass
+class Toolscope(AbstractCapability[Any]):
+    """Innermost, so that it sees a result before other capabilities change it, and a request after."""
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> Any:
+        run = None
+        with shield:
+            if ctx.run_id not in _runs:  # given twice, the first one records
+                name = (ctx.agent and ctx.agent.name) or ""
+                run = _runs[ctx.run_id] = _Run(_ORIGIN, conversation=ctx.conversation_id, agent=name)
+                run.owner = self
+        try:
+            with inside(run):
+                return await handler()
+        finally:
+            with shield:
+                if run is not None:
+                    del _runs[ctx.run_id]
+                    run.give_up()
+                    run.finished()
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        with shield:
+            if (run := self._run(ctx)) is not None:
+                run.give_up()
+                fields = {"model": request_context.model.model_name, "provider": request_context.model.system}
+                run.waiting = ModelStep(_ORIGIN, _transcript(request_context), fields, parent=run)
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        with shield:
+            if (run := self._run(ctx)) is not None and run.waiting is not None:
+                # The history may have been compacted since the request was prepared.
+                run.waiting.request = _transcript(request_context)
+                fields: dict[str, Any] = {
+                    **read_usage(response),
+                    "response_id": response.provider_response_id,
+                    "issued": tuple((call.tool_call_id, call.tool_name) for call in response.tool_calls),
+                    "usage_gap": "streaming" if request_context.streaming else "",
+                }
+                run.waiting.answered(**fields)
+        return response
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
+    ) -> Any:
+        step = None
+        with shield:
+            if (run := self._run(ctx)) is not None:
+                step = ToolStep(_ORIGIN, call.tool_name, call.tool_call_id, call.args or {}, parent=run)
+        with inside(step):
+            result = await handler(args)
+        with shield:
+            if step is not None:
+                step.returned(result)  # if another capability answered in the tool's place
+        return result
+
+    async def after_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, result: Any
+    ) -> Any:
+        with shield:
+            if isinstance(step := current_step.get(), ToolStep) and step.call_id == call.tool_call_id:
+                step.returned(result)
+        return result
+
+    def _run(self, ctx: RunContext[Any]) -> _Run | None:
+        run = _runs.get(ctx.run_id)
+        return run if run is not None and run.owner is self else None
+
+
+_runs: dict[str | None, _Run] = {}
+
+
+def _transcript(request: ModelRequestContext) -> Transcript:
+    parameters = request.model_request_parameters
+    tools = [
+        {
+            "type": "function",
+            "function": {
+                "name": tool.name,
+                "description": tool.description or "",
+                "parameters": tool.parameters_json_schema,
+            },
+        }
+        for tool in (*parameters.declared_function_tools, *parameters.output_tools)
+    ]
+    return Transcript((part for message in request.messages for part in _parts(message)), tools)
+
+
+def _parts(message: ModelMessage) -> Iterator[Part]:
+    if isinstance(message, ModelResponse):
+        yield Said("assistant", "")
+    for part in message.parts:
+        if isinstance(part, ToolCallPart):
+            yield Asked(part.tool_call_id, part.tool_name, part.args or {})
+        elif isinstance(part, ToolReturnPart):
+            sizes = [len(getattr(file, "data", b"")) for file in part.files]
+            content = Content(part.model_response_str(), len(sizes), sum(sizes))
+            yield Answered(part.tool_call_id, content, part.outcome != "success", part.tool_name)
+        elif isinstance(part, RetryPromptPart) and part.tool_name:
+            yield Answered(part.tool_call_id, part.model_response(), True, part.tool_name)
+        elif isinstance(part, RetryPromptPart):
+            yield Said("user", part.model_response())
+        elif isinstance(part, UserPromptPart):
+            pieces = [part.content] if isinstance(part.content, str) else part.content
+            yield from (Said("user", piece) for piece in pieces if isinstance(piece, str))
