@@ -20,6 +20,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+pytest.register_assert_rewrite("support_desk")
+
 ROOT = Path(__file__).parent.parent
 
 
