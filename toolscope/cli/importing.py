@@ -15,12 +15,13 @@ from toolscope.cli.common import StoreOption, console, next_command, plain, read
 from toolscope.errors import ToolscopeError
 from toolscope.records import Record
 from toolscope.settings import load_settings
-from toolscope.sources.files import Source, UnreadableFile
+from toolscope.sources.files import UNKNOWN_FORMAT, Source, UnreadableFile
 from toolscope.store import Store, open_store
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz")
 _BATCH_RECORDS = 5000
 _SKIPS_SHOWN = 20
+_SKIPS_SHOWN_A_FILE = 5
 
 
 def import_files(
@@ -31,10 +32,10 @@ def import_files(
     """Read logs, transcripts and spans. Formats go by content; importing twice changes nothing."""
     from rich.progress import DownloadColumn, Progress
 
-    from toolscope.sources.logs import read_file
+    from toolscope.sources.logs import FORMATS, read_file
 
     settings = load_settings(store=store, variant=variant)
-    files = list(dict.fromkeys(_files(paths)))
+    files = list({path.resolve(): path for path in _files(paths)}.values())
     target, meter = open_store(settings), ready_meter(settings)
     before = _counts(target)
     skipped: list[str] = []
@@ -50,7 +51,7 @@ def import_files(
                 read += 1
             except UnreadableFile as error:
                 source.skipped.append(str(error))
-            skipped.extend(f"{path}: {reason}" for reason in source.skipped)
+            skipped.extend(f"{path}: {reason}" for reason in _shortened(source.skipped))
             done += _size(path)
             progress.update(bar, completed=done)
 
@@ -65,6 +66,8 @@ def import_files(
         say(f"Skipped {plain(line)}", "yellow", stderr=not read)
     if len(skipped) > _SKIPS_SHOWN:
         say(f"Skipped {len(skipped) - _SKIPS_SHOWN:,} more.", "yellow", stderr=not read)
+    if any(UNKNOWN_FORMAT in line for line in skipped):
+        say(f"Known formats: {'; '.join(known.NAME for known in FORMATS)}.", "yellow", stderr=not read)
     if not read:
         raise ToolscopeError(
             "No file could be read." if files else f"No {', '.join(_SUFFIXES)} file is there."
@@ -88,6 +91,14 @@ def _files(paths: list[Path]) -> Iterator[Path]:
             subfolders[:] = [] if is_store else sorted(subfolders)
             found = (Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES))
             yield from filter(Path.is_file, found)
+
+
+def _shortened(reasons: list[str]) -> list[str]:
+    """One damaged file must not crowd out the others. Its last reason may be why it was given up."""
+    if len(reasons) <= _SKIPS_SHOWN_A_FILE:
+        return reasons
+    shown = _SKIPS_SHOWN_A_FILE - 2
+    return [*reasons[:shown], f"{len(reasons) - shown - 1:,} more parts", reasons[-1]]
 
 
 def _size(path: Path) -> int:

@@ -6,22 +6,27 @@ import re
 from datetime import datetime, timezone
 from typing import Any, Literal
 
-from toolscope.measure import Meter
+from msgspec.structs import replace
+
+from toolscope.measure import digest
+from toolscope.measure.content import encode
 from toolscope.measure.usage import Usage
 from toolscope.records import ModelCall, Outcome, Record, Size, Task, ToolCall
+from toolscope.sources.files import Source
 from toolscope.sources.messages import Answered, Asked, Part
 
 # Events without a time of their own follow each other by this much, which the store can tell apart.
-_TICK_NS = 1000
+TICK_NS = 1000
 _LATEST_NS = 2**63 - 10**15
+# A call with no result yet, its record's id, and its time.
+_Waiting = tuple[Asked, str, int]
 
 
 def nanoseconds(value: Any) -> int | None:
     """A time given as ISO 8601 (UTC unless it says), or as seconds or milliseconds since the epoch."""
     try:
         if isinstance(value, str):
-            text = re.sub(r"\.(\d+)", lambda match: f".{match[1][:6]:0<6}", value.replace("Z", "+00:00"))
-            moment = datetime.fromisoformat(text)
+            moment = _moment(value.replace("Z", "+00:00"))
             value = moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
         at = round(value * (1000 if value > 1e11 else 10**6)) * 1000
     except (TypeError, ValueError, OverflowError):
@@ -29,48 +34,86 @@ def nanoseconds(value: Any) -> int | None:
     return at if 0 < at < _LATEST_NS else None
 
 
-class Transcript:
-    """Feed it events; `take()` gives the records so far. A record's id depends only on the log before it."""
+def _moment(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:  # Python 3.10 takes only 3 or 6 decimals
+        return datetime.fromisoformat(re.sub(r"\.(\d+)", lambda match: f".{match[1][:6]:0<6}", text))
 
-    def __init__(self, meter: Meter, *, task_id: str, variant: str, service: str, at: int, context: str = ""):
-        self._meter = meter
+
+def run_mark(opening: Any) -> str:
+    """Tells one run of a task from another by its opening, which stays the same while the log grows."""
+    return f"{digest(encode(opening, sort_keys=True)):016x}"[-8:]
+
+
+class Transcript:
+    """Feed it events; `take()` gives the records so far. A record's id depends only on the log before it.
+
+    A tool call counts once its result is in the log: one that was only asked for may never have run.
+    `at` is when it began. `copied` says that other tasks' logs may repeat its calls under the same ids.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        task_id: str,
+        *,
+        service: str = "",
+        at: int | None = None,
+        context: str = "",
+        copied: bool = False,
+    ) -> None:
+        self._meter = source.meter
         self._common: dict[str, Any] = {
             "task_id": task_id,
-            "variant": variant,
+            "variant": source.variant or "",
             "service": service,
             "context": context,
         }
         # Tells this run's records from those of another run, or context, of the same task.
         self.prefix = context
-        self._default_time, self._now = at, 0
+        self._copied = copied
+        self._default_time, self._now = at or source.modified_at, 0
         self._records: list[Record] = []
-        self._asked: list[tuple[Asked, str, int]] = []
-        self._overdue: dict[str, tuple[Asked, str, int]] = {}
+        self._asked: list[_Waiting] = []
+        self._overdue: dict[str, _Waiting] = {}
         self._model_calls = self._tool_calls = self._user_tokens = 0
         self._compaction: Literal["none", "all"] = "none"
 
-    def model_call(self, usage: Usage, at: int | None = None, **fields: Any) -> None:
-        self._close_unanswered()
+    def model_call(self, usage: Usage, at: int | None = None, **fields: Any) -> ModelCall:
+        self.keep(call := self.draft_call(at, **usage, **fields))
+        return call
+
+    def draft_call(self, at: int | None, **fields: Any) -> ModelCall:
+        """A model call that takes its place in the order now, to be completed and passed to `keep`."""
+        self._overdue.update((entry[0].call_id, entry) for entry in self._asked if entry[0].call_id)
+        self._asked.clear()
         self._model_calls += 1
-        now = self._advance(at)
-        known: dict[str, Any] = {"id": f"{self.prefix}m{self._model_calls}", **usage, **fields}
-        self._records.append(
-            ModelCall(
-                **self._common,
-                **known,
-                started_at=now,
-                user_tokens=self._user_tokens or None,
-                compaction=self._compaction,
-            )
+        call = ModelCall(
+            **self._common,
+            **{"id": f"{self.prefix}m{self._model_calls}", **fields},
+            started_at=self._advance(at),
+            user_tokens=self._user_tokens or None,
+            compaction=self._compaction,
         )
         self._user_tokens, self._compaction = 0, "none"
+        return call
 
-    def add(self, part: Part, at: int | None = None, returned: Size | None = None) -> None:
+    def keep(self, record: Record) -> None:
+        """Of two records with one id, the store keeps the fuller."""
+        if self._copied:
+            # An id counts within its trace, whatever the task. So each call is a trace of its own.
+            record = replace(record, trace_id=record.id, named_by="conversation")
+        self._records.append(record)
+
+    def add(
+        self, part: Part, at: int | None = None, returned: Size | None = None, record_id: str = ""
+    ) -> None:
         """`returned` is a result's size before the harness cut it, where the log has that too."""
         if isinstance(part, Asked):
-            self._asked.append((part, self._next_tool_id(), self._advance(at)))
+            self._asked.append(self._wait_for(part, record_id, at))
         elif isinstance(part, Answered):
-            self._answer(part, at, returned)
+            self._answer(part, at, returned, record_id)
         elif part.role != "assistant" and self._model_calls:
             self._user_tokens += self._meter.count(part.text)
 
@@ -83,61 +126,53 @@ class Transcript:
         return records
 
     def finish(self, outcome: Outcome = "unknown", *, step_limit: bool = False) -> list[Record]:
-        self._close_unanswered()
         if outcome != "unknown" or step_limit:
             self._records.append(
                 Task(
                     **self._common,
                     id=f"{self.prefix}end",
                     outcome=outcome,
-                    # An outcome set later always overrides a log's, even one dated by its file.
+                    # A retry that resolved beats a failure, and an outcome set later beats any log's.
                     decided_at=int(outcome != "unknown") + (outcome == "resolved"),
                     step_limit=step_limit,
                 )
             )
         return self.take()
 
-    def _answer(self, part: Answered, at: int | None, returned: Size | None) -> None:
-        waiting = (entry for entry in self._asked if not part.call_id or entry[0].call_id == part.call_id)
-        if entry := next(waiting, None) or self._overdue.pop(part.call_id, None):
-            if entry in self._asked:
-                self._asked.remove(entry)
-        else:
-            entry = (Asked(part.call_id, part.tool, None), self._next_tool_id(), self._advance(at))
+    def _answer(self, part: Answered, at: int | None, returned: Size | None, record_id: str) -> None:
         size = None if part.content is None else self._meter.result(part.content)
-        self._add_tool_call(
-            entry,
-            ended_at=self._advance(at),
-            result=returned or size,
-            delivered=size if returned else None,
-            error="tool_error" if part.error else "",
+        asked, record_id, started_at = self._claim(part) or self._wait_for(
+            Asked(part.call_id, part.tool, None), record_id, at
         )
-
-    def _close_unanswered(self) -> None:
-        """A call with no result still counts. If the result comes later, its fuller record replaces this."""
-        for entry in self._asked:
-            self._add_tool_call(entry)
-            self._overdue[entry[0].call_id] = entry
-        self._asked.clear()
-
-    def _add_tool_call(self, entry: tuple[Asked, str, int], **fields: Any) -> None:
-        asked, record_id, started_at = entry
-        self._records.append(
+        self.keep(
             ToolCall(
                 **self._common,
-                **fields,
                 id=record_id,
                 started_at=started_at,
+                ended_at=self._advance(at),
                 tool=asked.tool or "unknown",
                 call_id=asked.call_id,
                 arguments=None if asked.arguments is None else self._meter.arguments(asked.arguments),
+                result=returned or size,
+                delivered=size if returned else None,
+                error="tool_error" if part.error else "",
             )
         )
 
-    def _next_tool_id(self) -> str:
+    def _claim(self, answer: Answered) -> _Waiting | None:
+        """The call that a result answers: by its id; without one, by its tool, or else the first."""
+        for position, (asked, _, _) in enumerate(self._asked):
+            if asked.call_id == answer.call_id if answer.call_id else answer.tool in ("", asked.tool):
+                return self._asked.pop(position)
+        if answer.call_id in self._overdue:
+            return self._overdue.pop(answer.call_id)
+        unnamed = self._asked and not (answer.call_id and self._asked[0][0].call_id)
+        return self._asked.pop(0) if unnamed else None
+
+    def _wait_for(self, asked: Asked, record_id: str, at: int | None) -> _Waiting:
         self._tool_calls += 1
-        return f"{self.prefix}t{self._tool_calls}"
+        return asked, record_id or f"{self.prefix}t{self._tool_calls}", self._advance(at)
 
     def _advance(self, at: int | None) -> int:
-        self._now = max(self._now + _TICK_NS, at or (0 if self._now else self._default_time))
+        self._now = max(self._now + TICK_NS, at or (0 if self._now else self._default_time))
         return self._now

@@ -10,11 +10,12 @@ from itertools import chain, islice
 from typing import Any, Protocol
 
 from toolscope.records import Record
-from toolscope.sources.files import Source, UnreadableFile, json_values, open_utf8
-from toolscope.sources.logs import chat, tau2
+from toolscope.sources.files import MALFORMED, UNKNOWN_FORMAT, Source, UnreadableFile, json_values, open_utf8
+from toolscope.sources.logs import chat, claude_code, codex, langfuse, mini_swe_agent, tau2
 
 # Some logs open with rows of bookkeeping that say nothing of their format.
 _PROBE_VALUES = 200
+_OUTCOMES = "it holds outcomes, not runs. Give it to `toolscope outcomes`"
 
 
 class Format(Protocol):
@@ -26,22 +27,35 @@ class Format(Protocol):
 
 
 # The more particular formats come first.
-FORMATS: tuple[Format, ...] = (tau2, chat)
+FORMATS: tuple[Format, ...] = (tau2, mini_swe_agent, claude_code, codex, langfuse, chat)
 
 
 def read_file(source: Source, on_progress: Callable[[int], None] | None = None) -> Iterator[Record]:
+    if ".outcomes." in source.path.name.lower():
+        raise UnreadableFile(_OUTCOMES)
     with open_utf8(source.path, on_progress) as lines:
-        values = json_values(lines, source.skipped)
+        values = _values(lines, source)
         head = []
         for value in islice(values, _PROBE_VALUES):
             head.append(value)
+            if _is_outcomes(value):
+                raise UnreadableFile(_OUTCOMES)
             if found := next((known for known in FORMATS if known.recognises(value)), None):
                 break
         else:
             if not head and source.skipped:
                 raise UnreadableFile(source.skipped.pop())
-            raise UnreadableFile(f"unknown format. Known formats: {', '.join(f.NAME for f in FORMATS)}")
+            raise UnreadableFile(UNKNOWN_FORMAT)
         try:
             yield from found.read(chain(head, values), source)
-        except (AttributeError, KeyError, IndexError, TypeError, ValueError, RecursionError) as error:
+        except MALFORMED as error:
             raise UnreadableFile(f"it starts as {found.NAME}, but is malformed ({error!r})") from None
+
+
+def _values(lines: Iterator[bytes], source: Source) -> Iterator[Any]:
+    for source.line, value in json_values(lines, source.skipped):  # noqa: B020
+        yield value
+
+
+def _is_outcomes(value: Any) -> bool:
+    return isinstance(value, dict) and "resolved_ids" in value

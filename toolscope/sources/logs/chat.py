@@ -2,60 +2,78 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from itertools import chain
 from typing import Any
 
-from toolscope.measure import digest
-from toolscope.measure.content import encode
 from toolscope.measure.usage import lookup, read_usage
 from toolscope.records import Outcome, Record
-from toolscope.sources.files import Source
-from toolscope.sources.messages import Asked, definitions_of, parts_of
-from toolscope.sources.transcript import Transcript, nanoseconds
+from toolscope.sources.files import MALFORMED, Source
+from toolscope.sources.messages import definitions_of, parts_of
+from toolscope.sources.transcript import Transcript, nanoseconds, run_mark
 
 NAME = "chat transcripts (OpenAI, Anthropic, tau-bench)"
 
-_RESPONSE_ITEMS = ("function_call", "function_call_output", "reasoning")
+_ITEM_ENDINGS = ("_call", "_call_output", "reasoning")
 
 
 def recognises(value: Any) -> bool:
-    if isinstance(value, list):
-        return any(recognises(member) for member in value[:5] if not _is_nested_list(member))
-    return _is_message(value) or any(map(_is_message, _messages(value)[:5]))
+    return any(_is_message(found) for entry in _split(value)[:5] for found in (entry, *_messages(entry)[:5]))
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
+    runs: Counter[tuple[str, str]] = Counter()
+    entries = chain.from_iterable(map(_split, values))
+    following: list[Any] = []
+
+    def one_a_line(first: Any) -> Iterator[Any]:
+        yield first
+        for entry in entries:
+            if _messages(entry):
+                following.append(entry)
+                return
+            yield entry
+
     number = 0
-    for is_message, group in groupby(chain.from_iterable(map(_split, values)), _is_message):
-        for run in [group] if is_message else group:
-            number += 1
-            if is_message or isinstance(run, list):
-                yield from _read_run({}, run, number, source)
+    for entry in entries:
+        following.append(entry)
+        while following:
+            run = following.pop()
+            if _is_message(run):
+                number += 1
+                yield from _Run({}, number, source, runs).read(one_a_line(run), numbered_by_line=True)
             elif messages := _messages(run):
-                yield from _read_run(run, messages, number, source)  # type: ignore[arg-type]
+                number += 1
+                yield from _Run(run if isinstance(run, dict) else {}, number, source, runs).read(messages)
             else:
-                source.skipped.append(f"entry {number}: it has no messages")
+                task = lookup(run, "task_id")
+                source.skipped.append(
+                    f"{f'line {source.line}' if task is None else f'task {task}'}: it has no messages"
+                )
 
 
 def outcome_of(reward: Any) -> Outcome:
-    if not isinstance(reward, (int, float)):
+    if reward in ("resolved", "failed"):
+        return "resolved" if reward == "resolved" else "failed"
+    try:
+        score = float(reward)
+    except (TypeError, ValueError, OverflowError):
         return "unknown"
-    return "resolved" if reward >= 1 - 1e-6 else "failed"
-
-
-def _is_nested_list(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(member, list) for member in value[:5])
+    return "resolved" if score >= 1 - 1e-6 else "failed" if score < 1 else "unknown"
 
 
 def _is_message(value: Any) -> bool:
-    return isinstance(value, dict) and (
-        isinstance(value.get("role"), str) or value.get("type") in _RESPONSE_ITEMS
+    if not isinstance(value, dict) or isinstance(lookup(value, "messages", "traj"), list):
+        return False
+    return isinstance(value.get("role"), str) or (
+        str(value.get("type")).endswith(_ITEM_ENDINGS)
+        and not value.keys().isdisjoint(("id", "call_id", "summary"))
     )
 
 
 def _messages(value: Any) -> list[Any]:
-    messages = lookup(value, "messages", "traj") if isinstance(value, dict) else None
+    messages = lookup(value, "messages", "traj") if isinstance(value, dict) else value
     return messages if isinstance(messages, list) else []
 
 
@@ -64,45 +82,57 @@ def _split(value: Any) -> list[Any]:
     return value if isinstance(value, list) and not any(map(_is_message, value[:5])) else [value]
 
 
-def _read_run(run: dict[str, Any], messages: Iterable[Any], number: int, source: Source) -> Iterator[Record]:
-    messages = iter(messages)
-    opening = []
-    for message in messages:
-        opening.append(message)
-        if lookup(message, "role") not in ("system", "developer", "user"):
-            break
-    # The opening tells apart files of one name, and stays the same while a log grows.
-    mark = f"{digest(encode(opening, sort_keys=True)):016x}"[-6:]
-    stated = lookup(run, "task_id", "id", "conversation_id", "session_id")
-    task_id = f"{source.stem}-{number}-{mark}" if stated is None else str(stated)
-    if stated is not None and "trial" in run:
-        task_id = f"{stated}/{run['trial']}"
-    transcript = Transcript(
-        source.meter, task_id=task_id, variant=source.variant or "", service="", at=source.modified_at
-    )
-    transcript.prefix = "" if stated is None else mark
-    definitions = definitions_of(run.get("tools"), source.meter)
-    replying = False
-    for message in filter(_is_message, chain(opening, messages)):
+def _is_reply_item(message: dict[str, Any]) -> bool:
+    """The Responses API spreads one reply over several items."""
+    if "role" not in message:
+        return not message["type"].endswith("_output")
+    return message["role"] == "assistant" and message.get("type") == "message" and "usage" not in message
+
+
+class _Run:
+    def __init__(self, fields: dict[str, Any], number: int, source: Source, runs: Counter[tuple[str, str]]):
+        self._fields, self._number, self._source, self._runs = fields, number, source, runs
+        self._definitions = definitions_of(fields.get("tools"), source.meter)
+        self._in_items = False
+
+    def read(self, listed: Iterable[Any], *, numbered_by_line: bool = False) -> Iterator[Record]:
+        messages = iter(listed)
+        opening = []
+        for message in messages:
+            opening.append(message)
+            if _is_message(message) and message.get("role") not in ("system", "developer", "user"):
+                break
+        # A trial is written once it is over, so all of it can tell it from another run's.
+        transcript = self._begin(run_mark(self._fields.get("traj") or opening))
+        for position, message in enumerate(chain(opening, messages), 1):
+            try:
+                self._add(transcript, message)
+            except MALFORMED:
+                by_line = numbered_by_line and position >= len(opening)
+                self._source.skip_malformed("" if by_line else f"run {self._number}, message {position}")
+            yield from transcript.take()
+        yield from transcript.finish(outcome_of(lookup(self._fields, "outcome", "reward", "resolved")))
+
+    def _begin(self, mark: str) -> Transcript:
+        stated = lookup(self._fields, "task_id", "instance_id", "id", "conversation_id", "session_id")
+        if stated is None:
+            # The mark tells apart files of one name.
+            return Transcript(self._source, f"{self._source.stem}-{self._number}-{mark}")
+        task_id = f"{stated}/{self._fields['trial']}" if "trial" in self._fields else str(stated)
+        self._runs[task_id, mark] += 1
+        again = self._runs[task_id, mark]
+        return Transcript(self._source, task_id, context=f"run-{mark}" + (f"-{again}" if again > 1 else ""))
+
+    def _add(self, transcript: Transcript, message: dict[str, Any]) -> None:
+        if not _is_message(message):
+            raise ValueError("not a message")
         at = nanoseconds(lookup(message, "timestamp", "created_at", "created"))
         parts = list(parts_of(message))
-        role = message.get("role")
-        # The Responses API spreads one reply over several items.
-        is_item = role is None and (message["type"] == "reasoning" or isinstance(parts[0], Asked))
-        is_item = is_item or (
-            role == "assistant" and message.get("type") == "message" and "usage" not in message
-        )
-        if (is_item and not replying) or (role == "assistant" and not is_item):
+        is_item = _is_reply_item(message)
+        if not self._in_items if is_item else message.get("role") == "assistant":
             usage = read_usage(message)
-            usage["model"] = usage["model"] or str(run.get("model") or "")
-            transcript.model_call(usage, at, definitions=definitions)
-        replying = is_item or role == "assistant"
+            usage["model"] = usage["model"] or str(self._fields.get("model") or "")
+            transcript.model_call(usage, at, definitions=self._definitions)
+        self._in_items = is_item or message.get("role") == "assistant"
         for part in parts:
             transcript.add(part, at)
-        yield from transcript.take()
-    stated_outcome = run.get("outcome")
-    yield from transcript.finish(
-        stated_outcome
-        if stated_outcome in ("resolved", "failed")
-        else outcome_of(lookup(run, "reward", "resolved"))
-    )

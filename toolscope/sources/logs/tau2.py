@@ -7,7 +7,7 @@ from typing import Any
 
 from toolscope.measure.usage import lookup, read_usage
 from toolscope.records import Record
-from toolscope.sources.files import Source
+from toolscope.sources.files import MALFORMED, Source
 from toolscope.sources.logs.chat import outcome_of
 from toolscope.sources.messages import Said, parts_of
 from toolscope.sources.transcript import Transcript, nanoseconds
@@ -21,20 +21,21 @@ def recognises(value: Any) -> bool:
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
     for results in values:
+        if not recognises(results):
+            source.skip_malformed()
+            continue
         model = str(lookup(results, "info.agent_info.llm") or "")
         for number, simulation in enumerate(results["simulations"], 1):
             if lookup(simulation, "id") is None or not isinstance(lookup(simulation, "messages"), list):
                 source.skipped.append(f"simulation {number}: it has no id or no messages")
                 continue
-            transcript = Transcript(
-                source.meter,
-                task_id=str(simulation["id"]),
-                variant=source.variant or "",
-                service="tau2-bench",
-                at=nanoseconds(simulation.get("start_time")) or source.modified_at,
-            )
-            for position, message in enumerate(simulation["messages"]):
-                _add(transcript, message, model, greets=position == 0)
+            at = nanoseconds(simulation.get("start_time"))
+            transcript = Transcript(source, str(simulation["id"]), service="tau2-bench", at=at)
+            for position, message in enumerate(simulation["messages"], 1):
+                try:
+                    _add(transcript, message, model, greets=position == 1)
+                except MALFORMED:
+                    source.skip_malformed(f"simulation {number}, message {position}")
             yield from transcript.finish(
                 outcome_of(lookup(simulation, "reward_info.reward")),
                 step_limit=simulation.get("termination_reason") == "max_steps",

@@ -1,0 +1,112 @@
+"""mini-swe-agent trajectories, with tool calls or with commands in fenced text. An instance is a task."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from toolscope.measure import Meter, snapshot
+from toolscope.measure.usage import lookup, read_usage
+from toolscope.records import Record, Size
+from toolscope.sources.files import MALFORMED, Source
+from toolscope.sources.messages import Answered, Asked, Part, Said, parts_of
+from toolscope.sources.transcript import Transcript, nanoseconds, run_mark
+
+NAME = "mini-swe-agent trajectories"
+
+_COMMAND = re.compile(r"```(?:mswea_bash_command|bash)\s*\n(.*?)\n```", re.DOTALL)
+_RETURN_CODE = re.compile(r"\s*<returncode>(-?\d{1,9})</returncode>")
+
+
+def recognises(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    stated = str(value.get("trajectory_format")).startswith("mini-swe-agent")
+    return stated or (lookup(value, "info.model_stats") is not None and "messages" in value)
+
+
+def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
+    for run in values:
+        try:
+            yield from _read_run(run, source)
+        except MALFORMED:
+            source.skip_malformed()
+
+
+def _read_run(run: dict[str, Any], source: Source) -> Iterator[Record]:
+    messages = run["messages"]
+    first_reply = next((at for at, message in enumerate(messages) if _is_reply(message)), len(messages))
+    transcript = Transcript(
+        source,
+        str(lookup(run, "instance_id", "info.instance_id") or source.stem.removesuffix(".traj")),
+        service="mini-swe-agent",
+        context=f"run-{run_mark(messages[: first_reply + 1])}",
+    )
+    model = str(lookup(run, "info.config.model.model_name") or "")
+    command: Asked | None = None
+    status = lookup(run, "info.exit_status")
+    for number, message in enumerate(messages, 1):
+        try:
+            extra = message.get("extra") or {}
+            at = nanoseconds(lookup(message, "extra.timestamp", "timestamp", "extra.response.created"))
+            if message.get("role") == "exit":
+                status = extra.get("exit_status") or status
+                continue
+            # With the Responses API, the response itself stands in the list.
+            items = message["output"] if message.get("object") == "response" else [message]
+            parts = [part for item in items for part in parts_of(item)]
+            if _is_reply(message):
+                usage = read_usage(extra.get("response") or message)
+                transcript.model_call({**usage, "model": usage["model"] or model}, at)
+                command = _fenced_command(parts, extra)
+            elif command and message.get("role") == "user":
+                # The first releases also put the submission here, which no model reads.
+                if number < len(messages) or status != "Submitted":
+                    parts = [command, Answered("", message["content"])]
+                command = None
+            for part in parts:
+                if isinstance(part, Answered):
+                    part = part._replace(error=_failed(part, extra))
+                    transcript.add(part, at, _before_cut(part, extra.get("raw_output"), source.meter))
+                else:
+                    transcript.add(part, at)
+        except MALFORMED:
+            source.skip_malformed(f"message {number}")
+    # "Submitted" says nothing of whether the patch works. A run that hit its limit has no patch.
+    stopped = status == "LimitsExceeded"
+    yield from transcript.finish("failed" if stopped else "unknown", step_limit=stopped)
+
+
+def _is_reply(message: Any) -> bool:
+    return lookup(message, "role") == "assistant" or lookup(message, "object") == "response"
+
+
+def _fenced_command(parts: list[Part], extra: dict[str, Any]) -> Asked | None:
+    """A reply with no command, or several, gets a complaint from the harness and runs nothing."""
+    if any(isinstance(part, Asked) for part in parts):
+        return None
+    commands = [action["command"] for action in extra.get("actions") or ()] or [
+        found for part in parts if isinstance(part, Said) for found in _COMMAND.findall(part.text)
+    ]
+    return Asked("", "bash", {"command": commands[0].strip()}) if len(commands) == 1 else None
+
+
+def _text(answer: Answered) -> str:
+    content = snapshot(answer.content)
+    return content.text() if content else ""
+
+
+def _failed(answer: Answered, extra: dict[str, Any]) -> bool:
+    if "returncode" in extra:
+        return bool(extra["returncode"])
+    found = _RETURN_CODE.match(_text(answer))
+    return bool(found and int(found[1]))
+
+
+def _before_cut(answer: Answered, raw: Any, meter: Meter) -> Size | None:
+    """The command's own output, where the template cut it. Otherwise the template only wraps it."""
+    text = _text(answer)
+    if not isinstance(raw, str) or raw.strip() in text:
+        return None
+    return meter.text(raw) if len(raw) > len(text) or meter.text(text).truncation != "none" else None
