@@ -9,7 +9,7 @@ Names are imported on first use, so that pytest can load our plugin without load
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Task", "ToolscopeError", "carry", "flush", "init", "model_call", "task", "tool"]
+__all__ = ["Task", "ToolscopeError", "carry", "flush", "init", "model_call", "set_outcome", "task", "tool"]
 
 _SUBPACKAGES = ("guard", "hooks", "testing")
 _HOMES = {
@@ -19,6 +19,7 @@ _HOMES = {
     "flush": "instrument.runtime",
     "init": "instrument.runtime",
     "model_call": "instrument.tasks",
+    "set_outcome": "instrument.outcomes",
     "task": "instrument.tasks",
     "tool": "instrument.tools",
 }
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from toolscope import hooks as hooks
     from toolscope import testing as testing
     from toolscope.errors import ToolscopeError
+    from toolscope.instrument.outcomes import set_outcome
     from toolscope.instrument.runtime import flush, init
     from toolscope.instrument.tasks import Task, carry, model_call, task
     from toolscope.instrument.tools import tool

@@ -150,6 +150,8 @@ class Task(_Record, frozen=True, kw_only=True, tag="task"):
     outcome: Outcome = "unknown"
     decided_at: Nanoseconds = 0  # set with an outcome; of several, the last decided stands
     step_limit: bool = False
+    # An outcome that was set apart from the run, and which tasks of its id it is for. It makes no task.
+    late: Literal["", "this_variant", "any_variant"] = ""
     dropped: Count = 0  # records lost to a full queue or disk
     definitions: tuple[tuple[str, Count], ...] = ()  # (tool, tokens), from a source that sees no model calls
 

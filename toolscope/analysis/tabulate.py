@@ -25,9 +25,15 @@ def task_key(key: TaskKey) -> int:
     return digest(f"{key[0]}\0{key[1]}")
 
 
+def pair_key(task_id: str) -> int:
+    """The same for one task id under every variant."""
+    return digest(task_id) >> 32
+
+
 def tabulate(key: TaskKey, analysis: Analysis) -> rows.TaskRows:
     """A task with no calls and nothing to tell, such as a lone parent span, has no rows."""
-    told = (task.named_by == "task" or task.dropped or task.definitions for task in analysis.news)
+    news = (task for task in analysis.news if not task.late)
+    told = (task.named_by == "task" or task.dropped or task.definitions for task in news)
     return _Table(key, analysis).fill() if analysis.contexts or any(told) else rows.TaskRows()
 
 
@@ -231,7 +237,8 @@ class _Table:
 
     def _add_task(self) -> None:
         analysis, models, tools = self._analysis, self._rows.model_calls, self._rows.tool_calls
-        timed = [record for record in analysis.records if record.started_at]
+        own = [record for record in analysis.records if not getattr(record, "late", "")]
+        timed = [record for record in own if record.started_at]
         step_limit = any(task.step_limit for task in analysis.news)
         if step_limit:
             last = tools[-1].tool if tools else None
@@ -241,8 +248,8 @@ class _Table:
         self._rows.tasks.append(
             rows.TaskRow(
                 **self._key,
-                pair_key=digest(self._key["task_id"]) >> 32,
-                service=next((record.service for record in analysis.records if record.service), ""),
+                pair_key=pair_key(self._key["task_id"]),
+                service=next((record.service for record in own if record.service), ""),
                 outcome=analysis.outcome,
                 started_at=timed[0].started_at // 1000 if timed else None,
                 ended_at=max(max(record.started_at, record.ended_at) for record in timed) // 1000
@@ -265,5 +272,7 @@ class _Table:
                 step_limit=step_limit,
                 dropped=sum(task.dropped for task in analysis.news),
                 token_scale=analysis.scale,
+                finished=analysis.finished,
+                traced=any(record.trace_id for record in analysis.records),
             )
         )

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from toolscope.cli import check, common, demo, diff, importing, report, sql
+from toolscope.cli import check, common, demo, diff, importing, outcomes, report, sql
 from toolscope.errors import ToolscopeError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command()(report.report)
 app.command()(diff.diff)
 app.command()(check.check)
 app.command("import")(importing.import_files)
+app.command()(outcomes.outcomes)
 app.command()(sql.sql)
 
 

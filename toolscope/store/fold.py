@@ -12,7 +12,9 @@ from toolscope.analysis.task import analyse
 from toolscope.errors import shield
 from toolscope.records import Record
 from toolscope.settings import Polling
+from toolscope.store.base import Reader
 from toolscope.store.codec import pack, unpack
+from toolscope.store.late_outcomes import addressed
 
 Links = Mapping[int, tuple[int, bool]]
 
@@ -24,7 +26,7 @@ class FoldedTask(NamedTuple):
     rows: TaskRows
 
 
-class Database(Protocol):
+class Database(Reader, Protocol):
     def linked_tasks(self, links: Links) -> set[int]:
         """Stored tasks that share one of these links, where a record on either side may move along it."""
 
@@ -35,6 +37,7 @@ class Database(Protocol):
 
 
 def fold_records(database: Database, records: Sequence[Record], polling: Polling) -> None:
+    records = addressed(records, database)
     touched = {task_key(key) for key in {(record.variant, record.task_id) for record in records}}
     stored = database.packed_tasks(touched | database.linked_tasks(links(records)))
     earlier = [record for packed in stored.values() for record in unpack(packed)]

@@ -1,0 +1,34 @@
+"""Finds the tasks of outcomes that were set without a variant. Only a fold can: a writer reads nothing."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from toolscope.analysis.tabulate import pair_key
+from toolscope.records import Record, Task
+from toolscope.store.base import Reader
+
+
+def addressed(records: Sequence[Record], store: Reader) -> Sequence[Record]:
+    """The records, and a copy of each such outcome for every other variant that it is meant for."""
+    loose = [record for record in records if isinstance(record, Task) and record.late == "any_variant"]
+    if not loose:
+        return records
+    pairs = ", ".join(map(str, {pair_key(outcome.task_id) for outcome in loose}))
+    variants: dict[str, set[str]] = defaultdict(set)
+    for row in store.query(f"SELECT variant, task_id FROM tasks WHERE pair_key IN ({pairs})"):
+        variants[row["task_id"]].add(row["variant"])
+    for record in records:
+        if not getattr(record, "late", ""):
+            variants[record.task_id].add(record.variant)
+    # A process that grades one variant of an experiment must not overwrite the others.
+    copies = (
+        replace(outcome, variant=variant)
+        for outcome in loose
+        if not (outcome.variant and outcome.variant in variants[outcome.task_id])
+        for variant in variants[outcome.task_id] - {outcome.variant}
+    )
+    return [*records, *copies]
