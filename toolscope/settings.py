@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -14,8 +14,10 @@ from toolscope.errors import ToolscopeError
 
 Positive = Annotated[int, Meta(gt=0, lt=2**40)]
 Rate = Annotated[float, Meta(ge=0)]
+Rounds = Annotated[int, Meta(ge=3, lt=2**40)]
+AlertKind = Literal["loop", "over_budget", "silent_truncation", "token_ceiling"]
 
-_FROM_ENVIRONMENT = ("store", "variant", "encoding", "vocabulary", "download")
+_FROM_ENVIRONMENT = ("store", "endpoint", "variant", "encoding", "vocabulary", "download", "spill_folder", "spill_expires")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -25,6 +27,8 @@ class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class ToolSettings(_Table, frozen=True, kw_only=True):
     budget: Positive | None = None
+    alert_rounds: Rounds | None = None
+    alert_kinds: tuple[AlertKind, ...] | None = None
 
 
 class Polling(_Table, frozen=True, kw_only=True):
@@ -64,6 +68,15 @@ class CheckSettings(_Table, frozen=True, kw_only=True):
     max_loops: Annotated[int, Meta(ge=0)] | None = None
 
 
+class AlertSettings(_Table, frozen=True, kw_only=True):
+    kinds: tuple[AlertKind, ...] = get_args(AlertKind)
+    rounds: Rounds = 3
+    task_tokens: Positive | None = None
+    quiet_seconds: Positive = 300
+    storm_tasks: Positive = 5
+    dashboard_url: str = "http://localhost:8501"
+
+
 class Settings(_Table, frozen=True, kw_only=True):
     store: str = ".toolscope"
     variant: str | None = None
@@ -72,10 +85,14 @@ class Settings(_Table, frozen=True, kw_only=True):
     download: bool = True
     preview_chars: Annotated[int, Meta(ge=0, le=500)] = 0
     budget: Positive = 2000
+    spill_folder: str | None = None
+    spill_expires: str = "24h"
     tools: dict[str, ToolSettings] = {}
     notices: tuple[Notice, ...] = ()
     polling: Polling = Polling()
     prices: dict[str, Price] = {}
+    endpoint: str | None = None
+    alerts: AlertSettings = AlertSettings()
     check: CheckSettings = CheckSettings()
 
     def budget_for(self, tool: str, declared: int | None = None) -> int:
@@ -87,7 +104,7 @@ class Settings(_Table, frozen=True, kw_only=True):
 def load_settings(**overrides: Any) -> Settings:
     """Read the nearest settings file at or above the working folder. Overrides of `None` are ignored."""
     path, values = _nearest_file()
-    for key in ("store", "vocabulary"):
+    for key in ("store", "vocabulary", "spill_folder"):
         if path and isinstance(values.get(key), str) and "://" not in values[key]:
             values[key] = str(path.parent / os.path.expanduser(values[key]))
     for key in _FROM_ENVIRONMENT:

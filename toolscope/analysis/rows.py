@@ -35,6 +35,8 @@ class TaskRow(Row, kw_only=True):
     step_limit: bool
     dropped: int
     token_scale: float
+    finished: bool
+    traced: bool
 
 
 class ModelCallRow(Row, kw_only=True):

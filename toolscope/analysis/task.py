@@ -10,7 +10,7 @@ from toolscope.analysis.cuts import find_cuts
 from toolscope.analysis.holding import Context, trace_holding
 from toolscope.analysis.loops import Cuts, Loop, find_loops
 from toolscope.analysis.twins import merge_twins
-from toolscope.records import Outcome, Record, Task
+from toolscope.records import OWN_ORIGIN, Outcome, Record, Task
 from toolscope.settings import Polling
 
 
@@ -31,6 +31,18 @@ class Analysis:
     def outcome(self) -> Outcome:
         decided = [(task.decided_at, task.outcome) for task in self.news if task.decided_at]
         return max(decided)[1] if decided else "unknown"
+
+    @property
+    def finished(self) -> bool:
+        """Whether its outcome, or the end of its own span or its root span, came after its last call."""
+        last_call = max((call.started_at for call in self.records if not isinstance(call, Task)), default=0)
+        ends = [task.decided_at for task in self.news]
+        ends += (
+            task.ended_at
+            for task in self.news
+            if not task.parent_id or (task.origin == OWN_ORIGIN and not task.agent)
+        )
+        return any(end and end >= last_call for end in ends)
 
 
 def analyse(records: list[Record], polling: Polling) -> Analysis:

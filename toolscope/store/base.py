@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from toolscope.errors import ToolscopeError
@@ -22,6 +23,13 @@ class Reader(Protocol):
         """One task's records, ready for `analyse`."""
 
 
+@dataclass
+class SharedState:
+    """Empty at first. What `data` holds when the block ends without an error is kept, durably."""
+
+    data: bytes = b""
+
+
 class Store(Protocol):
     @property
     def location(self) -> str:
@@ -38,6 +46,12 @@ class Store(Protocol):
 
     def reading(self) -> AbstractContextManager[Reader]:
         """Fold, then read. Keep it short: other readers wait meanwhile, though writers never do."""
+
+    def revision(self) -> object:
+        """Cheap to ask. While it compares equal to an earlier one, reading again would show nothing new."""
+
+    def shared_state(self, name: str) -> AbstractContextManager[SharedState]:
+        """A small value to read and replace, held by one process at a time. Never waits for a fold."""
 
     def user_query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The columns and rows of a user's query, which can change nothing and reach no file."""

@@ -16,7 +16,7 @@ import msgspec
 from toolscope.errors import warn_once
 from toolscope.records import Record
 from toolscope.settings import Settings
-from toolscope.store.base import StoreError
+from toolscope.store.base import SharedState, StoreError
 from toolscope.store.spool import Spool
 
 if TYPE_CHECKING:
@@ -91,17 +91,34 @@ class FolderStore:
         with open_database(self.database, write=False) as database:
             yield database
 
+    def revision(self) -> object:
+        written = self.database.stat() if self.database.exists() else None
+        return self.spool.batches(), written and (written.st_mtime_ns, written.st_size)
+
+    @contextmanager
+    def shared_state(self, name: str) -> Iterator[SharedState]:
+        path = self.folder / f"{name}.state"
+        with self.locked(name=f"{name}.lock"):
+            before = path.read_bytes() if path.exists() else b""
+            yield (state := SharedState(before))
+            if state.data != before:
+                with open(draft := path.with_suffix(".new"), "wb") as file:
+                    file.write(state.data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                os.replace(draft, path)
+
     def user_query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         with self.reading() as database:
             return database.user_query(sql)
 
     @contextmanager
-    def locked(self, wait_seconds: float = _LOCK_SECONDS) -> Iterator[None]:
+    def locked(self, wait_seconds: float = _LOCK_SECONDS, name: str = "lock") -> Iterator[None]:
         """DuckDB refuses a second process instead of making it wait, so we queue here."""
         from filelock import FileLock, Timeout
 
         try:
-            with FileLock(self.folder / "lock", timeout=wait_seconds):
+            with FileLock(self.folder / name, timeout=wait_seconds):
                 yield
         except Timeout:
             raise StoreError(

@@ -31,6 +31,8 @@ CREATE TABLE tasks (
     step_limit BOOLEAN,
     dropped BIGINT,
     token_scale DOUBLE,
+    finished BOOLEAN,
+    traced BOOLEAN,
     task_key BIGINT,
     fold INTEGER
 );
