@@ -22,6 +22,8 @@ LOOP_FIXES = {
 FIXES = {
     "bloated": "Return less: add filters and a limit, or a tool that returns counts. Until then, "
     "guard.trim(max_tokens={cap}) caps it and tells the model so.",
+    "bloated_and_cut": "It is cut already, so do not cut it more: add filters, or a tool that returns counts. "
+    "guard.page returns a part with a way to the rest.",
     "heavy_fields": "Leave {fields} out unless asked for, or serve it from a tool for one row. "
     "guard.table(fields=[...]) keeps only the fields that you name.",
     "dead_fields": "Drop {fields}, or state the value once. guard.table(fields=[...]) keeps only the fields that "

@@ -23,6 +23,7 @@ class Creep(NamedTuple):
     where: str
     saving_tokens: int
     example: int
+    clarity: float
 
 
 def find_creep(periods: Periods) -> Creep | None:
@@ -32,7 +33,7 @@ def find_creep(periods: Periods) -> Creep | None:
         if period["calls"]:
             variants.setdefault(period["variant"], []).append(period)
     found = (_growth(*split) for split in _splits(variants))
-    return max(filter(None, found), key=lambda creep: creep.saving_tokens, default=None)
+    return max(filter(None, found), key=lambda creep: creep.clarity, default=None)
 
 
 def _splits(variants: Mapping[str, Periods]) -> Iterator[tuple[Periods, Periods, str]]:
@@ -52,10 +53,11 @@ def _growth(before: Periods, after: Periods, where: str) -> Creep | None:
     rise = new_log - old_log
     if new < max(_MIN_TOKENS, old * _GROWTH) or rise < math.log(_GROWTH):
         return None
-    if rise < _STANDARD_ERRORS * math.hypot(old_error, new_error):
+    clarity = rise / max(1e-6, math.hypot(old_error, new_error))
+    if clarity < _STANDARD_ERRORS:
         return None
     saving = int(_sum(after, "carried_tokens") * (1 - old / new))
-    return Creep(round(old), round(new), where, saving, after[-1]["example"])
+    return Creep(round(old), round(new), where, saving, after[-1]["example"], clarity)
 
 
 def _log_mean(periods: Periods) -> tuple[float, float]:

@@ -90,6 +90,8 @@ def total_saving(findings: Sequence[Finding]) -> int:
 
 def is_bloated(tool: Figures) -> bool:
     p95, share = tool["p95_tokens"] or 0, tool["share_of_input"] or 0
+    # What a loop repeats is the loop's fault, not the size's.
+    share *= 1 - tool["carried_in_loops"] / max(1, tool["carried_tokens"] or 0)
     return bool(p95 > tool["budget"] or (share >= _LARGE_SHARE and p95 > tool["budget"] / 4))
 
 
@@ -115,7 +117,7 @@ def _bloat(tool: Figures) -> Iterator[Finding]:
     else:
         evidence = f"Results reach {p95:,} tokens at p95.{share} The saving is for results half the size."
         saving, in_loops, cap = tool["carried_tokens"] // 2, -(-tool["carried_in_loops"] // 2), p95 // 2
-    advice = FIXES["bloated"].format(cap=cap)
+    advice = FIXES["bloated_and_cut" if tool["truncated_calls"] else "bloated"].format(cap=cap)
     yield Finding("bloated", tool["tool"], saving, evidence, advice, tool["example"], in_loops)
 
 

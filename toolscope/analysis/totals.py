@@ -52,7 +52,7 @@ class Totals:
         total.started_at = total.started_at or call.started_at
         total.calls += 1
         total.errors += call.error is not None
-        total.truncated += call.truncation != "none"
+        total.truncated += call.truncation not in ("none", "paged")
         total.looping += call.in_loop
         total.unsized += call.tokens is None
         total.estimated += call.tokens_basis == "estimated"

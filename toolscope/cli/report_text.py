@@ -16,6 +16,7 @@ from toolscope.report.figures import SYMPTOMS, dollars, flags, number, percent, 
 from toolscope.report.headline import Figures
 
 _SHOWN = {"variants": 8, "tools": 5, "loops": 3, "findings": 3, "symptoms": 2, "guards": 3}
+_EXPLAINED = 2
 _NAMES_SHOWN = 6
 
 
@@ -27,7 +28,7 @@ def print_report(report: Figures, *, everything: bool = False) -> None:
         _variants(shown["variants"]) if len(report["variants"]) > 1 else (),
         _tools(report, shown["tools"], shown["guards"]),
         _loops(report, shown["loops"], shown["symptoms"]),
-        _findings(report, shown["findings"]),
+        _findings(report, shown["findings"], len(report["findings"]) if everything else _EXPLAINED),
         _what_ifs(report.get("what_if", ())),
         (
             Text(plain(note["text"]), "dim" if note["kind"] == "inferred" else "yellow")
@@ -157,7 +158,7 @@ def _loops(
         yield plain(f"Symptom in {count(symptom['tasks'], 'task')}: {SYMPTOMS[symptom['kind']]}{tool}.")
 
 
-def _findings(report: Figures, findings: Sequence[Figures]) -> Iterator[RenderableType]:
+def _findings(report: Figures, findings: Sequence[Figures], explained: int) -> Iterator[RenderableType]:
     if not findings:
         yield Text("No findings.", "green")
         return
@@ -173,15 +174,13 @@ def _findings(report: Figures, findings: Sequence[Figures]) -> Iterator[Renderab
     )
     for rank, finding in enumerate(findings, 1):
         saves = f", saves {finding['saving_tokens']:,}" if finding["saving_tokens"] else ""
+        example = f"  e.g. task {finding['example_task_id']}"
         yield Text.assemble(
-            (plain(f"{rank}. {finding['tool']}: {finding['kind']}{saves}"), "bold"),
-            (plain(f"  e.g. task {finding['example_task_id']}"), "dim"),
+            (plain(f"{rank}. {finding['tool']}: {finding['kind']}{saves}"), "bold"), (plain(example), "dim")
         )
-        yield Padding(
-            Text.assemble(plain(finding["evidence"]), " ", (plain(finding["advice"]), "green")),
-            (0, 0, 0, 3),
-            expand=False,
-        )
+        if rank <= explained:
+            said = Text.assemble(plain(finding["evidence"]), " ", (plain(finding["advice"]), "green"))
+            yield Padding(said, (0, 0, 0, 3), expand=False)
 
 
 def _what_ifs(changes: Sequence[Figures]) -> Iterator[RenderableType]:

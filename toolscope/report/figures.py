@@ -27,7 +27,9 @@ def percent(share: float | None, *, signed: bool = False) -> str:
 def dollars(amount: float | None) -> str:
     if amount is None:
         return UNKNOWN
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+    if 0 < amount < 0.01:
+        return f"${amount:.4f}" if amount >= 0.0001 else "<$0.0001"
+    return f"${amount:,.2f}"
 
 
 def variant_name(variant: str) -> str:

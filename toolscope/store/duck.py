@@ -29,6 +29,12 @@ _MINUTE_NS = 60 * 10**9
 # Some models number their calls from 0 in every run, so one link can lead to any number of tasks.
 _TASKS_PER_LINK = 8
 _BUSY_SECONDS = 2
+_FILE_ERRORS = (
+    duckdb.IOException,
+    duckdb.SerializationException,
+    duckdb.TransactionException,
+    duckdb.FatalException,
+)
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 
@@ -50,7 +56,7 @@ def open_database(path: Path, *, write: bool) -> Iterator[DuckDatabase]:
             yield DuckDatabase(connection, path)
         finally:
             connection.close()
-    except (duckdb.IOException, duckdb.SerializationException, duckdb.FatalException) as error:
+    except _FILE_ERRORS as error:
         raise StoreError(
             f"{path} cannot be used: {str(error).splitlines()[0]}\n"
             "If it is damaged, restore it from a copy or move it aside. Spooled records are kept."

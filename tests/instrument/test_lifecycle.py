@@ -1,0 +1,145 @@
+import errno
+import threading
+
+import pytest
+
+import toolscope
+from toolscope.instrument import worker
+from toolscope.measure import Meter
+from toolscope.store.spool import Spool
+
+AGENT = """
+import os, sys, toolscope
+
+@toolscope.tool
+def echo(value):
+    return value
+
+def work(n):
+    with toolscope.task(f"task-{n}"):
+        echo("one two three")
+"""
+
+
+@pytest.fixture
+def calls(sql):
+    return lambda: sql("SELECT count(*) AS n FROM tool_calls")[0]["n"]
+
+
+def test_importing_and_recording_load_neither_duckdb_nor_streamlit(python, calls):
+    done = python(AGENT + "work(1); toolscope.flush(); print({'duckdb', 'streamlit'} & set(sys.modules))")
+    assert (done.stdout, done.stderr, calls()) == ("set()\n", "", 1)
+
+
+def test_a_forked_child_that_exits_hard_is_kept_and_doubles_nothing(python, calls):
+    python(AGENT + "work(0)\nif not os.fork():\n    work(1); os._exit(7)\nassert os.wait()[1] >> 8 == 7")
+    assert calls() == 2
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_recycled_and_terminated_pool_workers_are_kept(python, calls, method):
+    pools = f"""
+if __name__ == "__main__":
+    import multiprocessing
+    context = multiprocessing.get_context("{method}")
+    with context.Pool(2, maxtasksperchild=1) as pool:
+        pool.map(work, range(10 if "{method}" == "fork" else 2), chunksize=1)
+    with context.Pool(2) as pool:
+        pool.map(work, range(10, 14))
+    child = context.Process(target=work, args=(20,))
+    child.start()
+    child.join()
+"""
+    python(AGENT + pools, timeout=240)
+    assert calls() == (15 if method == "fork" else 7)
+
+
+PROVIDER = """
+import threading
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor, SpanExporter
+
+class Printer(SpanExporter):
+    def export(self, spans):
+        print(*(span.name for span in spans if "echo" in span.name), end="", flush=True)
+
+class Stalled(SpanExporter):
+    def export(self, spans):
+        threading.Event().wait()
+
+provider = TracerProvider()
+"""
+
+
+@pytest.mark.parametrize("ending", ["", "provider.shutdown()", "provider.force_flush(); os._exit(0)"])
+def test_a_provider_set_later_is_joined_and_gets_every_span(python, ending):
+    steps = f"""
+toolscope.init()
+provider.add_span_processor(BatchSpanProcessor(Printer()))
+trace.set_tracer_provider(provider)
+assert trace.get_tracer_provider() is provider
+work(1)
+{ending}
+"""
+    done = python(AGENT + PROVIDER + steps)
+    assert (done.stdout, done.stderr) == ("execute_tool echo", "")
+
+
+def test_exit_is_bounded_when_an_exporter_stalls_and_the_loss_is_counted(python, report):
+    steps = """
+provider.add_span_processor(SimpleSpanProcessor(Stalled()))
+toolscope.init(tracer_provider=provider)
+work(1); work(2)
+"""
+    python(AGENT + PROVIDER + steps, timeout=60)
+    assert (report()["tool_calls"], report()["dropped"]) == (1, 3)
+
+
+def test_a_full_queue_estimates_then_drops_and_the_report_says_so(monkeypatch, report, cli):
+    go, measure = threading.Event(), Meter.arguments
+    monkeypatch.setattr(Meter, "arguments", lambda *given: go.wait() and measure(*given))
+    monkeypatch.setattr(worker, "QUEUE_BYTES", 250_000)
+    monkeypatch.setattr(worker, "_RESERVE_BYTES", 50_000)
+    fat = toolscope.tool(lambda n: f"{n:04}" + " cat" * 24_999, name="fat")
+    with toolscope.task("t"):
+        for n in range(100):
+            fat(n)
+        go.set()
+        toolscope.flush()
+    built = report()
+    (tool,) = built["tools"]
+    assert (tool["calls"] + built["dropped"], tool["calls"] - tool["estimated_calls"]) == (100, 2)
+    assert tool["tokens"] == pytest.approx(25_000 * tool["calls"], rel=0.01)
+    assert f"{built['dropped']} records" in cli("report")
+
+
+def test_an_unwritable_folder_costs_one_warning(python, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("TOOLSCOPE_STORE", str(tmp_path / "file/store"))
+    done = python(AGENT + "for n in range(3):\n    work(n); assert not toolscope.flush()")
+    assert (done.stdout, len(done.stderr.splitlines())) == ("", 1)
+    assert "cannot write" in done.stderr
+
+
+def test_what_a_full_disk_lost_is_counted_once_there_is_room(monkeypatch, report, caplog):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    upper = toolscope.tool(str.upper)
+    with toolscope.task("t"):
+        with monkeypatch.context() as patch:
+            patch.setattr(Spool, "append", full)
+            for _ in range(2):
+                upper("a")
+                assert not toolscope.flush()
+        upper("a")
+    assert (report()["tool_calls"], report()["dropped"], len(caplog.records)) == (1, 2, 1)
+
+
+def test_bad_settings_raise_in_init_but_never_in_a_tool(tmp_path, caplog):
+    (tmp_path / "toolscope.toml").write_text("budget = 'big'")
+    assert toolscope.tool(str.upper)("a") == "A"
+    assert "budget" in caplog.text
+    with pytest.raises(toolscope.ToolscopeError, match="budget"):
+        toolscope.init()

@@ -1,0 +1,31 @@
+import json
+
+
+def test_the_airline_runs(cli, report, shared):
+    cli("import", shared / "tau2/gpt-4.1-airline.json")
+    built, printed = report(), cli("report")
+    assert (built["tasks"]["total"], built["tasks"]["resolved"], built["input_tokens"]) == (20, 10, 994_898)
+    assert (built["tools"][0]["tool"], built["tools"][0]["carried_tokens"]) == (
+        "get_reservation_details",
+        96_746,
+    )
+    assert printed.startswith("99,490 input tokens per resolved task")
+    assert len(printed.splitlines()) <= 24
+
+
+def test_every_runaway_is_found_and_resolved_runs_stay_quiet(cli, sql, shared, expected):
+    cli("import", shared / "tau2")
+    long_loops = sql("SELECT task_id, outcome, calls FROM loops JOIN tasks USING (task_id) WHERE calls >= 5")
+    runaways = expected["tau2/tuned-gpt-4.1-telecom.json"]["stopped_at_step_limit"]
+    assert {it["task_id"] for it in long_loops if it["calls"] >= 64} == set(runaways)
+    (resolved,) = sql("SELECT count(*) AS n FROM tasks WHERE outcome = 'resolved'")
+    assert sum(it["outcome"] == "resolved" for it in long_loops) <= resolved["n"] / 100
+
+
+def test_two_runs_of_one_agent_show_no_clear_difference(cli, shared):
+    for run in ("first", "rerun"):
+        cli("import", shared / "mini-swe-agent" / run, "--variant", run)
+        cli("outcomes", shared / f"mini-swe-agent/{run}.outcomes.json", "--variant", run)
+    compared = json.loads(cli("diff", "first", "rerun", "--json"))
+    assert round(compared["input_tokens_per_resolved_task_change"]["value"], 2) == 0.3
+    assert (compared["verdict"], compared["paired_tasks"]) == ("no_clear_difference", 21)
