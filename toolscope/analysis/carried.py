@@ -91,10 +91,13 @@ class Ledger:
             change[stay.start] += tokens
             change[min(stay.end, len(calls))] -= tokens
         self._held = [max(0.0, round(tokens, 6)) for tokens in accumulate(change)]
+        # A request that failed is not billed, so it carries nothing.
+        served = [float(call.input_tokens is not None or call.usage_gap != "error") for call in calls]
+        self._served = _running(served)
         # What is charged to results never exceeds the provider's count.
         self.weights = [
-            min(1.0, call.input_tokens / held) if held and call.input_tokens is not None else 1.0
-            for call, held in zip(calls, self._held, strict=False)
+            min(1.0, call.input_tokens / held) if held and call.input_tokens is not None else weight
+            for call, held, weight in zip(calls, self._held, served, strict=False)
         ]
         self._caches = self._cache_shares()
         self._carried = _running(self.weights)
@@ -107,6 +110,9 @@ class Ledger:
     def tokens(self, stay: Stay) -> float:
         """A stay's size as the provider counts it."""
         return (stay.tokens or 0) * (1.0 if stay.result.basis == "usage" else self._scale)
+
+    def sends(self, stay: Stay) -> int:
+        return round(self._served[min(stay.end, len(self.weights))] - self._served[stay.start])
 
     def rent(self, stay: Stay) -> Rent:
         tokens, start, end = self.tokens(stay), stay.start, min(stay.end, len(self.weights))

@@ -10,8 +10,9 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from toolscope.analysis.twins import REPORTING_LAG_NS
 from toolscope.measure import digest
-from toolscope.records import ModelCall, Record, Task, TaskKey, ToolCall
+from toolscope.records import OWN_ORIGIN, ModelCall, Record, Task, TaskKey, ToolCall
 
 # Call ids are not always unique, so a link reaches only this far in time.
 LINK_REACH_NS = 24 * 3600 * 10**9
@@ -130,7 +131,8 @@ def _follow_links(owned: list[tuple[Record, Record]]) -> dict[TaskKey, TaskKey]:
 
 def _continues(record: Record, earlier: Record, link: str) -> bool:
     if link.startswith("usage:"):  # two instrumentors on one request
-        return record.origin != earlier.origin and record.started_at <= earlier.ended_at
+        lag = REPORTING_LAG_NS if record.origin == OWN_ORIGIN else 0
+        return record.origin != earlier.origin and record.started_at <= earlier.ended_at + lag
     return record.started_at - earlier.started_at <= LINK_REACH_NS
 
 

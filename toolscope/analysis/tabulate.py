@@ -210,8 +210,8 @@ class _Table:
         carried = in_loops = 0.0
         for stay in result.stays:
             calls = stay.context.model_calls
-            rent = self._analysis.ledgers[stay.context].rent(stay)
-            held_by = min(stay.end, len(calls)) - stay.start
+            ledger = self._analysis.ledgers[stay.context]
+            rent, held_by = ledger.rent(stay), ledger.sends(stay)
             sends, unscaled = sends + held_by, unscaled + held_by * (stay.tokens or 0)
             carried, in_loops = carried + rent.carried, in_loops + rent.in_loops
             self._totals.add_rent(result.call.tool, calls[stay.start].model, rent)

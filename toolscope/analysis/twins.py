@@ -13,7 +13,7 @@ from toolscope.records import OWN_ORIGIN, ModelCall, Record, Size, Task, ToolCal
 # Reports of one call start close together; this many other calls may start in between.
 _NEIGHBOURS = 32
 # `model_call(response)` comes just after the instrumented request that it repeats.
-_REPORTING_LAG_NS = 5 * 10**9
+REPORTING_LAG_NS = 5 * 10**9
 _USAGE = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens", "output_tokens")
 
 
@@ -105,7 +105,7 @@ def _model_likeness(first: ModelCall, second: ModelCall, nested: bool) -> int:
         within = overlaps and second.ended_at <= first.ended_at
         return int(within and second.parent_id in ("", first.parent_id))
     same = (first.input_tokens, first.output_tokens) == (second.input_tokens, second.output_tokens)
-    lag = _REPORTING_LAG_NS if OWN_ORIGIN in (first.origin, second.origin) else 0
+    lag = REPORTING_LAG_NS if OWN_ORIGIN in (first.origin, second.origin) else 0
     return 2 * (same and second.started_at <= first.ended_at + lag)
 
 
