@@ -123,6 +123,7 @@ class ToolCall(_Record, frozen=True, kw_only=True, tag="tool"):
     guard: str = ""
     unguarded_chars: Count | None = None
     unguarded_tokens: Count | None = None
+    connection: str = ""  # to an MCP server; calls on it that nothing else places form one task
 
 
 class ModelCall(_Record, frozen=True, kw_only=True, tag="model"):
@@ -134,6 +135,7 @@ class ModelCall(_Record, frozen=True, kw_only=True, tag="model"):
     cache_write_1h_tokens: Count | None = None  # the part of the writes at Anthropic's one-hour rate
     output_tokens: Count | None = None
     usage_gap: str = ""  # why usage is missing: "dropped_attributes", "streaming" or "error"
+    attribute_limit: Count | None = None  # the length at which telemetry cut its request
     response_id: str = ""
     previous_response_id: str = ""  # it also holds whatever that call held
     held: tuple[Held, ...] | None = None  # None when the request was not wholly visible

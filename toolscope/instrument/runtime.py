@@ -7,21 +7,26 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 
 from toolscope.errors import ToolscopeError, shield, warn_once
 from toolscope.instrument.foreign import job_for
 from toolscope.instrument.recorder import Recorder
-from toolscope.instrument.tracing import Tracing
+from toolscope.instrument.routes import Routes, plan_routes
+from toolscope.instrument.tracing import Tracing, global_provider
 from toolscope.records import OWN_ORIGIN
 from toolscope.settings import Settings, load_settings
 from toolscope.sources.own_spans import TASK_ID, VARIANT
+
+if TYPE_CHECKING:
+    from toolscope.alerts.targets import TargetSpec
 
 EXIT_SECONDS = 5.0
 
@@ -39,11 +44,18 @@ parent_finders: list[Callable[[], trace.Span | None]] = []
 
 
 class Runtime:
-    def __init__(self, settings: Settings, provider: trace.TracerProvider | None) -> None:
+    def __init__(
+        self, settings: Settings, provider: trace.TracerProvider | None, routes: Routes | None = None
+    ) -> None:
         self.settings = settings
-        self.recorder = Recorder(settings)
-        self.tracing = Tracing(provider, _processor, _flush_first_at_exit)
+        self._routes = routes or Routes()
+        self.recorder = Recorder(settings, self._routes)
+        self.tracing = Tracing(provider, _processor, self._joined)
         self._last_time = 0
+
+    def _joined(self) -> None:
+        self._routes.leave_variables_to_application()
+        _flush_first_at_exit()
 
     @property
     def variant(self) -> str:
@@ -97,7 +109,7 @@ class _Processor(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         with shield:
-            if _runtime is not None and (job := job_for(span)) is not None:
+            if _runtime is not None and (job := job_for(span, _runtime.settings.variant)) is not None:
                 _runtime.recorder.submit(job)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
@@ -112,6 +124,7 @@ class _Processor(SpanProcessor):
 _processor = _Processor()
 _runtime: Runtime | None = None
 _configured = False
+_isolated = False
 _configuring = threading.RLock()
 
 
@@ -120,23 +133,35 @@ def init(
     store: str | os.PathLike[str] | None = None,
     variant: str | None = None,
     tracer_provider: trace.TracerProvider | None = None,
+    alerts: Iterable[TargetSpec] = (),
+    endpoint: str | None = None,
 ) -> None:
     """Start recording. Arguments override the environment and the settings file.
+
+    `alerts` are URLs, or functions that take an alert. With `endpoint`, the address of `toolscope serve`,
+    records go there, and to a store only if one is named.
 
     Calling it again flushes, and carries on with the new settings. Raises `ToolscopeError` on a bad setting.
     """
     global _runtime, _configured
-    settings = load_settings(store=None if store is None else os.fspath(store), variant=variant)
+    if _isolated:
+        return
+    settings = load_settings(
+        store=None if store is None else os.fspath(store), variant=variant, endpoint=endpoint
+    )
+    disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+    joined = tracer_provider is not None or global_provider() is not None
+    routes = None if disabled else plan_routes(settings, alerts, store_given=store is not None, joined=joined)
     with _configuring:
         shutdown()
-        if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() != "true":
-            _runtime = Runtime(settings, tracer_provider)
+        if not disabled:
+            _runtime = Runtime(settings, tracer_provider, routes)
             _flush_first_at_exit()
         _configured = True
 
 
 def flush(timeout: float = 30.0) -> bool:
-    """Wait until everything recorded so far is in the store. False if that failed or took too long."""
+    """Wait until everything recorded so far is stored or sent. False if that failed or took too long."""
     with shield:
         return _runtime is None or _runtime.recorder.flush(timeout)
     return False
@@ -161,6 +186,22 @@ def shutdown() -> None:
     global _runtime, _configured
     _close()
     _runtime, _configured = None, False
+
+
+@contextmanager
+def isolated(settings: Settings) -> Iterator[Runtime]:
+    """For one test: record apart, whatever the code under test passes to `init`, and then carry on as before."""
+    global _runtime, _configured, _isolated
+    before, own = (
+        (_runtime, _configured, _isolated),
+        Runtime(settings, TracerProvider(shutdown_on_exit=False)),
+    )
+    _runtime, _configured, _isolated = own, True, True
+    try:
+        yield own
+    finally:
+        own.recorder.close(EXIT_SECONDS)
+        _runtime, _configured, _isolated = before
 
 
 def _close() -> None:

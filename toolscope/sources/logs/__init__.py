@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from toolscope.records import Record
 from toolscope.sources.files import MALFORMED, UNKNOWN_FORMAT, Source, UnreadableFile, json_values, open_utf8
-from toolscope.sources.logs import chat, claude_code, codex, langfuse, mini_swe_agent, tau2
+from toolscope.sources.logs import chat, claude_code, codex, langfuse, mini_swe_agent, otlp, tau2
 
 # Some logs open with rows of bookkeeping that say nothing of their format.
 _PROBE_VALUES = 200
@@ -27,7 +27,7 @@ class Format(Protocol):
 
 
 # The more particular formats come first.
-FORMATS: tuple[Format, ...] = (tau2, mini_swe_agent, claude_code, codex, langfuse, chat)
+FORMATS: tuple[Format, ...] = (otlp, tau2, mini_swe_agent, claude_code, codex, langfuse, chat)
 
 
 def read_file(source: Source, on_progress: Callable[[int], None] | None = None) -> Iterator[Record]:

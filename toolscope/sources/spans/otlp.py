@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from toolscope.errors import ToolscopeError
 from toolscope.sources.spans.span import Event, Span
 
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR")
+_SERVER_KINDS = (2, "2", "SPAN_KIND_SERVER")
 _HEX = re.compile(r"[0-9a-fA-F]*")
 _MAX_TIME = 2**63 - 1
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
@@ -93,6 +93,7 @@ def _json_span(fields: Any, scope: str, resource: dict[str, Any]) -> Span:
             for event in fields.get("events") or ()
         ),
         failed=(fields.get("status") or {}).get("code") in _ERROR_CODES,
+        serves=fields.get("kind") in _SERVER_KINDS,
         dropped_attributes=int(_member(fields, "droppedAttributesCount", "dropped_attributes_count") or 0),
         dropped_events=int(_member(fields, "droppedEventsCount", "dropped_events_count") or 0),
     )
@@ -111,6 +112,7 @@ def _protobuf_span(message: Any, scope: str, resource: dict[str, Any]) -> Span:
         resource=resource,
         events=tuple(Event(event.name, protobuf_attributes(event.attributes)) for event in message.events),
         failed=message.status.code in _ERROR_CODES,
+        serves=message.kind in _SERVER_KINDS,
         dropped_attributes=message.dropped_attributes_count,
         dropped_events=message.dropped_events_count,
     )

@@ -29,8 +29,10 @@ class Span(Struct, frozen=True, kw_only=True):
     resource: Mapping[str, Any] = {}
     events: tuple[Event, ...] = ()
     failed: bool = False
+    serves: bool = False  # its kind is SERVER
     dropped_attributes: int = 0
     dropped_events: int = 0
+    attribute_limit: int | None = None  # the length at which the SDK cuts a value; OTLP does not say
 
     def get(self, *keys: str) -> Any:
         """The value of the first of these attributes that it has."""
@@ -43,6 +45,10 @@ class Span(Struct, frozen=True, kw_only=True):
         """The same for a name or an id; empty when there is none."""
         value = self.get(*keys)
         return str(value) if isinstance(value, (str, int)) else ""
+
+    def event(self, name: str) -> Mapping[str, Any]:
+        """The attributes of its first event of this name."""
+        return next((event.attributes for event in self.events if event.name == name), {})
 
     def count(self, *keys: str) -> int | None:
         return as_count(self.get(*keys))

@@ -1,0 +1,116 @@
+"""OpenInference, as its instrumentors for LangChain, the OpenAI clients and the Agents SDK write it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from toolscope.measure.usage import lookup
+from toolscope.sources.messages import Answered, Asked, Part, Said, parts_of
+from toolscope.sources.spans.langchain import unwrapped
+from toolscope.sources.spans.reading import (
+    ModelSpan,
+    Reading,
+    Step,
+    ToolSpan,
+    cut_at,
+    indexed,
+    members,
+    name,
+    parsed,
+    usage,
+)
+from toolscope.sources.spans.span import Span
+
+MARKS = ("openinference.span.kind",)
+
+_ENVELOPES = ('{"type": "tool"', '{"content": ', '{"lc": 1', '{"graph": ')
+_RESULT_ROLES = ("tool", "function", "tool-response")
+
+
+def read(span: Span) -> Reading | None:
+    kind = span.text("openinference.span.kind").upper()
+    metadata = parsed(span.get("metadata"))
+    agent = name(metadata, "lc_agent_name")
+    if kind == "TOOL":
+        return _tool(span, name(metadata, "lc_tool_call_id"))._replace(agent=agent)
+    if kind == "LLM":
+        return _model(span)._replace(agent=agent)
+    if span.scope.endswith("langchain"):  # it calls any node an agent that has the word in its name
+        return Step(agent if span.name == agent else "")
+    if kind == "AGENT":
+        is_workflow = span.scope.endswith("openai_agents")
+        return Step(span.text("agent.name", "graph.node.id") or ("" if is_workflow else span.name))
+    return Step() if kind else None
+
+
+def _tool(span: Span, call_id: str) -> ToolSpan:
+    output = span.get("output.value")
+    call_id = span.text("tool.id", "tool_call.id") or call_id
+    call = ToolSpan(span.text("tool.name") or span.name, call_id, span.get("input.value"), output)
+    if span.scope.endswith("langchain") and isinstance(output, str) and output.startswith(_ENVELOPES):
+        envelope = parsed(output)
+        return call._replace(result=None) if envelope is None else unwrapped(call, envelope) or call
+    return call
+
+
+def _model(span: Span) -> ModelSpan:
+    text, parameters = span.get("input.value"), parsed(span.get("llm.invocation_parameters"))
+    body = parsed(text)
+    request = list(_parts(span, "llm.input_messages."))
+    if span.dropped_attributes or not request:
+        request = _wire_parts(body)
+    if lookup(parameters, "conversation"):
+        request = []  # the provider keeps the history
+    definitions = [parsed(tool.get("tool.json_schema")) for tool in indexed(span.attributes, "llm.tools.")]
+    return ModelSpan(
+        usage(
+            model=span.text("llm.model_name") or name(parameters, "model"),
+            response_id=name(parsed(span.get("output.value")), "id", "llm_output.id"),
+            prompt=span.count("llm.token_count.prompt"),
+            output=span.count("llm.token_count.completion"),
+            read=span.count("llm.token_count.prompt_details.cache_read"),
+            write=span.count("llm.token_count.prompt_details.cache_write"),
+            total=span.count("llm.token_count.total"),
+        ),
+        provider=span.text("llm.provider", "llm.system"),
+        request=request or None,
+        reply=list(_parts(span, "llm.output_messages.")),
+        tools=members(definitions) or lookup(parameters, "tools"),
+        previous_response_id=name(parameters, "previous_response_id"),
+        streamed=lookup(parameters, "stream") is True,
+        attribute_limit=cut_at(text, body),
+    )
+
+
+def _wire_parts(body: Any) -> list[Part]:
+    """The request from `input.value`, which often outlives the flattened messages."""
+    messages = body if isinstance(body, list) else lookup(body, "messages", "input")
+    if isinstance(messages, list) and messages and isinstance(messages[0], list):
+        messages = [_from_langchain(message.get("kwargs")) for message in members(messages[0])]
+    return [part for message in members(messages) for part in parts_of(message)]
+
+
+def _from_langchain(fields: Any) -> Any:
+    kind = name(fields, "type")
+    return {**fields, "role": {"ai": "assistant", "human": "user"}.get(kind, kind)} if kind else None
+
+
+def _parts(span: Span, prefix: str) -> Iterator[Part]:
+    for message in indexed(span.attributes, prefix):
+        role, text = _text(message, "message.role"), message.get("message.content")
+        if text is None and (blocks := indexed(message, "message.contents.")):
+            text = "\n".join(filter(None, (_text(block, "message_content.text") for block in blocks)))
+        call_id = _text(message, "message.tool_call_id")
+        # Anthropic's results come in the user's role.
+        if call_id or role in _RESULT_ROLES:
+            yield Answered(call_id, text, tool=_text(message, "message.name"))
+        elif isinstance(text, str):
+            yield Said(role, text)
+        for call in indexed(message, "message.tool_calls."):
+            tool, arguments = _text(call, "tool_call.function.name"), call.get("tool_call.function.arguments")
+            yield Asked(_text(call, "tool_call.id"), tool, arguments)
+
+
+def _text(fields: Mapping[str, Any], key: str) -> str:
+    return str(fields.get(key) or "")

@@ -1,0 +1,138 @@
+"""What a dialect makes of a span, before anything is measured, and the helpers that dialects share."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from toolscope.measure import Content, snapshot
+from toolscope.measure.fingerprint import parse_json
+from toolscope.measure.usage import Usage, lookup
+from toolscope.records import MAX_COUNT
+from toolscope.sources.messages import Part
+
+_PLACEHOLDERS = ("__REDACTED__", "<REDACTED>", "[REDACTED]", "<not specified>", "<not serializable>")
+_SCRUBBED = "[Scrubbed due to "
+
+
+class Excerpt(NamedTuple):
+    """What telemetry kept of a result: its start, its size, or both."""
+
+    head: str = ""
+    chars: int | None = None
+    bytes: int | None = None
+    tokens: int | None = None
+
+
+class ToolSpan(NamedTuple):
+    tool: str
+    call_id: str = ""
+    arguments: Any = None  # a value or JSON text; None is unknown
+    result: Any = None  # anything that `Meter.result` takes, or an `Excerpt`; None is unknown
+    failed: bool = False
+    agent: str = ""
+    connection: str = ""
+
+
+class ModelSpan(NamedTuple):
+    usage: Usage
+    provider: str = ""
+    request: Sequence[Part] | None = None  # None unless the messages are all there
+    reply: Sequence[Part] = ()
+    tools: Any = None  # the list of definitions
+    previous_response_id: str = ""
+    compacted: bool = False
+    streamed: bool = False
+    attribute_limit: int | None = None  # see `cut_at`
+    agent: str = ""
+
+
+class Step(NamedTuple):
+    """A span above the calls. Its usage repeats theirs, so it has none. Only an agent's own span names it."""
+
+    agent: str = ""
+
+
+Reading = ToolSpan | ModelSpan | Step
+
+
+def usage(
+    *,
+    model: str,
+    response_id: str = "",
+    prompt: int | None,
+    output: int | None,
+    read: int | None,
+    write: int | None,
+    total: int | None = None,
+) -> Usage:
+    """Input should include the cache. Where the numbers show that it does not, the cache is added."""
+    cached = (read or 0) + (write or 0)
+    if prompt is not None and (prompt < cached or total == prompt + cached + (output or 0)):
+        prompt = min(MAX_COUNT, prompt + cached)
+    return Usage(
+        model=model,
+        response_id=response_id,
+        input_tokens=prompt or None,  # no request is empty: 0 stands for a provider that said nothing
+        output_tokens=output if prompt else output or None,
+        cache_read_tokens=read if prompt else None,
+        cache_write_tokens=write if prompt else None,
+    )
+
+
+def is_hidden(value: Any) -> bool:
+    """Whether this is a placeholder for content that was switched off or scrubbed."""
+    return isinstance(value, str) and (value in _PLACEHOLDERS or value.startswith(_SCRUBBED))
+
+
+def parsed(value: Any) -> Any:
+    """An attribute that may be structured or JSON text. None when it is neither, as after a cut."""
+    if not isinstance(value, str):
+        return value
+    if (document := parse_json(value)) is not None or not value.endswith(("}", "]")):
+        return document
+    try:
+        return json.loads(value)  # Python writes what the strict parser refuses: NaN and lone surrogates
+    except (ValueError, RecursionError):
+        return None
+
+
+def cut_at(text: Any, document: Any) -> int | None:
+    """The SDK cuts long values without a mark. JSON that no longer parses gives its limit away."""
+    return len(text) if document is None and isinstance(text, str) and text.startswith(("{", "[")) else None
+
+
+def unquoted(value: Any) -> Any:
+    """A result that was passed through a JSON encoder: text comes out of its quotes."""
+    if isinstance(value, str) and value.startswith('"') and isinstance(text := parse_json(value), str):
+        return text
+    return value
+
+
+def compact(value: Any) -> Any:
+    """A structured result, for a framework that sends it as JSON without spaces."""
+    if value is None or isinstance(value, str) or (content := snapshot(value)) is None:
+        return value
+    return Content(content.body.decode(), *content[1:]) if isinstance(content.body, bytes) else content
+
+
+def members(value: Any) -> list[Mapping[str, Any]]:
+    """The objects in a list; none in anything else."""
+    return [item for item in value if isinstance(item, Mapping)] if isinstance(value, (list, tuple)) else []
+
+
+def name(holder: Any, *paths: str) -> str:
+    value = lookup(holder, *paths)
+    return str(value) if isinstance(value, (str, int)) else ""
+
+
+def indexed(attributes: Mapping[str, Any], prefix: str) -> list[dict[str, Any]]:
+    """A list that was flattened to `{prefix}0.key`, `{prefix}1.key`, and so on."""
+    items: dict[int, dict[str, Any]] = {}
+    for key, value in attributes.items():
+        if key.startswith(prefix):
+            index, _, rest = key[len(prefix) :].partition(".")
+            if index.isdecimal() and len(index) < 10:
+                items.setdefault(int(index), {})[rest] = value
+    return [items[index] for index in sorted(items)]
