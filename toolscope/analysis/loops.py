@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
@@ -62,8 +63,18 @@ def steps(context: Context) -> list[Result]:
 
 def find_loops(context: Context, cuts: Cuts, polling: Polling) -> list[Loop]:
     results = steps(context)
-    loops = (_explain(results[start:end], cycle, context, cuts) for start, end, cycle in _cycles(results))
-    return [loop for loop in loops if loop.cause != "polling" or _past_allowance(loop, polling)]
+    cycles = Cycles()
+    for result in results:
+        cycles.add(result)
+    loops = (_explain(results[start:end], cycle, context, cuts) for start, end, cycle in cycles.found)
+    return [
+        loop
+        for loop in loops
+        if loop.cause != "polling"
+        or past_allowance(
+            polling, len(loop.results) // loop.cycle, _seconds(loop.results), loop.wasted_tokens
+        )
+    ]
 
 
 def _turns(results: Iterable[Result]) -> Iterator[list[Result]]:
@@ -83,47 +94,60 @@ def _turns(results: Iterable[Result]) -> Iterator[list[Result]]:
         yield group
 
 
-def _cycles(results: list[Result]) -> list[tuple[int, int, int]]:
-    """(start, end, cycle length) of each loop, in one pass that looks only backwards."""
-    signatures = [signature(result) for result in results]
-    lengths = range(1, MAX_CYCLE + 1)
-    repeated = [0] * (MAX_CYCLE + 1)  # for each length, how many calls in a row repeat the one that far back
-    while_held = [0] * (MAX_CYCLE + 1)  # the same, counting only repeats of results still in the context
-    found: list[tuple[int, int, int]] = []
-    for at, current in enumerate(signatures):
-        if current is None or current not in signatures[max(0, at - MAX_CYCLE) : at]:
-            repeated, while_held = [0] * (MAX_CYCLE + 1), [0] * (MAX_CYCLE + 1)
-            continue
-        for length in lengths:
-            same = at >= length and current == signatures[at - length]
-            repeated[length] = repeated[length] + 1 if same else 0
-            held = same and results[at - length].gone_at > results[at].turn
-            while_held[length] = while_held[length] + 1 if held else 0
-        if found and found[-1][1] == at and repeated[found[-1][2]]:
-            found[-1] = (found[-1][0], at + 1, found[-1][2])
-            continue
-        for length in lengths:
+class Cycles:
+    """Finds loops a step at a time, looking only backwards, so that it can follow a running agent too."""
+
+    def __init__(self) -> None:
+        self.found: list[tuple[int, int, int]] = []  # (start, end, cycle length) of each loop
+        self.steps = 0
+        self.results: deque[Result] = deque(maxlen=MAX_CYCLE)
+        self.signatures: deque[Signature | None] = deque(maxlen=MAX_CYCLE)
+        # For each length, how many calls in a row repeat the one that far back.
+        self._repeated = [0] * (MAX_CYCLE + 1)
+        # The same, counting only repeats of results still in the context.
+        self._while_held = [0] * (MAX_CYCLE + 1)
+
+    def add(self, result: Result) -> None:
+        current = signature(result)
+        self.steps += 1
+        if current is None or current not in self.signatures:
+            self._repeated, self._while_held = [0] * (MAX_CYCLE + 1), [0] * (MAX_CYCLE + 1)
+        else:
+            for length in range(1, len(self.signatures) + 1):
+                same = current == self.signatures[-length]
+                self._repeated[length] = self._repeated[length] + 1 if same else 0
+                held = same and self.results[-length].gone_at > result.turn
+                self._while_held[length] = self._while_held[length] + 1 if held else 0
+            self._extend()
+        self.results.append(result)
+        self.signatures.append(current)
+
+    def _extend(self) -> None:
+        found, end, repeated = self.found, self.steps, self._repeated
+        if found and found[-1][1] == end - 1 and repeated[found[-1][2]]:
+            found[-1] = (found[-1][0], end, found[-1][2])
+            return
+        for length in range(1, MAX_CYCLE + 1):
             thrashing = repeated[length] >= (_ROUNDS_ACROSS_COMPACTION - 1) * length
-            start = at + 1 - length - (repeated if thrashing else while_held)[length]
+            start = end - length - (repeated if thrashing else self._while_held)[length]
             # A longer cycle takes in the short loops that it is made of.
             outside = len(found)
             while outside and found[outside - 1][0] >= start:
                 outside -= 1
             start = max(start, found[outside - 1][1] if outside else 0)
-            if at + 1 - start >= MIN_ROUNDS * length:
-                found[outside:] = [(start, at + 1, length)]
-                break
-    return found
+            if end - start >= MIN_ROUNDS * length:
+                found[outside:] = [(start, end, length)]
+                return
 
 
 def _explain(results: list[Result], cycle: int, context: Context, cuts: Cuts) -> Loop:
     turns = {result.turn for result in results[cycle:] if result.turn >= 0}
     inputs = [tokens for turn in turns if (tokens := context.model_calls[turn].input_tokens) is not None]
-    cause, culprit = _cause(results[:cycle], cuts, _seconds(results) / (len(results) / cycle - 1))
+    cause, culprit = cause_of(results[:cycle], cuts, _seconds(results) / (len(results) / cycle - 1))
     return Loop(results, cycle, cause, culprit, turns, sum(inputs) if inputs else None)
 
 
-def _cause(cycle: list[Result], cuts: Cuts, seconds_a_round: float) -> tuple[Cause, Result]:
+def cause_of(cycle: Sequence[Result], cuts: Cuts, seconds_a_round: float) -> tuple[Cause, Result]:
     ranked = sorted(cycle, key=lambda result: -(result.tokens or 0))
     tests: tuple[tuple[Cause, list[Result]], ...] = (
         (
@@ -156,7 +180,6 @@ def _seconds(results: list[Result]) -> float:
     return (results[-1].call.started_at - results[0].call.started_at) / 1e9
 
 
-def _past_allowance(loop: Loop, allowance: Polling) -> bool:
-    rounds = len(loop.results) // loop.cycle
-    spent = _seconds(loop.results) > allowance.seconds or (loop.wasted_tokens or 0) > allowance.tokens
+def past_allowance(allowance: Polling, rounds: int, seconds: float, tokens: int | None) -> bool:
+    spent = seconds > allowance.seconds or (tokens or 0) > allowance.tokens
     return rounds > allowance.rounds or (spent and rounds > _FREE_POLLS)
