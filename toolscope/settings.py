@@ -17,7 +17,16 @@ Rate = Annotated[float, Meta(ge=0)]
 Rounds = Annotated[int, Meta(ge=3, lt=2**40)]
 AlertKind = Literal["loop", "over_budget", "silent_truncation", "token_ceiling"]
 
-_FROM_ENVIRONMENT = ("store", "endpoint", "variant", "encoding", "vocabulary", "download", "spill_folder", "spill_expires")
+_FROM_ENVIRONMENT = (
+    "store",
+    "endpoint",
+    "variant",
+    "encoding",
+    "vocabulary",
+    "download",
+    "spill_folder",
+    "spill_expires",
+)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,13 +18,15 @@ from toolscope.measure import Content, snapshot
 _STREAM_CHARS = 4_000_000
 
 current_call: ContextVar[Call | None] = ContextVar("toolscope_call", default=None)
+# Told of each call as it ends, in the agent's thread. Empty unless `guard.break_loops` is in use.
+watchers: list[Callable[[Call, Content | None], None]] = []
 
 
 class Tool:
-    """What is the same for every call of a tool."""
+    """What is the same for every call of a tool. `inner` names a further wrapper of it, inside this one."""
 
-    def __init__(self, function: Any, name: str, budget: int | None) -> None:
-        self.name, self.budget = name, budget
+    def __init__(self, function: Any, name: str, budget: int | None, inner: str | None = None) -> None:
+        self.name, self.budget, self.inner = name, budget, inner
         self.binder = Binder(function)
         self.span_name = f"execute_tool {name}"
         self.attributes = {
@@ -34,29 +37,40 @@ class Tool:
 
 
 class Call:
-    """`with call:` makes its span current. A generator does that for each step, and never across a yield."""
+    """`with call:` makes its span current. A generator does that for each step, and never across a yield.
+
+    Of several wrappers around one tool, the outermost records the call and the others join it.
+    """
 
     _runtime: Runtime | None = None
     _tokens: Any = None
     _stream: _Stream | None = None
     _unguarded: Sample | None = None
+    _joined: Call | None = None
+    watched = False  # the watchers know of it already
 
     def __init__(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.tool = tool
+        self.tool, self.budget, self._expects = tool, tool.budget, tool.inner
         with shield:
-            if (runtime := active()) is not None:
-                self._arguments = tool.binder.encoded(args, kwargs)
-                self._fields: dict[str, Any] = {"tool": tool.name, "budget": tool.budget}
-                self._span, self._common = runtime.begin(tool.span_name, tool.attributes)
+            if (outer := current_call.get()) is not None and outer._expects == tool.name:
+                self._joined, outer.budget = outer, outer.budget or tool.budget
+            elif (runtime := active()) is not None:
+                self.arguments = tool.binder.encoded(args, kwargs)
+                self._fields: dict[str, Any] = {"tool": tool.name}
+                self._span, self.common = runtime.begin(tool.span_name, tool.attributes)
                 self._runtime = runtime
 
     def __enter__(self) -> None:
-        if self._runtime is not None:
+        if self._joined is not None:
+            self._joined._expects = self.tool.inner  # a tool that calls itself makes a new call
+        elif self._runtime is not None:
             with shield:
                 self._tokens = current_call.set(self), context.attach(trace.set_span_in_context(self._span))
 
     def __exit__(self, *exception: object) -> None:
-        if self._tokens is not None:
+        if self._joined is not None:
+            self._joined._expects = self.tool.name
+        elif self._tokens is not None:
             (call, attached), self._tokens = self._tokens, None
             try:
                 current_call.reset(call)
@@ -101,14 +115,18 @@ class Call:
         runtime, self._runtime = self._runtime, None
         if runtime is None:
             return
-        self._common["ended_at"] = runtime.now()
+        self.common["ended_at"] = runtime.now()
         if error:
             # The message is content, so only the type goes on the span.
             self._span.set_status(trace.StatusCode.ERROR)
             self._span.set_attribute("error.type", error)
             self._fields["error"] = error
-        job = ToolJob(self._common, self._span, self._fields, self._arguments, result, self._unguarded)
+        self._fields["budget"] = self.budget
+        content = result.content if result else None
+        job = ToolJob(self.common, self._span, self._fields, self.arguments, result, self._unguarded)
         (active() or runtime).recorder.submit(job)
+        for watcher in () if self.watched else watchers:
+            watcher(self, content)
 
 
 class _Stream:

@@ -38,7 +38,19 @@ def tool(
         _, earlier, function = wrapped
         name, budget = name or earlier.name, budget or earlier.budget
     assert function is not None
-    described = Tool(function, name or name_of(function), budget)
+    return wrap(function, describe(function, name, budget))
+
+
+def describe(function: Callable[..., Any], name: str | None = None, budget: int | None = None) -> Tool:
+    """`functools.wraps` carries a wrapper's mark outwards, so one below other decorators is found too."""
+    mark = getattr(function.func if isinstance(function, functools.partial) else function, "_toolscope", None)
+    if not isinstance(mark, tuple):
+        return Tool(function, name or name_of(function), budget)
+    inner: Tool = mark[1]
+    return Tool(function, name or inner.name, budget or inner.budget, inner.name)
+
+
+def wrap(function: F, described: Tool) -> F:
     wrapper = functools.wraps(function)(_wrapper_for(function)(function, described))
     wrapper.__name__ = name_of(function)
     vars(wrapper)["_toolscope"] = (wrapper, described, function)

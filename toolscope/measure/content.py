@@ -72,7 +72,19 @@ def snapshot(value: Any) -> Content | None:
 
 def is_pair(value: Any) -> bool:
     """Whether this is a `(content, artifact)` pair."""
-    return type(value) is tuple and len(value) == 2 and (isinstance(value[0], str) or bool(_parts(value[0])))
+    return type(value) is tuple and len(value) == 2 and (isinstance(value[0], str) or is_blocks(value[0]))
+
+
+def is_blocks(value: Any) -> bool:
+    """Whether this is a content block, or a list of them."""
+    return bool(_parts(value))
+
+
+def content_of(value: Any) -> str | None:
+    """The field that holds the content, when this is an MCP result or a framework's own result object."""
+    if _from_envelope(value) is None:
+        return None
+    return "return_value" if type(value).__name__ == "ToolReturn" else "content"
 
 
 def encode(value: Any, *, sort_keys: bool = False) -> str | bytes:

@@ -13,6 +13,7 @@ from toolscope.measure.cut_tables import cut_in_tables
 from toolscope.measure.fingerprint import parse_json
 from toolscope.measure.literals import DATA_START, parse_loosely, stops_short
 from toolscope.measure.notices import cut_in_notices
+from toolscope.measure.own_notices import cut_in_own_notices
 from toolscope.measure.volatile import without_loop_warning
 from toolscope.measure.wording import read_number
 from toolscope.settings import Notice
@@ -35,6 +36,8 @@ def find_cut(text: str, document: Any = None, notices: Sequence[Notice] = ()) ->
         if match := re.search(notice.pattern, text):
             size = read_number(match.groupdict().get("size"))
             return Cut(notice.kind, "notice", size, "" if size is None else notice.unit)
+    if (own := cut_in_own_notices(text)) is not None:
+        return own
     if document is None:
         text = without_loop_warning(text)
     folded = fold(text)

@@ -1,0 +1,122 @@
+import asyncio
+import itertools
+import json
+import pickle
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import toolscope
+from toolscope import guard
+from toolscope.analysis.holding import Context, Result
+from toolscope.analysis.loops import find_loops
+from toolscope.demo.agent import run_agent
+from toolscope.demo.orders import with_status
+from toolscope.guard import _loops
+from toolscope.records import Arguments, Size, ToolCall
+from toolscope.settings import Polling
+
+NOTE = "\n\n[toolscope: you have "
+
+
+def told(results):
+    return [NOTE in str(result) for result in results]
+
+
+def test_the_model_is_told_from_the_third_round_and_the_report_still_sees_the_loop(sql):
+    search = guard.break_loops(toolscope.tool(lambda query: [], name="search"))
+    with toolscope.task("t"):
+        results = [search("mug") for _ in range(4)]
+    assert told(results) == [False, False, True, True]
+    assert results[3].startswith(f"[]{NOTE}made this call 4 times") and "is empty" in results[3]
+    assert sql("select tool, calls from loops") == [{"tool": "search", "calls": 4}]
+
+
+def test_it_can_raise_at_a_set_round():
+    cut = guard.break_loops(
+        lambda: '[{"id": 1}, {"id": 2}, {"id": 3, "status": "pa', rounds=4, action="raise"
+    )
+    with toolscope.task("t"), pytest.raises(guard.LoopError) as raised:
+        for _ in range(4):
+            cut()
+    error = pickle.loads(pickle.dumps(raised.value))
+    assert (error.rounds, error.cause) == (4, "silent_truncation")
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.tuples(st.lists(st.integers(1, 4), min_size=1, max_size=6), st.integers(1, 4)), max_size=3)
+)
+def test_it_fires_exactly_where_the_analysis_finds_a_loop(runs):
+    calls = [call for cycle, times in runs for call in cycle * times]
+    tools = [guard.break_loops(toolscope.tool(lambda n: f"result {n}", name=name)) for name in "ab"]
+    with toolscope.task("t"):
+        fired = told([tools[n % 2](n) for n in calls])
+    steps = [
+        Result(ToolCall(id="", task_id="", tool="t", arguments=Arguments(n)), Size(digest=n)) for n in calls
+    ]
+    for at, step in enumerate(steps):
+        loops = find_loops(Context("", results=steps[: at + 1]), {}, Polling())
+        assert fired[at] == any(loop.results[-1] is step for loop in loops)
+
+
+def test_progress_in_other_tools_is_no_loop():
+    edit, check = toolscope.tool(lambda n: "saved", name="edit"), guard.break_loops(lambda: "1 test fails")
+    with toolscope.task("changing"):
+        assert not any(told([edit(n) and check() for n in range(6)]))
+    with toolscope.task("the same edit"):
+        assert told([edit(0) and check() for _ in range(6)])[-1]
+
+
+def test_timestamps_hide_no_loop():
+    clock = itertools.count(10)
+    status = guard.break_loops(lambda: f"no such order, at 2026-01-01T10:00:{next(clock)}Z")
+    assert told([status() for _ in range(3)]) == [False, False, True]
+
+
+def test_tasks_are_apart_and_memory_is_bounded(monkeypatch):
+    monkeypatch.setattr(_loops, "_TASKS", 5)
+    monkeypatch.setattr(_loops, "_histories", {})
+    look = guard.break_loops(lambda: "same", action="raise")
+    for _ in range(20):
+        with toolscope.task("retried"):
+            assert [look(), look()] == ["same", "same"]
+    assert len(_loops._histories) == 5
+
+
+def test_duplicates_side_by_side_are_one_round():
+    slow = guard.break_loops(asyncio.sleep)
+
+    async def turn():
+        with toolscope.task("t"):
+            return await asyncio.gather(*(slow(0, "same") for _ in range(8)))
+
+    assert asyncio.run(turn()) == ["same"] * 8
+
+
+def test_polling_has_its_allowance(tmp_path):
+    (tmp_path / "toolscope.toml").write_text("[polling]\nrounds = 8")
+    job = guard.break_loops(lambda: {"status": "running"})
+    with toolscope.task("t"):
+        results = [job() for _ in range(9)]
+    assert told(results) == [False] * 8 + [True]
+    assert "waited long enough" in results[-1]
+
+
+def test_the_silent_cut_loop_ends_once_the_cut_is_marked(meter, sql):
+    def list_orders(status=None):
+        return json.dumps(with_status(status))
+
+    def send_reply(text):
+        return "Sent."
+
+    def cut_silently(status=None):
+        return list_orders(status)[:20_000]
+
+    run_agent("silent", [toolscope.tool(cut_silently), send_reply], meter)
+    run_agent("marked", [guard.trim(list_orders, max_chars=20_000), send_reply], meter)
+    assert sql("select variant, outcome, loops, tool_calls from tasks order by variant") == [
+        {"variant": "marked", "outcome": "resolved", "loops": 0, "tool_calls": 2},
+        {"variant": "silent", "outcome": "failed", "loops": 1, "tool_calls": 25},
+    ]

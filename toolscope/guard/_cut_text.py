@@ -1,0 +1,54 @@
+"""Cuts text between characters as a reader sees them: an accent stays with its letter, a flag in one piece."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import regex  # type: ignore[import-untyped]
+
+from toolscope.guard._limit import Limit
+
+_CHARACTER = regex.compile(r"[\ud800-\udbff][\udc00-\udfff]|\X")
+_REACH = 256
+_FLAG_HALVES = "".join(map(chr, range(0x1F1E6, 0x1F200)))
+# A cut moves to a line end when that costs no more than this share of what is shown.
+_FOR_WHOLE_LINES = 0.1
+
+
+def head_end(text: str, at: int) -> int:
+    """Where a head of at most `at` code points ends."""
+    if at >= len(text):
+        return len(text)
+    line_end = text.rfind("\n", at - int(at * _FOR_WHOLE_LINES), at)
+    return line_end + 1 if line_end >= 0 else _around(text, at)[0]
+
+
+def cut_text(text: str, limit: Limit, notice: Callable[[int], str], *, tail: bool) -> str | None:
+    """The most of `text` that fits with `notice(characters shown)` on a line of its own."""
+
+    def render(shown: int) -> str:
+        head = text[: head_end(text, (shown + 1) // 2 if tail else shown)]
+        end = text[_tail_start(text, shown // 2) :] if tail else ""
+        gap = "\n" if head and not head.endswith("\n") else ""
+        return head + gap + notice(len(head) + len(end)) + (end and "\n" + end)
+
+    shown = limit.most(render, 0, len(text) - 1)
+    return None if shown is None else render(shown)
+
+
+def _tail_start(text: str, length: int) -> int:
+    at = len(text) - length
+    line_end = text.find("\n", at, at + int(length * _FOR_WHOLE_LINES))
+    if line_end >= 0:
+        return line_end + 1
+    start, end = _around(text, at)
+    return at if start == at else end
+
+
+def _around(text: str, at: int) -> tuple[int, int]:
+    """The start and end of the character that holds position `at`."""
+    start = max(0, at - _REACH)
+    if start < len(text) and text[start] in _FLAG_HALVES:  # these pair up from the start of their run
+        start -= (start - len(text[:start].rstrip(_FLAG_HALVES))) % 2
+    spans = (found.span() for found in _CHARACTER.finditer(text[start : at + _REACH]))
+    return next(((start + a, start + b) for a, b in spans if start + b > at), (at, at))

@@ -1,0 +1,81 @@
+"""A limit on size, and the search for the most that fits it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from toolscope.errors import ToolscopeError
+from toolscope.instrument.calls import current_call
+from toolscope.instrument.runtime import active
+from toolscope.measure.tokens import shared_tokenizer
+from toolscope.settings import Settings, load_settings
+
+# Room for the shortest marker, `{"truncated": true}`, even at a token for each byte.
+SMALLEST = 20
+_LONGEST_TOKEN = 128
+
+
+class GuardError(ToolscopeError, ValueError):
+    """A guard was set up wrongly."""
+
+
+def check_count(name: str, value: int | None, least: int = 1) -> None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, int) or value < least):
+        raise GuardError(f"{name} is a whole number of at least {least}, not {value!r}.")
+
+
+def current_settings() -> Settings:
+    """Guards work with recording off, too."""
+    if (runtime := active()) is not None:
+        return runtime.settings
+    try:
+        return load_settings()
+    except ToolscopeError:
+        return Settings()
+
+
+@dataclass(frozen=True)
+class Limit:
+    chars: int | None = None
+    tokens: int | None = None
+
+    @classmethod
+    def checked(cls, max_chars: int | None, max_tokens: int | None, least: int = SMALLEST) -> Limit:
+        check_count("max_chars", max_chars, least)
+        check_count("max_tokens", max_tokens, least)
+        return cls(max_chars, max_tokens)
+
+    def or_budget(self, tool: str) -> Limit:
+        """With no limit set, the tool's budget is the limit."""
+        if self.chars or self.tokens:
+            return self
+        call = current_call.get()
+        return Limit(tokens=max(SMALLEST, current_settings().budget_for(tool, call.budget if call else None)))
+
+    def fits(self, text: str) -> bool:
+        if self.chars is not None and len(text) > self.chars:
+            return False
+        if self.tokens is None:
+            return True
+        if len(text) > self.tokens * _LONGEST_TOKEN:
+            return False
+        settings = current_settings()
+        tokens, exact = shared_tokenizer(settings.encoding, settings.vocabulary, settings.download).count(
+            text
+        )
+        # An estimate may be low, but no token is shorter than a byte.
+        return tokens <= self.tokens and (exact or len(text.encode("utf-8", "surrogatepass")) <= self.tokens)
+
+    def most(self, render: Callable[[int], str], low: int, high: int) -> int | None:
+        """A large number in `low..high` whose rendering fits. Doubling up from `low` keeps the work small."""
+        if low > high or not self.fits(render(low)):
+            return None
+        step = 1
+        while low + step <= high and self.fits(render(low + step)):
+            low, step = low + step, step * 4
+        high = min(high, low + step - 1)
+        while low < high:
+            middle = (low + high + 1) // 2
+            low, high = (middle, high) if self.fits(render(middle)) else (low, middle - 1)
+        return low

@@ -1,0 +1,166 @@
+"""`break_loops`: the analysis's own rule, applied while the agent runs."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+from toolscope.analysis.cuts import find_cuts
+from toolscope.analysis.holding import Result
+from toolscope.analysis.loops import MAX_CYCLE, MIN_ROUNDS, Cause, Cycles, cause_of, past_allowance, signature
+from toolscope.guard._limit import GuardError, check_count, current_settings
+from toolscope.guard._payload import Payload
+from toolscope.guard._wrap import UNCHANGED, Guard, Raise, Request, T, guarded
+from toolscope.instrument.calls import Call, current_call, watchers
+from toolscope.instrument.runtime import active, current_scope
+from toolscope.measure import Content, Meter, digest
+from toolscope.records import Arguments, Size, ToolCall
+
+Action = Literal["tell", "raise"]
+
+# Past this many, the task that has been quiet for longest is forgotten.
+_TASKS = 2000
+# The most steps that a loop can have behind it when it is found.
+_LOOK_BACK = MAX_CYCLE * MIN_ROUNDS
+_WHY: dict[Cause, str] = {
+    "silent_truncation": "The result is cut off, and is cut at the same place each time. Narrow the request.",
+    "truncation": "The result is a part, and the same call gives the same part. Follow its notice.",
+    "empty_result": "The result is empty, and will stay so. Change the arguments, or report that there is none.",
+    "error": "The call fails in the same way each time. Change the arguments, or report the error.",
+    "polling": "You have waited long enough and nothing has changed. Stop, and report where things stand.",
+    "unchanged_result": "Nothing has changed. Use the result that you have, or try something else.",
+}
+
+
+class LoopError(Exception):
+    """Raised by `break_loops(action="raise")`."""
+
+    def __init__(self, tool: str, rounds: int, cause: str) -> None:
+        super().__init__(tool, rounds, cause)
+        self.tool, self.rounds, self.cause = tool, rounds, cause
+
+    def __str__(self) -> str:
+        return f"{self.tool} is in a loop: {self.rounds} rounds with the same results ({self.cause})."
+
+
+@overload
+def break_loops(tool: T, /, *, rounds: int = ..., action: Action = ...) -> T: ...
+@overload
+def break_loops(*, rounds: int = ..., action: Action = ...) -> Callable[[T], T]: ...
+def break_loops(tool: Any = None, /, *, rounds: int = MIN_ROUNDS, action: Action = "tell") -> Any:
+    """Once a loop has gone round `rounds` times, "tell" the model so, or "raise" `LoopError`."""
+    check_count("rounds", rounds or 0, MIN_ROUNDS)
+    if action not in ("tell", "raise"):
+        raise GuardError(f'action is "tell" or "raise", not {action!r}.')
+    if _watch not in watchers:
+        watchers.append(_watch)
+    return guarded(tool, BreakLoops(rounds, action))
+
+
+@dataclass
+class BreakLoops(Guard):
+    rounds: int
+    action: Action
+    name = "break_loops"
+
+    def apply(self, payload: Payload, request: Request) -> Any:
+        settings, call = current_settings(), current_call.get()
+        meter = Meter(settings, rough=True)
+        step = _step(request.tool, meter.arguments(request.arguments), meter.result(payload.content), call)
+        with _lock:
+            history = _history(call)
+            if call is None or not call.watched:  # of two such guards on one tool, the first adds the step
+                history.add(step)
+            if call is not None:
+                call.watched = True
+            loop = history.current()
+        if loop is None:
+            return UNCHANGED
+        cycle, rounds, seconds = loop
+        cause, _ = cause_of(cycle, find_cuts(cycle * MIN_ROUNDS), seconds / (rounds - 1))
+        if rounds < self.rounds or (
+            cause == "polling" and not past_allowance(settings.polling, rounds, seconds, None)
+        ):
+            return UNCHANGED
+        if self.action == "raise":
+            return Raise(LoopError(request.tool, rounds, cause))
+        what = "this call" if len(cycle) == 1 else f"the same {len(cycle)} calls"
+        note = f"[toolscope: you have made {what} {rounds} times and got the same result. {_WHY[cause]}]"
+        return payload.with_text(f"{payload.text}\n\n{note}")
+
+
+class _History:
+    """The last few steps of one task."""
+
+    def __init__(self, owner: object) -> None:
+        self._owner = owner  # while it is held, its id cannot be reused
+        self._cycles = Cycles()
+        self._times: deque[int] = deque(maxlen=_LOOK_BACK)
+        self._start = (-1, 0)  # the latest loop's first step, and its time
+
+    def add(self, step: Result) -> None:
+        cycles = self._cycles
+        # Duplicates that run side by side are one turn.
+        for earlier, same in zip(cycles.results, cycles.signatures, strict=True):
+            if earlier.call.ended_at > step.call.started_at and same == signature(step):
+                return
+        cycles.add(step)
+        self._times.append(step.call.started_at)
+        del cycles.found[:-_LOOK_BACK]
+        if cycles.found and (start := cycles.found[-1][0]) != self._start[0]:
+            self._start = start, self._times[max(start - cycles.steps, -len(self._times))]
+
+    def current(self) -> tuple[list[Result], int, float] | None:
+        """The cycle, rounds and seconds of the loop that the last step is in."""
+        cycles = self._cycles
+        if not cycles.found or cycles.found[-1][1] != cycles.steps:
+            return None
+        start, end, length = cycles.found[-1]
+        return (
+            list(cycles.results)[-length:],
+            (end - start) // length,
+            (self._times[-1] - self._start[1]) / 1e9,
+        )
+
+
+_histories: dict[Hashable, _History] = {}
+_lock = threading.RLock()
+
+
+def _owner(call: Call | None) -> tuple[Hashable, object]:
+    """One `with task(...)` block; else the trace; else the process."""
+    scope = current_scope.get()
+    if scope is None and call is not None and call.common["parent_id"]:
+        return call.common["trace_id"], None
+    owner = scope or active()
+    return id(owner), owner
+
+
+def _history(call: Call | None) -> _History:
+    key, owner = _owner(call)
+    history = _histories[key] = _histories.pop(key, None) or _History(owner)
+    if len(_histories) > _TASKS:
+        del _histories[next(iter(_histories))]
+    return history
+
+
+def _step(tool: str, arguments: Arguments, size: Size | None, call: Call | None) -> Result:
+    now = time.time_ns()
+    started_at = call.common["started_at"] if call else now
+    record = ToolCall(id="", task_id="", tool=tool, arguments=arguments, started_at=started_at, ended_at=now)
+    return Result(record, size)
+
+
+def _watch(call: Call, content: Content | None) -> None:
+    """Other tools' calls are steps too: a test that is run again after each edit is no loop."""
+    if (history := _histories.get(_owner(call)[0])) is None:
+        return
+    # Only hashed, since this is the agent's thread.
+    size = content and Size(digest=digest(content.body), reads_as_error=content.error)
+    step = _step(call.tool.name, Arguments(digest(call.arguments)), size, call)
+    with _lock:
+        history.add(step)

@@ -1,0 +1,60 @@
+"""`refuse`: no rows at all, where a part of them would mislead."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, overload
+
+from toolscope.guard._limit import GuardError, Limit, check_count
+from toolscope.guard._payload import Payload, locate_rows
+from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
+from toolscope.measure.own_notices import write_notice
+from toolscope.measure.shape import find_rows
+
+_NAMED_FILTERS = 8
+
+
+@overload
+def refuse(tool: T, /, *, max_rows: int | None = ..., max_tokens: int | None = ..., hint: str = ...) -> T: ...
+@overload
+def refuse(
+    *, max_rows: int | None = ..., max_tokens: int | None = ..., hint: str = ...
+) -> Callable[[T], T]: ...
+def refuse(
+    tool: Any = None, /, *, max_rows: int | None = None, max_tokens: int | None = None, hint: str = ""
+) -> Any:
+    """Above either limit, return a short error that says how many rows matched and that none were returned.
+
+    `hint` says which filters or summary tool to use. By default the error names the tool's parameters.
+    """
+    if max_rows is None and max_tokens is None:
+        raise GuardError("guard.refuse needs max_rows, max_tokens or both.")
+    check_count("max_rows", max_rows)
+    return guarded(tool, Refuse(max_rows, Limit.checked(None, max_tokens), hint))
+
+
+@dataclass
+class Refuse(Guard):
+    max_rows: int | None
+    limit: Limit
+    hint: str
+    name = "refuse"
+
+    def apply(self, payload: Payload, request: Request) -> Any:
+        rows = len(locate_rows(payload.document)[1])
+        rows = max(rows, len(find_rows(payload.document)[0]))  # rows may be keyed by their ids
+        if self.max_rows is not None and rows > self.max_rows:
+            over = f"{self.max_rows} rows"
+        elif not self.limit.fits(payload.text):
+            over = f"{self.limit.tokens} tokens"
+        else:
+            return UNCHANGED
+        size = f"{rows} rows" if rows else f"{len(payload.text)} characters"
+        filters = ", ".join([name for name in request.arguments if name != "*"][:_NAMED_FILTERS])
+        hint = self.hint or (f"Narrow the request with: {filters}." if filters else "Use a narrower tool.")
+        error = f"Error: {size} matched, which is over the limit of {over}. None were returned. {hint}"
+        extent = f"showing 0 of {size}"
+        notice, bare = write_notice("marked", extent), write_notice("marked", f"{extent}. {hint}")
+        wordings = (f"{error}\n{notice}", bare, notice)
+        return payload.with_text(next(filter(self.limit.fits, wordings), "[truncated]"))

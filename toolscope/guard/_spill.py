@@ -1,0 +1,89 @@
+"""`spill`: the whole result goes to disk, and the model gets its two ends and a reference."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, overload
+
+from toolscope.errors import ToolscopeError, warn_once
+from toolscope.guard import _spill_files
+from toolscope.guard._cut_text import cut_text
+from toolscope.guard._limit import Limit, current_settings
+from toolscope.guard._payload import Payload
+from toolscope.guard._trim import Trim
+from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
+from toolscope.measure.content import encode
+from toolscope.measure.own_notices import write_notice
+from toolscope.settings import load_settings
+
+# Room for the shortest marker with its reference.
+SMALLEST = 100
+_WORDINGS = (
+    'showing {shown} of {total} characters. For the rest, call read_spilled(reference="{reference}") '
+    "with an offset or a search.",
+    'read_spilled(reference="{reference}")',
+)
+
+
+@overload
+def spill(
+    tool: T,
+    /,
+    *,
+    max_chars: int | None = ...,
+    max_tokens: int | None = ...,
+    expires: float | str | None = ...,
+) -> T: ...
+@overload
+def spill(
+    *, max_chars: int | None = ..., max_tokens: int | None = ..., expires: float | str | None = ...
+) -> Callable[[T], T]: ...
+def spill(
+    tool: Any = None,
+    /,
+    *,
+    max_chars: int | None = None,
+    max_tokens: int | None = None,
+    expires: float | str | None = None,
+) -> Any:
+    """Write a result over the limit to disk, and return its head and tail. Give the agent `read_spilled` too.
+
+    With no limit, the tool's budget is the limit. `expires` is seconds or a duration such as "2h"; by
+    default the `spill_expires` setting, which is 24 hours.
+    """
+    return guarded(tool, Spill.checked(max_chars, max_tokens, expires))
+
+
+@dataclass
+class Spill(Guard):
+    limit: Limit
+    seconds: float | None
+    name = "spill"
+
+    @classmethod
+    def checked(cls, max_chars: int | None, max_tokens: int | None, expires: float | str | None) -> Spill:
+        seconds = _spill_files.seconds_in(load_settings().spill_expires if expires is None else expires)
+        return cls(Limit.checked(max_chars, max_tokens, SMALLEST), None if expires is None else seconds)
+
+    def apply(self, payload: Payload, request: Request) -> Any:
+        limit, text = self.limit.or_budget(request.tool), payload.text
+        if limit.fits(text):
+            return UNCHANGED
+        try:
+            seconds = self.seconds or _spill_files.seconds_in(current_settings().spill_expires)
+            call = f"{request.tool}{encode(request.arguments, sort_keys=True)!r}"
+            reference = _spill_files.write(call, text, seconds)
+        except (OSError, ToolscopeError) as error:
+            warn_once("spill", f"cannot write to the spill folder ({error}), so results are trimmed instead.")
+        else:
+            for wording in _WORDINGS:
+                notice = functools.partial(_notice, wording, len(text), reference)
+                if (preview := cut_text(text, limit, notice, tail=True)) is not None:
+                    return payload.with_text(preview)
+        return Trim(limit, "ends").apply(payload, request)
+
+
+def _notice(wording: str, total: int, reference: str, shown: int) -> str:
+    return write_notice("spilled", wording.format(shown=shown, total=total, reference=reference))

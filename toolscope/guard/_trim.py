@@ -1,0 +1,119 @@
+"""`trim`: cut a result to a limit, and say so."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, overload
+
+from toolscope.guard._cut_json import Smaller, cut_json
+from toolscope.guard._cut_text import cut_text
+from toolscope.guard._limit import GuardError, Limit
+from toolscope.guard._payload import Payload, annotated
+from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
+from toolscope.measure.own_notices import write_notice
+
+Keep = Literal["head", "ends"]
+
+_EXTENT = "showing {shown} of {total} {unit}"
+_ADVICE = ". The same call gives the same cut: narrow the request with a filter or a smaller range."
+_PLACEHOLDER = re.compile(r"\{(shown|total|unit)\}")
+
+
+@overload
+def trim(
+    tool: T,
+    /,
+    *,
+    max_chars: int | None = ...,
+    max_tokens: int | None = ...,
+    keep: Keep = ...,
+    marker: str | None = ...,
+) -> T: ...
+@overload
+def trim(
+    *, max_chars: int | None = ..., max_tokens: int | None = ..., keep: Keep = ..., marker: str | None = ...
+) -> Callable[[T], T]: ...
+def trim(
+    tool: Any = None,
+    /,
+    *,
+    max_chars: int | None = None,
+    max_tokens: int | None = None,
+    keep: Keep = "head",
+    marker: str | None = None,
+) -> Any:
+    """Cut results to either or both limits, marker included. JSON stays valid.
+
+    Of text, `keep` keeps the "head" or both "ends". `marker` sets the marker's words, and may hold
+    `{shown}`, `{total}` and `{unit}`.
+    """
+    if max_chars is None and max_tokens is None:
+        raise GuardError("guard.trim needs max_chars, max_tokens or both.")
+    if keep not in ("head", "ends"):
+        raise GuardError(f'keep is "head" or "ends", not {keep!r}.')
+    if marker is not None and not isinstance(marker, str):
+        raise GuardError(f"marker is text, not {marker!r}.")
+    return guarded(tool, Trim(Limit.checked(max_chars, max_tokens), keep, marker))
+
+
+@dataclass
+class Trim(Guard):
+    limit: Limit
+    keep: Keep = "head"
+    marker: str | None = None
+    name = "trim"
+
+    def apply(self, payload: Payload, request: Request) -> Any:
+        limit = self.limit.or_budget(request.tool)
+        if limit.fits(payload.text):
+            return UNCHANGED
+        if payload.document is None:
+            return payload.with_text(self._text(payload.text, limit))
+        return payload.with_document(self.document(payload, limit))
+
+    def document(self, payload: Payload, limit: Limit) -> Any:
+        if limit.fits(payload.render(payload.document)):
+            return payload.document  # losing its white space was enough
+        chars = len(payload.text)
+
+        def marked(wording: str | None, smaller: Smaller) -> Any:
+            fields: dict[str, Any] = {"truncated": True}
+            if wording is not None:
+                fields["notice"] = _json_notice(wording, smaller, payload)
+            return annotated(smaller.document, fields)
+
+        for wording in (*self._wordings(), None):
+            mark = functools.partial(marked, wording)
+            smaller = cut_json(payload.document, limit, lambda part: payload.render(mark(part)), chars)  # noqa: B023
+            if smaller is not None:
+                return mark(smaller)
+        return {"truncated": True}
+
+    def _text(self, text: str, limit: Limit) -> str:
+        for wording in self._wordings():
+            notice = functools.partial(_notice, wording, total=len(text), unit="characters")
+            if (cut := cut_text(text, limit, notice, tail=self.keep == "ends")) is not None:
+                return cut
+        return cut_text(text, limit, lambda shown: "[truncated]", tail=self.keep == "ends") or "[truncated]"
+
+    def _wordings(self) -> tuple[str, str]:
+        """The marker, and a shorter one for when that does not fit."""
+        return self.marker or _EXTENT + _ADVICE, _EXTENT
+
+
+def _notice(wording: str, shown: int, total: int, unit: str) -> str:
+    values = {"shown": shown, "total": total, "unit": unit}
+    return write_notice("marked", _PLACEHOLDER.sub(lambda found: str(values[found[1]]), wording))
+
+
+def _json_notice(wording: str, smaller: Smaller, payload: Payload) -> str:
+    counts = ((smaller.strings_clipped, "strings clipped"), (smaller.items_dropped, "nested items left out"))
+    others = "".join(f"; {what}: {count}" for count, what in counts if count)
+    wording = wording.replace(_EXTENT, _EXTENT + others) if _EXTENT in wording else wording + others
+    if smaller.rows_shown < smaller.rows:
+        return _notice(wording, smaller.rows_shown, smaller.rows, "rows")
+    shown, total = len(payload.render(smaller.document)), len(payload.text)
+    return _notice(wording, shown, total, "characters")
