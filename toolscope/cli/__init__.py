@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from toolscope.cli import check, common, demo, diff, importing, outcomes, report, sql
+from toolscope.cli import alert, check, common, demo, diff, importing, mcp, outcomes, report, serve, sql
 from toolscope.errors import ToolscopeError
 
 app = typer.Typer(
@@ -26,6 +26,9 @@ app.command()(check.check)
 app.command("import")(importing.import_files)
 app.command()(outcomes.outcomes)
 app.command()(sql.sql)
+app.command()(serve.serve)
+app.command("test-alert")(alert.send_test_alert)
+app.command(context_settings=mcp.CONTEXT)(mcp.mcp)
 
 
 def main() -> None:

@@ -1,0 +1,73 @@
+"""One test's recording, in a store of its own, and what is wrong with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from toolscope.guard._limit import check_count
+from toolscope.instrument import runtime
+from toolscope.instrument.tasks import task
+from toolscope.records import ToolCall
+from toolscope.settings import load_settings
+from toolscope.testing import heaviest_fields, over_budget
+
+
+@dataclass
+class Trial:
+    """What the `toolscope_budget` fixture gives a test."""
+
+    _runtime: runtime.Runtime
+    _allow_loops: bool
+
+    @property
+    def store(self) -> str:
+        return self._runtime.settings.store
+
+    def sql(self, query: str) -> list[dict[str, Any]]:
+        """Rows from this test's store."""
+        runtime.flush()
+        columns, rows = self._runtime.recorder.store.user_query(query)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    def problems(self) -> list[str]:
+        """A line for each tool that went over its budget, and for each loop."""
+        if not runtime.flush():
+            return ["toolscope could not record this test, so no budget was checked."]
+        settings = self._runtime.settings
+        largest: dict[str, tuple[int, str]] = {}
+        with self._runtime.recorder.store.reading() as reader:
+            tasks = reader.query("SELECT variant, task_id, dropped FROM tasks")
+            loops = [] if self._allow_loops else reader.query("SELECT tool, rounds, cause FROM loops")
+            records = [record for row in tasks for record in reader.records((row["variant"], row["task_id"]))]
+        calls = [record for record in records if isinstance(record, ToolCall)]
+        declared = {call.tool: call.budget for call in calls if call.budget}
+        for call in calls:
+            size, budget = call.result, settings.budget_for(call.tool, declared.get(call.tool))
+            if size and (tokens := size.tokens or 0) > max(budget, largest.get(call.tool, (0, ""))[0]):
+                over = over_budget(tokens, budget, "tokens", estimated=size.basis != "counted")
+                fields = heaviest_fields(
+                    (f.name, f.tokens) for f in (size.shape.fields if size.shape else ())
+                )
+                largest[call.tool] = tokens, f"A result of {call.tool} is {over}.{fields}"
+        problems = [line for _, line in sorted(largest.values(), reverse=True)]
+        problems += (f"{row['tool']} is in a loop: {row['rounds']} rounds ({row['cause']})." for row in loops)
+        if dropped := sum(row["dropped"] for row in tasks):
+            problems.append(f"{dropped} records were dropped, so not every result was checked.")
+        return problems
+
+
+@contextmanager
+def trial(
+    folder: Path, name: str, tokens: int | None = None, *, allow_loops: bool = False
+) -> Iterator[Trial]:
+    check_count("tokens", tokens)
+    settings = load_settings(budget=tokens)
+    settings = replace(settings, store=str(folder / "store"), spill_folder=str(folder / "spill"))
+    with runtime.isolated(settings) as own, task(name):
+        yield Trial(own, allow_loops)

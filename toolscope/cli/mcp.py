@@ -1,0 +1,57 @@
+"""`toolscope mcp`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from toolscope.cli.common import StoreOption
+from toolscope.errors import ToolscopeError, warn_once
+
+# The server's own options need no `--` before them.
+CONTEXT = {"allow_interspersed_args": False}
+
+
+def mcp(
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="What starts the stdio server.")
+    ],
+    task: Annotated[str | None, typer.Option(help="The task's id. Default: a new one for each run.")] = None,
+    variant: Annotated[str | None, typer.Option(help="The variant to record under.")] = None,
+    trim: Annotated[
+        bool, typer.Option("--trim", help="Cut results over the limit, and mark the cut.")
+    ] = False,
+    spill: Annotated[
+        bool,
+        typer.Option("--spill", help="Store results over the limit, and add a tool that reads them back."),
+    ] = False,
+    max_tokens: Annotated[int | None, typer.Option(help="The limit. Default: each tool's budget.")] = None,
+    max_chars: Annotated[int | None, typer.Option(help="The limit, in characters.")] = None,
+    store: StoreOption = None,
+) -> None:
+    """Stand between an MCP client and a stdio server, and record each tool call."""
+    from toolscope.guard._limit import Limit
+    from toolscope.guard._spill import Spill
+    from toolscope.guard._trim import Trim
+    from toolscope.instrument.runtime import init
+    from toolscope.mcp.guarding import Guarding
+    from toolscope.mcp.proxy import leave_as, run_proxy
+    from toolscope.mcp.recording import new_task_id
+
+    if trim and spill:
+        raise ToolscopeError("Choose --trim or --spill. Spill falls back to a trim by itself.")
+    if not (trim or spill) and (max_tokens, max_chars) != (None, None):
+        raise ToolscopeError("A limit needs --trim or --spill.")
+    guarding = None
+    if trim or spill:
+        guarding = Guarding(
+            Spill.checked(max_chars, max_tokens, None)
+            if spill
+            else Trim(Limit.checked(max_chars, max_tokens))
+        )
+    try:
+        init(store=store, variant=variant)
+    except ToolscopeError as error:
+        warn_once("settings", f"nothing is recorded. {error}")
+    raise typer.Exit(leave_as(run_proxy(command, task or new_task_id(), guarding)))

@@ -1,0 +1,134 @@
+"""`trim` and `spill` for a third party's server. Replies stay valid against the tool's output schema."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from toolscope.errors import shield, warn_once
+from toolscope.guard import _read_back
+from toolscope.guard._cut_json import cut_json
+from toolscope.guard._payload import open_payload
+from toolscope.guard._spill import Spill
+from toolscope.guard._spill_files import REFERENCE
+from toolscope.guard._trim import Trim
+from toolscope.guard._wrap import UNCHANGED, Request, apply_guard
+from toolscope.instrument.calls import Call
+from toolscope.mcp.recording import Fields, listed_tools, visible
+from toolscope.measure import Content, snapshot
+from toolscope.measure.content import encode
+
+_READ_BACK = {
+    "name": _read_back.NAME,
+    "description": inspect.getdoc(_read_back.read_spilled),
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "reference": {"type": "string"},
+            "offset": {"type": "integer"},
+            "length": {"type": "integer"},
+            "search": {"type": "string"},
+        },
+        "required": ["reference"],
+    },
+    "annotations": {"readOnlyHint": True},
+}
+
+
+class Guarding:
+    def __init__(self, guard: Trim | Spill) -> None:
+        self._guard = guard
+        self.adds_tool = isinstance(guard, Spill)
+        self._schemas: dict[str, Any] = {}  # of each listed tool's output; None when it declares none
+
+    def listed(self, result: Fields) -> Fields | None:
+        """Take a page of `tools/list`. The last page gains the tool that reads spilled results back."""
+        self._schemas.update((tool["name"], tool.get("outputSchema")) for tool in listed_tools(result))
+        if self.provides(_read_back.NAME) and not result.get("nextCursor") and "tools" in result:
+            return {**result, "tools": [*result["tools"], _READ_BACK]}
+        return None
+
+    def provides(self, tool: str) -> bool:
+        return self.adds_tool and tool == _read_back.NAME and tool not in self._schemas
+
+    def answer(self, arguments: Fields) -> Fields:
+        given = (arguments.get(name) for name in ("reference", "offset", "length", "search"))
+        text = _read_back.read_back(self._guard.limit, *given)
+        failed = text.startswith("Error: ") and "\n" not in text
+        return {"content": [{"type": "text", "text": text}], "isError": failed, "resultType": "complete"}
+
+    def rewrite(self, call: Call, result: Fields) -> Fields | None:
+        seen, request = visible(result), Request(call.tool.name, {})
+        before, structured = snapshot(seen), seen["structuredContent"]
+        if before is None:
+            return None
+        # With no blocks, the structured copy is the result, and the marker needs a block to stand in.
+        blocks = seen["content"] or [{"type": "text", "text": before.text()}]
+        guarded, changed = apply_guard(self._guard, blocks, request)
+        other = {**result, "content": guarded} if changed else dict(result)
+        if structured is not None:
+            with shield:
+                mirrored = (before.text(), guarded[0]["text"]) if changed else None
+                if (smaller := self._structured(request.tool, structured, mirrored)) is not UNCHANGED:
+                    other["structuredContent"] = smaller
+        if other == result:
+            return None
+        call.guarded(self._guard.name, before)
+        return other
+
+    def _structured(self, tool: str, structured: Any, mirrored: tuple[str, str] | None) -> Any:
+        """A smaller structured copy that the schema allows, if there is one."""
+        if tool not in self._schemas:
+            return UNCHANGED  # the client may know a schema that we have not seen
+        for candidate in self._smaller(tool, structured, mirrored):
+            if _is_valid(candidate, self._schemas[tool]):
+                return candidate
+        return UNCHANGED
+
+    def _smaller(self, tool: str, structured: Any, mirrored: tuple[str, str] | None) -> Iterator[Any]:
+        limit, payload = self._guard.limit.or_budget(tool), open_payload(Content(encode(structured)))
+        if mirrored and isinstance(structured, dict) and list(structured.values()) == [mirrored[0]]:
+            yield dict.fromkeys(structured, mirrored[1])  # how the SDKs wrap a tool that returns text
+        if mirrored and structured == mirrored[0]:
+            yield mirrored[1]
+        if payload is None or payload.document is None or limit.fits(payload.render(payload.document)):
+            return
+        marker = _marker_in(mirrored[1]) if mirrored and self.adds_tool else None
+        marked = Trim(limit, marker=marker).document(payload, limit)
+        if isinstance(structured, dict):
+            yield marked
+        # A schema may leave no room for the marker, which then has to be in the text.
+        if mirrored:
+            part = cut_json(
+                payload.document, limit, lambda part: payload.render(part.document), len(payload.text)
+            )
+            if part is not None:
+                yield part.document
+
+
+def _marker_in(preview: str) -> str | None:
+    """Hosts that show the model only the structured copy need the reference there."""
+    reference = REFERENCE.search(preview.rpartition("read_spilled(")[2])
+    return (
+        reference
+        and f"showing {{shown}} of {{total}} {{unit}}. For the rest, call read_spilled with reference {reference[0]}"
+    )
+
+
+def _is_valid(value: Any, schema: Any) -> bool:
+    if schema is None:
+        return True
+    try:
+        from jsonschema.validators import Draft202012Validator, validator_for  # type: ignore[import-untyped]
+        from referencing import Registry
+    except ImportError:
+        warn_once(
+            "jsonschema", "structured results are left whole: install toolscope's `mcp` extra to cut them."
+        )
+        return False
+    try:
+        # With an empty registry, a server's schema cannot make us fetch a URL.
+        return bool(validator_for(schema, Draft202012Validator)(schema, registry=Registry()).is_valid(value))
+    except Exception:  # a schema that is itself at fault
+        return False

@@ -1,0 +1,77 @@
+"""Size budgets for tests, in any test runner. `docs/testing.md` has the pytest plugin too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from toolscope.instrument.tools import describe
+from toolscope.measure import Meter, snapshot
+from toolscope.measure.content import encode
+from toolscope.measure.fingerprint import parse_json
+from toolscope.records import Size
+from toolscope.settings import load_settings
+
+__all__ = ["assert_within_budget"]
+
+_NAMED_FIELDS = 5
+_DOWNLOAD_SECONDS = 30
+
+
+def assert_within_budget(
+    result: Any,
+    *,
+    tokens: int | None = None,
+    chars: int | None = None,
+    tool: Callable[..., Any] | str | None = None,
+) -> None:
+    """Fail if the model would get more than `tokens` or `chars` from this result.
+
+    With neither, the budget is the one declared for `tool` (a wrapped function or a name), else the default.
+    """
+    __tracebackhide__ = True
+    settings, name, declared = load_settings(), tool or "", None
+    if callable(name):
+        described = describe(name)
+        name, declared = described.name, described.budget
+    if tokens is None and chars is None:
+        tokens = settings.budget_for(name, declared)
+    meter = Meter(settings)
+    meter.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
+    if (content := snapshot(result)) is None or (size := meter.result(content)) is None:
+        raise TypeError(f"A {type(result).__name__} has no size yet. Await it, or make a list of it.")
+    sizes = (("tokens", size.tokens or 0, tokens), ("characters", size.chars or 0, chars))
+    over = [
+        over_budget(found, budget, unit, estimated=unit == "tokens" and size.basis != "counted")
+        for unit, found, budget in sizes
+        if budget is not None and found > budget
+    ]
+    if over:
+        subject = f"The result of {name}" if name else "The result"
+        rows = f" It has {size.shape.rows:,} rows." if size.shape else ""
+        fields = heaviest_fields(_weights(size, content.text(), meter))
+        raise AssertionError(f"{subject} is {', and '.join(over)}.{rows}{fields}")
+
+
+def over_budget(size: int, budget: int, unit: str, *, estimated: bool) -> str:
+    return f"{'an estimated ' if estimated else ''}{size:,} {unit}, over its budget of {budget:,}"
+
+
+def heaviest_fields(weights: Iterable[tuple[str, int]]) -> str:
+    heaviest = sorted(weights, key=lambda field: -field[1])[:_NAMED_FIELDS]
+    named = ", ".join(f"{name[:64]!r} {tokens:,}" for name, tokens in heaviest)
+    return named and f" Heaviest fields, in estimated tokens: {named}."
+
+
+def _weights(size: Size, text: str, meter: Meter) -> list[tuple[str, int]]:
+    """The fields of the rows when rows are most of it, and otherwise those of the object itself."""
+    fields = [(field.name, field.tokens) for field in size.shape.fields] if size.shape else []
+    if 2 * sum(tokens for _, tokens in fields) >= (size.tokens or 0):
+        return fields
+    document = parse_json(text)
+    if isinstance(document, list) and len(document) == 1:
+        document = document[0]
+    if not isinstance(document, dict):
+        return fields
+    longest = sorted(document, key=lambda key: -len(encode(document[key])))[:_NAMED_FIELDS]
+    return [(key, meter.definition(document[key])) for key in longest]
