@@ -61,7 +61,7 @@ class Source:
 def open_utf8(path: Path, on_progress: Callable[[int], None] | None = None) -> Iterator[Iterator[bytes]]:
     """The file's lines, unzipped, without a byte-order mark, and with UTF-16 turned into UTF-8."""
     try:
-        raw = io.BufferedReader(io.FileIO(path), 2**20)
+        raw: io.BufferedReader = io.BufferedReader(io.FileIO(path), 2**20)
     except OSError as error:
         raise UnreadableFile(error.strerror or str(error)) from None
     with raw:
@@ -156,7 +156,7 @@ def _wide_encoding(start: bytes) -> str | None:
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     zeros = tuple(byte == 0 for byte in start)
-    return {(False, True) * 2: "utf-16-le", (True, False) * 2: "utf-16-be"}.get(zeros)
+    return "utf-16-le" if zeros == (False, True) * 2 else "utf-16-be" if zeros == (True, False) * 2 else None
 
 
 def _documents(lines: Iterator[bytes]) -> Iterator[tuple[int, Any]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,10 +69,9 @@ def read_outcomes(path: Path, columns: Columns, meanings: Mapping[str, Outcome])
             stated.append(Stated(entry.place, entry.task_id, entry.variant, known.get(value)))
         elif value in known:
             problems.append(f"{entry.place}: the outcome {entry.value!r} has no id.")
-    for first, *others in unclear.values():
-        more = f" (and {len(others):,} more like it)" if others else ""
+    for alike in unclear.values():
         problems.append(
-            f"{first.place}: {first.value[:80]!r} is ambiguous{more}. "
+            f"{alike[0].place}: {alike[0].value[:80]!r} is ambiguous{_more(alike)}. "
             "Say what it means with --resolved, --failed or --unknown."
         )
     _refuse(problems)
@@ -87,21 +86,18 @@ def match_tasks(stated: Iterable[Stated], tasks: Iterable[TaskKey], variant: str
         exact[key[1]].append(key)
         loose[_loosely(key[1])].append(key)
     matches, problems = Matches({}, [], []), []
+    shared: list[tuple[Stated, list[str]]] = []
     first: dict[tuple[str | None, str], Stated] = {}
     for row in stated:
         if row.outcome is None:
             continue
         wanted = row.variant or variant
-        keys = [key for key in exact.get(row.task_id) or loose.get(_loosely(row.task_id), ())]
+        keys = exact.get(row.task_id) or loose.get(_loosely(row.task_id), [])
         keys = [key for key in keys if wanted in (None, key[0])]
         if len({task_id for _, task_id in keys}) > 1:
             keys = []
         if len(keys) > 1:
-            names = ", ".join(sorted(repr(name) for name, _ in keys))
-            problems.append(
-                f"{row.place}: {row.task_id!r} is a task of the variants {names}. "
-                "Choose one with --variant, or add a variant column."
-            )
+            shared.append((row, sorted(name for name, _ in keys)))
             continue
         earlier = first.setdefault(keys[0] if keys else (wanted, row.task_id), row)
         if earlier.outcome != row.outcome:
@@ -114,8 +110,18 @@ def match_tasks(stated: Iterable[Stated], tasks: Iterable[TaskKey], variant: str
             matches.outcomes[keys[0]] = row.outcome
             if keys[0][1] != row.task_id:
                 matches.respelt.append((row.task_id, keys[0][1]))
+    for row, names in shared[:1]:
+        problems.insert(
+            0,
+            f"{row.place}: {row.task_id!r} is a task of the variants {', '.join(map(repr, names))}"
+            f"{_more(shared)}. Choose one with --variant, or add a variant column.",
+        )
     _refuse(problems)
     return matches
+
+
+def _more(alike: Sized) -> str:
+    return f" (and {len(alike) - 1:,} more like it)" if len(alike) > 1 else ""
 
 
 def _refuse(problems: list[str]) -> None:

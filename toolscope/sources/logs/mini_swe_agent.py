@@ -79,7 +79,7 @@ def _read_run(run: dict[str, Any], source: Source) -> Iterator[Record]:
 
 
 def _is_reply(message: Any) -> bool:
-    return lookup(message, "role") == "assistant" or lookup(message, "object") == "response"
+    return lookup(message, "role", "object") in ("assistant", "response")
 
 
 def _fenced_command(parts: list[Part], extra: dict[str, Any]) -> Asked | None:
