@@ -7,7 +7,7 @@ from typing import Any, TypeVar, overload
 
 from toolscope.errors import ToolscopeError
 
-__all__ = ["anthropic", "langchain", "openai", "openai_agents", "pydantic_ai"]
+__all__ = ["anthropic", "langchain", "mcp", "openai", "openai_agents", "pydantic_ai"]
 
 _Client = TypeVar("_Client")
 
@@ -58,6 +58,17 @@ def openai_agents() -> None:
     from toolscope.hooks._openai_agents import install
 
     install()
+
+
+def mcp(*, task: str | None = None) -> Any:
+    """Middleware for a Python MCP server: `MCPServer(..., middleware=[mcp()])`.
+
+    Over stdio, the server's run is one task. Over HTTP, where clients share a server, each trace is one.
+    `task` names one task for every call instead.
+    """
+    from toolscope.mcp.middleware import middleware_for
+
+    return middleware_for(task)
 
 
 def _require(module: str, package: str) -> None:

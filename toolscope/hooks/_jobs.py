@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
@@ -13,11 +14,22 @@ from toolscope.instrument.jobs import Job
 from toolscope.measure import Content, Meter, snapshot
 from toolscope.measure.content import encode
 from toolscope.measure.fingerprint import parse_json
-from toolscope.records import Held, ModelCall, Record, Size
+from toolscope.records import Arguments, Held, ModelCall, Record, Size
 from toolscope.sources.messages import Answered, Asked, Part, Said, definitions_of, held_in, new_user_tokens
 
 _REMEMBERED_RESULTS = 20_000
-_described: WeakKeyDictionary[Meter, set[tuple[object, ...]]] = WeakKeyDictionary()
+
+
+@dataclass(slots=True)
+class _Memory:
+    """What earlier model calls showed, as hashes and names."""
+
+    described: set[tuple[object, ...]] = field(default_factory=set)
+    # A request that continues a stored response holds results without the calls that asked for them.
+    asked: dict[str, tuple[str, Arguments]] = field(default_factory=dict)
+
+
+_memories: WeakKeyDictionary[Meter, _Memory] = WeakKeyDictionary()
 
 
 class Prompt(NamedTuple):
@@ -37,6 +49,8 @@ class Request(Protocol):
 
 
 class Reply(Protocol):
+    """Reads as fields of the `ModelCall`, with the model's tool calls under "asked"."""
+
     weight: int
 
     def read(self) -> dict[str, Any]: ...
@@ -68,13 +82,25 @@ class ModelJob(Job):
         self.weight = (request.weight if request else 0) + (reply.weight if reply else 0)
 
     def records(self, meter: Meter) -> Iterable[Record]:
+        memory = _memories.setdefault(meter, _Memory())
+        if len(memory.described) + len(memory.asked) > _REMEMBERED_RESULTS:
+            memory = _memories[meter] = _Memory()
         fields: dict[str, Any] = {}
         if self._request is not None:
             parts, tools, stated = self._request.read()
             fields = {**stated, "definitions": definitions_of(tools, meter)}
             if parts is not None:
-                fields.update(held=self._held(parts, meter), user_tokens=new_user_tokens(parts, meter))
+                fields["held"] = self._held(parts, meter, memory)
+                # What came before a stored response is not here, so all that is said is new.
+                continues = stated.get("previous_response_id") or self._fields.get("previous_response_id")
+                turn = [Said("assistant", "")] if continues else []
+                fields["user_tokens"] = new_user_tokens([*turn, *parts], meter)
         fields.update(self._answer())
+        if asked := fields.pop("asked", None):
+            fields["issued"] = tuple((call.call_id, call.tool) for call in asked)
+            memory.asked.update(
+                (call.call_id, (call.tool, meter.arguments(call.arguments))) for call in asked
+            )
         if fields.get("input_tokens") is None:
             # Clients write zeros when the provider said nothing.
             fields = {name: value for name, value in fields.items() if value != 0}
@@ -90,22 +116,22 @@ class ModelJob(Job):
         stated = [*self._fields.items(), *(self._reply.read().items() if self._reply else ())]
         return {name: value for name, value in stated if value not in (None, "")}
 
-    def _held(self, parts: Sequence[Part], meter: Meter) -> tuple[Held, ...]:
+    def _held(self, parts: Sequence[Part], meter: Meter, memory: _Memory) -> tuple[Held, ...]:
         """Every request repeats the results before it, so each is described in full only while it is new."""
         results = held_in(parts, meter)
         last_turn = max((at for at, part in enumerate(parts) if isinstance(part, Asked)), default=0)
         older = sum(isinstance(part, Answered) for part in parts[:last_turn])
-        described = _described.setdefault(meter, set())
-        if len(described) > _REMEMBERED_RESULTS:
-            described.clear()
         task = "" if self.common["named_by"] == "trace" else self.common["task_id"]
         lean = []
         for at, held in enumerate(results):
+            if held.call_id and held.arguments is None and held.call_id in memory.asked:
+                tool, arguments = memory.asked[held.call_id]
+                held = replace(held, tool=tool, arguments=arguments)
             if held.size is not None and held.call_id:
                 key = (self.common["origin"], self.common["variant"], task, held.call_id, held.size.digest)
-                if at < older and key in described:
+                if at < older and key in memory.described:
                     held = replace(held, size=_brief(held.size))
-                described.add(key)
+                memory.described.add(key)
             lean.append(held)
         return tuple(lean)
 

@@ -42,7 +42,7 @@ class Step:
         if runtime is None:
             return
         attributes = {"gen_ai.conversation.id": self.conversation} if self.conversation else None
-        self.span, self._common = runtime.begin(self._name, attributes, parent and parent.span)
+        self.span, self._common = runtime.begin(self._name, attributes, parent.span if parent else None)
         self._common.update(origin=origin, agent=agent)
         if self.conversation and self._common["named_by"] == "trace":
             self._common.update(task_id=self.conversation, named_by="conversation")

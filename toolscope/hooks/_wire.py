@@ -49,9 +49,9 @@ class WireReply:
         parts = (
             part for item in (document, *messages, *_listed(document, "output")) for part in parts_of(item)
         )
-        issued = tuple((part.call_id, part.tool) for part in parts if isinstance(part, Asked))
+        asked = [part for part in parts if isinstance(part, Asked)]
         gap = "error" if lookup(document, "error") else ""
-        return {**read_usage(document), "issued": issued, "usage_gap": gap}
+        return {**read_usage(document), "asked": asked, "usage_gap": gap}
 
 
 def _assemble(stream: bytes) -> dict[str, Any]:
