@@ -19,6 +19,7 @@ AlertKind = Literal["loop", "over_budget", "silent_truncation", "token_ceiling"]
 
 _FROM_ENVIRONMENT = (
     "store",
+    "retention",
     "endpoint",
     "variant",
     "encoding",
@@ -88,6 +89,7 @@ class AlertSettings(_Table, frozen=True, kw_only=True):
 
 class Settings(_Table, frozen=True, kw_only=True):
     store: str = ".toolscope"
+    retention: Annotated[str, Meta(pattern=r"^\d{1,6}(\.\d+)? ?[smhdw]$")] | None = None
     variant: str | None = None
     encoding: Literal["o200k_base", "cl100k_base"] = "o200k_base"
     vocabulary: str | None = None
@@ -103,6 +105,10 @@ class Settings(_Table, frozen=True, kw_only=True):
     endpoint: str | None = None
     alerts: AlertSettings = AlertSettings()
     check: CheckSettings = CheckSettings()
+
+    def without_retention(self) -> Settings:
+        """For a command that must remove nothing by the way."""
+        return msgspec.structs.replace(self, retention=None)
 
     def budget_for(self, tool: str, declared: int | None = None) -> int:
         """A tool's budget in tokens: the settings' entry, else the decorator's, else the default."""

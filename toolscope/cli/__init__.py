@@ -6,7 +6,22 @@ import sys
 
 import typer
 
-from toolscope.cli import alert, check, common, demo, diff, importing, mcp, outcomes, report, serve, sql
+from toolscope.cli import (
+    alert,
+    check,
+    common,
+    copy,
+    demo,
+    diff,
+    export,
+    importing,
+    mcp,
+    outcomes,
+    prune,
+    report,
+    serve,
+    sql,
+)
 from toolscope.errors import ToolscopeError
 
 app = typer.Typer(
@@ -26,6 +41,9 @@ app.command()(check.check)
 app.command("import")(importing.import_files)
 app.command()(outcomes.outcomes)
 app.command()(sql.sql)
+app.command()(prune.prune)
+app.command()(export.export)
+app.command()(copy.copy)
 app.command()(serve.serve)
 app.command("test-alert")(alert.send_test_alert)
 app.command(context_settings=mcp.CONTEXT)(mcp.mcp)

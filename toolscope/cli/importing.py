@@ -11,7 +11,8 @@ from typing import Annotated
 
 import typer
 
-from toolscope.cli.common import StoreOption, console, next_command, plain, ready_meter, say
+from toolscope.cli.common import StoreOption, console, counted, next_command, plain, ready_meter, say
+from toolscope.cli.prune import warn_of_retention
 from toolscope.errors import ToolscopeError
 from toolscope.records import Record
 from toolscope.settings import load_settings
@@ -36,8 +37,8 @@ def import_files(
 
     settings = load_settings(store=store, variant=variant)
     files = list({path.resolve(): path for path in _files(paths)}.values())
-    target, meter = open_store(settings), ready_meter(settings)
-    before = _counts(target)
+    target, meter = open_store(settings.without_retention()), ready_meter(settings)
+    before = count_stored(target)
     skipped: list[str] = []
     read = 0
 
@@ -58,9 +59,9 @@ def import_files(
     screen = console(stderr=True)
     columns = (*Progress.get_default_columns(), DownloadColumn())
     with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as progress:
-        _store_all(records(progress), target)
+        store_all(records(progress), target)
         progress.add_task("Analysing", total=None)
-        added = _counts(target) - before
+        added = count_stored(target) - before
 
     for line in skipped[:_SKIPS_SHOWN]:
         say(f"Skipped {plain(line)}", "yellow", stderr=not read)
@@ -72,10 +73,8 @@ def import_files(
         raise ToolscopeError(
             "No file could be read." if files else f"No {', '.join(_SUFFIXES)} file is there."
         )
-    news = ", ".join(
-        f"{count:,} {name.replace('_', ' ')}"[: -1 if count == 1 else None] for name, count in added.items()
-    )
-    say(f"Read {read:,} of {len(files):,} files into {target.location}. New: {news or 'nothing'}.")
+    say(f"Read {read:,} of {len(files):,} files into {target.location}. {describe_new(added)}")
+    warn_of_retention(target, settings.retention)
     next_command("report", store)
 
 
@@ -87,7 +86,9 @@ def _files(paths: list[Path]) -> Iterator[Path]:
             yield path
         for folder, subfolders, names in os.walk(path):
             # A store inside the folder is not input.
-            is_store = "spool" in subfolders and not set(names) - {"toolscope.duckdb", "lock"}
+            is_store = "spool" in subfolders and all(
+                name.endswith(("duckdb", "lock", ".state")) for name in names
+            )
             subfolders[:] = [] if is_store else sorted(subfolders)
             found = (Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES))
             yield from filter(Path.is_file, found)
@@ -105,7 +106,7 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.is_file() else 0
 
 
-def _store_all(records: Iterator[Record], target: Store) -> None:
+def store_all(records: Iterator[Record], target: Store) -> None:
     try:
         while batch := list(islice(records, _BATCH_RECORDS)):
             target.append(batch)
@@ -113,10 +114,17 @@ def _store_all(records: Iterator[Record], target: Store) -> None:
         raise ToolscopeError(f"Cannot write to {target.location}: {error}") from None
 
 
-def _counts(target: Store) -> Counter[str]:
+def count_stored(target: Store) -> Counter[str]:
     with target.reading() as reader:
         (row,) = reader.query(
             "SELECT count(*) AS tasks, sum(t.model_calls) AS model_calls, sum(t.tool_calls) AS tool_calls "
             "FROM tasks AS t"
         )
     return Counter({name: count or 0 for name, count in row.items()})
+
+
+def describe_new(added: Counter[str]) -> str:
+    news = ", ".join(
+        counted(count, name.replace("_", " ").removesuffix("s")) for name, count in added.items()
+    )
+    return f"New: {news or 'nothing'}."

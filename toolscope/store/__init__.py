@@ -12,6 +12,10 @@ __all__ = ["Reader", "Store", "StoreError", "open_store"]
 
 def open_store(settings: Settings) -> Store:
     """The store that the settings name. Nothing is opened or created until it is used."""
+    if "://" in settings.store:
+        from toolscope.store.clickhouse import open_url
+
+        return open_url(settings)
     from toolscope.store.folder import FolderStore
 
     return FolderStore(Path(settings.store).expanduser().absolute(), settings)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import msgspec
 
-from toolscope.settings import Polling, Settings
+from toolscope.settings import Settings
 from toolscope.store.base import StoreError
 from toolscope.store.folder import FolderStore
 
 if __name__ == "__main__":
-    folder, polling = sys.argv[1:]
+    folder, settings = sys.argv[1:]
     with contextlib.suppress(StoreError):
-        FolderStore(Path(folder), Settings(polling=msgspec.json.decode(polling, type=Polling))).fold(0)
+        FolderStore(Path(folder), msgspec.json.decode(settings, type=Settings)).fold(0)

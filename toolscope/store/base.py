@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 from toolscope.errors import ToolscopeError
 from toolscope.records import Record, TaskKey
@@ -21,6 +23,17 @@ class Reader(Protocol):
 
     def records(self, key: TaskKey) -> list[Record]:
         """One task's records, ready for `analyse`."""
+
+    def packed_tasks(self, keys: Collection[int]) -> dict[int, bytes]:
+        """The packed records of those of these tasks that are stored."""
+
+
+class Pruned(NamedTuple):
+    tasks: int
+    calls: int
+    recent: int  # tasks kept
+    undated: int  # tasks kept because they have no times
+    freed_bytes: int = 0
 
 
 @dataclass
@@ -55,3 +68,9 @@ class Store(Protocol):
 
     def user_query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The columns and rows of a user's query, which can change nothing and reach no file."""
+
+    def prune(self, before: datetime, *, dry_run: bool = False) -> Pruned:
+        """Remove the tasks that were last active before this time (UTC), and give their space back."""
+
+    def export(self, files: Mapping[str, Path]) -> None:
+        """Write these tables as Parquet, all as they stood at one moment."""

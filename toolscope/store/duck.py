@@ -21,13 +21,10 @@ from toolscope.records import Record, TaskKey
 from toolscope.store import migrations
 from toolscope.store.base import StoreError
 from toolscope.store.codec import unpack
-from toolscope.store.fold import FoldedTask, Links
+from toolscope.store.fold import MINUTE_NS, TASKS_PER_LINK, FoldedTask, Links
 
 TABLES = ("_records", "_links", *TaskRows.__struct_fields__)
 
-_MINUTE_NS = 60 * 10**9
-# Some models number their calls from 0 in every run, so one link can lead to any number of tasks.
-_TASKS_PER_LINK = 8
 _BUSY_SECONDS = 2
 _FILE_ERRORS = (
     duckdb.IOException,
@@ -93,13 +90,13 @@ class DuckDatabase:
     def linked_tasks(self, links: Links) -> set[int]:
         if not links:
             return set()
-        minutes = [at // _MINUTE_NS for at, _ in links.values()]
-        reach = LINK_REACH_NS // _MINUTE_NS
+        minutes = [at // MINUTE_NS for at, _ in links.values()]
+        reach = LINK_REACH_NS // MINUTE_NS
         found = self.connection.execute(
             f"""SELECT _links.task_key FROM _links JOIN {self._stage_links((0, links))} AS new USING (link)
             WHERE _links.minute BETWEEN ? AND ? AND (_links.moves OR new.moves)
             QUALIFY row_number() OVER (PARTITION BY link ORDER BY abs(_links.minute - new.minute), fold DESC)
-                <= {_TASKS_PER_LINK}""",
+                <= {TASKS_PER_LINK}""",
             [min(minutes) - reach, max(minutes) + reach],
         )
         return {key for (key,) in found.fetchall()}
@@ -150,7 +147,7 @@ class DuckDatabase:
 
     def _stage_links(self, *tasks: tuple[int, Links]) -> str:
         rows = (
-            {"task_key": key, "link": link, "minute": at // _MINUTE_NS, "moves": moves}
+            {"task_key": key, "link": link, "minute": at // MINUTE_NS, "moves": moves}
             for key, links in tasks
             for link, (at, moves) in links.items()
         )

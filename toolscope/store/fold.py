@@ -18,6 +18,10 @@ from toolscope.store.late_outcomes import addressed
 
 Links = Mapping[int, tuple[int, bool]]
 
+MINUTE_NS = 60 * 10**9
+# Some models number their calls from 0 in every run, so one link can lead to any number of tasks.
+TASKS_PER_LINK = 8
+
 
 class FoldedTask(NamedTuple):
     key: int
@@ -29,8 +33,6 @@ class FoldedTask(NamedTuple):
 class Database(Reader, Protocol):
     def linked_tasks(self, links: Links) -> set[int]:
         """Stored tasks that share one of these links, where a record on either side may move along it."""
-
-    def packed_tasks(self, keys: Collection[int]) -> dict[int, bytes]: ...
 
     def replace_tasks(self, old: Collection[int], new: Sequence[FoldedTask]) -> None:
         """Remove the old tasks and add the new, all or nothing."""

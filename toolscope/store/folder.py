@@ -6,8 +6,9 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,8 @@ import msgspec
 from toolscope.errors import warn_once
 from toolscope.records import Record
 from toolscope.settings import Settings
-from toolscope.store.base import SharedState, StoreError
+from toolscope.store.base import Pruned, SharedState, StoreError
+from toolscope.store.retention import Schedule
 from toolscope.store.spool import Spool
 
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ class FolderStore:
         self._written = 0
         self._next_tending = 0.0
         self._folding: subprocess.Popen[bytes] | None = None
+        self._retention = Schedule(self, settings)
 
     @property
     def location(self) -> str:
@@ -59,9 +62,9 @@ class FolderStore:
             return
         self._written = 0
         # In a process of its own, a fold costs the agent neither memory nor the GIL.
-        polling = msgspec.json.encode(self.settings.polling).decode()
+        needed = msgspec.json.encode({"polling": self.settings.polling, "retention": self.settings.retention})
         self._folding = subprocess.Popen(
-            [sys.executable, "-m", "toolscope.store", self.location, polling],
+            [sys.executable, "-m", "toolscope.store", self.location, needed.decode()],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -112,6 +115,19 @@ class FolderStore:
         with self.reading() as database:
             return database.user_query(sql)
 
+    def prune(self, before: datetime, *, dry_run: bool = False) -> Pruned:
+        if not self.folder.is_dir():
+            raise StoreError(f"There is no store at {self.folder}.")
+        with self.locked():
+            self._fold()
+            return self._prune(before, dry_run)
+
+    def export(self, files: Mapping[str, Path]) -> None:
+        from toolscope.store.duck_files import export_tables
+
+        with self.reading() as database:
+            export_tables(database, files)
+
     @contextmanager
     def locked(self, wait_seconds: float = _LOCK_SECONDS, name: str = "lock") -> Iterator[None]:
         """DuckDB refuses a second process instead of making it wait, so we queue here."""
@@ -136,3 +152,9 @@ class FolderStore:
             with open_database(self.database, write=True) as database:
                 for records in self.spool.drain(batches):
                     fold_records(database, records, self.settings.polling)
+        self._retention.apply(self._prune)
+
+    def _prune(self, before: datetime, dry_run: bool = False) -> Pruned:
+        from toolscope.store.duck_files import prune_database
+
+        return prune_database(self.database, before, dry_run=dry_run)

@@ -1,0 +1,47 @@
+"""`toolscope copy`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from toolscope.cli.common import counted, say
+from toolscope.cli.importing import count_stored, describe_new, store_all
+from toolscope.cli.prune import warn_of_retention
+from toolscope.errors import ToolscopeError
+from toolscope.records import Record, Task
+from toolscope.settings import load_settings
+from toolscope.store import Reader, open_store
+from toolscope.store.retention import stored_tasks
+
+
+def copy(
+    source: Annotated[str, typer.Argument(help="A store's folder or URL.")],
+    target: Annotated[str, typer.Argument(help="Another, such as clickhouse://HOST/DATABASE.")],
+) -> None:
+    """Add one store's tasks to another. Copying twice changes nothing."""
+    settings = load_settings(store=target)
+    origin = open_store(load_settings(store=source).without_retention())
+    destination = open_store(settings.without_retention())
+    if origin.location == destination.location:
+        raise ToolscopeError(f"{origin.location} is both the source and the target.")
+    if not (tasks := count_stored(origin)["tasks"]):
+        raise ToolscopeError(f"{origin.location} has no tasks to copy.")
+    before = count_stored(destination)
+    with origin.reading() as reader:
+        store_all(_records(reader), destination)
+    news = describe_new(count_stored(destination) - before)
+    say(f"Copied {counted(tasks, 'task')} from {origin.location} to {destination.location}. {news}")
+    warn_of_retention(destination, settings.retention)
+
+
+def _records(reader: Reader) -> Iterator[Record]:
+    keys = [row["task_key"] for row in reader.query("SELECT task_key FROM _records")]
+    for _, records in stored_tasks(reader, keys):
+        for record in records:
+            # An outcome has found its tasks already, and must not spread to those that came after it.
+            settled = isinstance(record, Task) and record.late
+            yield replace(record, late="this_variant") if settled else record

@@ -1,0 +1,55 @@
+"""`toolscope prune`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from toolscope.cli.common import StoreOption, counted, say
+from toolscope.errors import ToolscopeError
+from toolscope.settings import load_settings
+from toolscope.store import Store, open_store
+from toolscope.store.retention import count_expired, cutoff
+
+
+def prune(
+    older_than: Annotated[
+        str | None, typer.Option(help="Such as 12h or 30d. Default: the `retention` setting.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
+    store: StoreOption = None,
+) -> None:
+    """Remove whole tasks that have done nothing for this long, and give the space back."""
+    from rich.filesize import decimal
+
+    settings = load_settings(store=store)
+    age = settings.retention if older_than is None else older_than
+    if age is None:
+        raise ToolscopeError("Say what to remove, as in: toolscope prune --older-than 30d")
+    before, target = cutoff(age), open_store(settings.without_retention())
+    pruned = target.prune(before, dry_run=dry_run)
+    last_active = f"last active before {before:%Y-%m-%d %H:%M} UTC"
+    if pruned.tasks:
+        removed = f"{counted(pruned.tasks, 'task')} ({counted(pruned.calls, 'call')}) {last_active}"
+        say(f"{'Would remove' if dry_run else 'Removed'} {removed} from {target.location}.")
+    else:
+        say(f"No task in {target.location} was {last_active}.")
+    freed = f" Freed {decimal(pruned.freed_bytes)}." if pruned.freed_bytes else ""
+    undated = f", {pruned.undated:,} of them for having no times" if pruned.undated else ""
+    kept = counted(pruned.recent + pruned.undated, "task")
+    say(f"{'Would keep' if dry_run else 'Kept'} {kept}{undated}.{freed}")
+
+
+def warn_of_retention(target: Store, retention: str | None) -> None:
+    """For a command that has just added old runs."""
+    if retention is None:
+        return
+    with target.reading() as reader:
+        expired = count_expired(reader, cutoff(retention)).tasks
+    if expired:
+        say(
+            f"The `retention` setting ({retention}) will remove {counted(expired, 'older task')} within a day, "
+            "possibly at the next command. To keep old runs, raise or remove the setting.",
+            "yellow",
+        )

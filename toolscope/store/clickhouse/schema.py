@@ -1,0 +1,178 @@
+"""The tables and views, and which of their rows count.
+
+Rows are only ever added. Each carries the revision that wrote it, and counts once that revision is committed,
+until a later one lists its task in `_replaced`.
+"""
+
+from __future__ import annotations
+
+from types import NoneType
+from typing import Any, get_args, get_type_hints
+
+from toolscope.analysis.rows import TaskRows
+from toolscope.store import migrations
+from toolscope.store.base import StoreError
+from toolscope.store.clickhouse.connection import Connection
+
+_TYPES = {int: "Int64", float: "Float64", str: "String", bool: "Bool"}
+# About a day, at a fold a second. Older partitions then lie still.
+_REVISIONS_A_PARTITION = 100_000
+_KEPT_STEPS = 64
+
+
+def _columns(row: type) -> dict[str, str]:
+    def column_type(name: str, hint: Any) -> str:
+        kinds = get_args(hint) or (hint,)
+        base = "DateTime64(6, 'UTC')" if name.endswith("_at") else _TYPES[kinds[0]]
+        return f"Nullable({base})" if NoneType in kinds else base
+
+    hints = get_type_hints(row)
+    return {name: column_type(name, hints[name]) for name in row.__struct_fields__}  # type: ignore[attr-defined]
+
+
+ROW_TABLES = {table: _columns(get_args(hint)[0]) for table, hint in get_type_hints(TaskRows).items()}
+# What a fold writes for a task, by the name that queries use.
+TASK_TABLES = {
+    "_records": {"task_key": "Int64", "packed": "String"},
+    "_links": {"task_key": "Int64", "link": "Int64", "minute": "Int32", "moves": "Bool"},
+    **ROW_TABLES,
+}
+REVISION = {"revision": "UInt64"}
+INBOX = {"batch": "Int64", "size": "Int64", "payload": "String"}
+FOLDED = {"batch": "Int64", **REVISION}
+REPLACED = {"task_key": "Int64", "old_revision": "UInt64", **REVISION}
+STEP = {
+    "name": "String",
+    "step": "UInt64",
+    "turn": "UInt64",
+    "author": "Int64",
+    "held": "Bool",
+    "payload": "String",
+}
+_WRITTEN = {"written_at": "DateTime64(6, 'UTC') DEFAULT now64(6)"}
+_LAST_COMMITTED = (
+    "(SELECT toUInt64OrZero(ifNull(argMax(payload, step), '')) FROM {}._leases WHERE name = 'fold')"
+)
+
+
+def stored(table: str) -> str:
+    """The table that holds every revision of these rows."""
+    return f"_all_{table.lstrip('_')}"
+
+
+def committed(database: str, upto: int | str) -> str:
+    return f"revision <= {upto} AND revision NOT IN (SELECT revision FROM {database}._abandoned)"
+
+
+def replaced(database: str, upto: int | str) -> str:
+    return (
+        f"(task_key, revision) IN "
+        f"(SELECT task_key, old_revision FROM {database}._replaced WHERE {committed(database, upto)})"
+    )
+
+
+def current(database: str, table: str, upto: int | str) -> str:
+    """SQL for a table as it stood at a revision."""
+    names = [*TASK_TABLES[table], *(() if table in ROW_TABLES else REVISION)]
+    return (
+        f"SELECT {', '.join(f'`{name}`' for name in names)} FROM {database}.{stored(table)} "
+        f"WHERE {committed(database, upto)} AND NOT ({replaced(database, upto)})"
+    )
+
+
+def prepare(connection: Connection) -> None:
+    """Create the store or bring it up to today's format. Any number of processes may do so at once."""
+    database = connection.address.database
+    if not connection.enter_database():
+        connection.command(f"CREATE DATABASE IF NOT EXISTS {database}")
+        connection.enter_database()
+    present = {
+        name
+        for (name,) in connection.rows("SELECT name FROM system.tables WHERE database = $it", it=database)
+    }
+    if "_store" not in present:
+        if taken := sorted(present & TASK_TABLES.keys()):
+            raise StoreError(
+                f"{connection.address.location} has a table named {taken[0]}, but is not a toolscope store. "
+                "It was left untouched. Name a database of its own."
+            )
+        connection.command(_table(connection, "_store", {"format_version": "UInt32"}, "format_version"))
+    if format_version(connection) < (known := len(migrations.steps())):
+        _migrate(connection)
+        connection.insert("_store", {"format_version": "UInt32"}, [[known]])
+
+
+def format_version(connection: Connection) -> int:
+    """Both engines number their formats alike. A newer one is refused."""
+    ((version,),) = connection.rows("SELECT ifNull(max(format_version), 0) FROM _store")
+    if version > (known := len(migrations.steps())):
+        raise StoreError(
+            f"{connection.address.location} was written by a newer toolscope (store format {version}; this "
+            f"release reads up to {known}). It was left untouched. Upgrade toolscope to open it."
+        )
+    return int(version)
+
+
+def _migrate(connection: Connection) -> None:
+    """Add the tables and columns that are missing. Every step can be run again after a kill."""
+    database = connection.address.database
+    for statement in tables(connection):
+        connection.command(statement)
+    present = set(connection.rows("SELECT table, name FROM system.columns WHERE database = $it", it=database))
+    for table, columns in TASK_TABLES.items():
+        for name, kind in columns.items():
+            if (stored(table), name) not in present:
+                unknown_so_far = kind if kind.startswith("Nullable") else f"Nullable({kind})"
+                connection.command(
+                    f"ALTER TABLE {stored(table)} ADD COLUMN IF NOT EXISTS `{name}` {unknown_so_far}"
+                )
+    for table in ROW_TABLES:
+        rows = current(database, table, _LAST_COMMITTED.format(database))
+        connection.command(f"CREATE OR REPLACE VIEW {table} AS {rows}")
+
+
+def tables(connection: Connection) -> list[str]:
+    window = "replicated" if connection.replicated else "non_replicated"
+    partition = f"PARTITION BY intDiv(revision, {_REVISIONS_A_PARTITION})"
+    return [
+        _table(connection, "_inbox", {**INBOX, **_WRITTEN}, "batch"),
+        _table(connection, "_damaged", {"payload": "String", **_WRITTEN}, "written_at"),
+        _table(connection, "_folded", FOLDED, "batch"),
+        _table(connection, "_replaced", REPLACED, "task_key"),
+        _table(connection, "_abandoned", REVISION, "revision"),
+        _table(
+            connection,
+            "_leases",
+            {**STEP, **_WRITTEN},
+            f"(name, step % {_KEPT_STEPS})",
+            engine="ReplacingMergeTree(step)",
+            settings=f", {window}_deduplication_window = 1000",
+        ),
+        *(
+            _table(connection, stored(table), {**columns, **REVISION}, f"{_sort_key(table)} {partition}")
+            for table, columns in TASK_TABLES.items()
+        ),
+    ]
+
+
+def _sort_key(table: str) -> str:
+    return "link" if table == "_links" else "(task_key, revision)"
+
+
+def _table(
+    connection: Connection,
+    name: str,
+    columns: dict[str, str],
+    order: str,
+    engine: str = "MergeTree",
+    settings: str = "",
+) -> str:
+    # A sweep rewrites each part that it touches, so parts stay small. A folded task is one row of `packed`.
+    granule = 256 if "packed" in columns or "payload" in columns else 8192
+    return (
+        f"CREATE TABLE IF NOT EXISTS {name} "
+        f"({', '.join(f'`{column}` {kind} CODEC(ZSTD)' for column, kind in columns.items())}) "
+        f"ENGINE = {'Replicated' if connection.replicated else ''}{engine} ORDER BY {order} "
+        f"SETTINGS index_granularity = {granule}, max_bytes_to_merge_at_max_space_in_pool = {2**32}, "
+        f"fsync_after_insert = 1, fsync_part_directory = 1, old_parts_lifetime = 60{settings}"
+    )
