@@ -40,7 +40,8 @@ class Analysis:
         ends += (
             task.ended_at
             for task in self.news
-            if not task.parent_id or (task.origin == OWN_ORIGIN and not task.agent)
+            if task.ended_at > task.started_at
+            and (not task.parent_id or (task.origin == OWN_ORIGIN and not task.agent))
         )
         return any(end and end >= last_call for end in ends)
 

@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import threading
 import time
-from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING
 
 from toolscope.errors import shield, warn_once
+from toolscope.instrument.drops import Drops
 from toolscope.instrument.jobs import Job
+from toolscope.instrument.routes import Routes
 from toolscope.instrument.worker import Worker
 from toolscope.measure import Meter
-from toolscope.records import Record, Task, ToolCall
+from toolscope.records import Record, ToolCall
 from toolscope.settings import Settings
 from toolscope.sources.own_spans import to_attributes
 from toolscope.store import StoreError, open_store
 
+if TYPE_CHECKING:
+    from toolscope.alerts.in_process import InProcessAlerts
+    from toolscope.instrument.export import Export
+
 _REMEMBERED_CALLS = 20_000
-# Drops are put down to their task; past this many tasks, to the last of them.
-_TASKS_WITH_DROPS = 1000
-_DROP_FIELDS = ("task_id", "variant", "service", "named_by", "trace_id")
 # What is left of a timed-out last flush goes to writing down what was lost.
 _EPITAPH_SECONDS = 0.5
 
 
 class Recorder:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, routes: Routes) -> None:
+        self.settings, self._routes = settings, routes
         self.store = open_store(settings)
         self.meter = Meter(settings)
         self.reset()
@@ -37,8 +38,10 @@ class Recorder:
         """Start afresh, as a forked child must: the queue it inherits is its parent's to record."""
         self._worker: Worker | None = None
         self._starting = threading.RLock()
-        self._unwritten: list[Record] = []
-        self._drops: Counter[tuple[str, ...]] = Counter()
+        self._alerts: InProcessAlerts | None = None
+        self._export: Export | None = None
+        self._unwritten: list[tuple[Record, int]] = []  # each with its repeat count
+        self._unmeasured, self._unstored = Drops(), Drops()
         self._repeats: dict[tuple[object, ...], int] = {}
         self._write_ahead = False
         self._stored = True
@@ -46,34 +49,39 @@ class Recorder:
     def start(self) -> Worker:
         with self._starting:
             if self._worker is None:
+                self._start_routes()
                 self._worker = Worker(self._run, self._settle)
                 self._prepare_child_process()
             return self._worker
 
     def submit(self, job: Job) -> None:
         worker = self._worker or self.start()
-        if self._write_ahead:
+        if self._write_ahead and self._routes.to_store:
             self._write(list(job.records(Meter(self.settings, rough=True))), durable=False)
         if not worker.submit(job):
             warn_once(
                 "queue", "records arrive faster than they can be measured; the report counts the drops."
             )
-            self._drop(job.common)
+            self._unmeasured.add(job.common)
             if job.span is not None:
                 job.span.end()
 
     def flush(self, timeout: float) -> bool:
-        return self._worker is None or (self._worker.flush(timeout) and self._stored)
+        if (worker := self._worker) is None:
+            return True
+        deadline = time.monotonic() + timeout
+        return worker.flush(timeout) and self._flush_routes(deadline) and self._stored
 
     def close(self, timeout: float) -> None:
         """Flush, and count as dropped whatever the time did not allow."""
         worker = self._worker
         if worker is None:
             return
+        deadline = time.monotonic() + timeout
         finished = worker.flush(timeout)
         self._worker = None
         for job in worker.abandon():
-            self._drop(job.common)
+            self._unmeasured.add(job.common)
         if not finished:
             # The worker may be stuck in an exporter or on the disk, and so might we.
             with shield:
@@ -83,6 +91,23 @@ class Recorder:
                     epitaph.join(_EPITAPH_SECONDS)
                 except RuntimeError:  # from Python 3.12, no thread can start during exit
                     self._settle(False)
+        self._flush_routes(max(deadline, time.monotonic() + _EPITAPH_SECONDS))
+        for route in (self._alerts, self._export):
+            if route is not None:
+                route.close()
+
+    def _start_routes(self) -> None:
+        if self._routes.start_alerts:
+            self._alerts = self._routes.start_alerts()
+        if self._routes.destination:
+            from toolscope.instrument.export import Export
+
+            self._export = Export(self._routes.destination)
+
+    def _flush_routes(self, deadline: float) -> bool:
+        if self._alerts:
+            self._alerts.flush(deadline - time.monotonic())
+        return self._export is None or self._export.flush(deadline - time.monotonic())
 
     def _prepare_child_process(self) -> None:
         multiprocessing = sys.modules.get("multiprocessing")
@@ -92,23 +117,21 @@ class Recorder:
             self._write_ahead = multiprocessing.current_process().daemon
 
     def _run(self, job: Job) -> None:
-        records: list[Record] = []
+        counted: list[tuple[Record, int]] = []
         try:
-            records += job.records(self.meter)
+            counted += ((record, self._repeat_count(record)) for record in job.records(self.meter))
         finally:
-            self._unwritten += records
+            self._unwritten += counted
             if job.span is not None:
-                self._end_span(job, records)
+                for record, repeat_count in counted:
+                    job.span.set_attributes(to_attributes(record))
+                    if repeat_count:
+                        job.span.set_attribute("toolscope.call.repeat_count", repeat_count)
+                job.span.end(job.common["ended_at"])
 
-    def _end_span(self, job: Job, records: list[Record]) -> None:
-        assert job.span is not None
-        for record in records:
-            job.span.set_attributes(to_attributes(record))
-            if isinstance(record, ToolCall):
-                job.span.set_attribute("toolscope.call.repeat_count", self._repeat_count(record))
-        job.span.end(job.common["ended_at"])
-
-    def _repeat_count(self, call: ToolCall) -> int:
+    def _repeat_count(self, call: Record) -> int:
+        if not isinstance(call, ToolCall):
+            return 0
         if call.arguments is None:
             return 1
         key = (call.variant, call.task_id, call.origin, call.tool, call.arguments.digest)
@@ -118,21 +141,20 @@ class Recorder:
         return count
 
     def _settle(self, durable: bool) -> None:
-        records, self._unwritten = self._unwritten, []
-        drops, self._drops = self._drops, Counter()
-        now = time.time_ns()
-        for key, count in list(drops.items()):
-            common: dict[str, Any] = dict(zip(_DROP_FIELDS, key, strict=True))
-            records.append(Task(**common, id=os.urandom(8).hex(), started_at=now, dropped=count))
-        if not records:
+        counted, self._unwritten = self._unwritten, []
+        counted += ((record, 0) for record in self._unmeasured.take())
+        records = [record for record, _ in counted]
+        if self._alerts and records:
+            self._alerts.add(records)
+        if self._export and records and self._routes.destination:
+            self._export.add(counted)
+        if not self._routes.to_store or not (records := records + self._unstored.take()):
             return
         self._stored = self._write(records, durable)
         if self._stored:
             self.store.tend()
-            return
-        for record in records:
-            lost = record.dropped if isinstance(record, Task) and record.dropped else 1
-            self._drop({name: getattr(record, name) for name in _DROP_FIELDS}, lost)
+        else:
+            self._unstored.add_records(records)
 
     def _write(self, records: list[Record], durable: bool) -> bool:
         try:
@@ -144,10 +166,3 @@ class Recorder:
             )
             return False
         return True
-
-    def _drop(self, common: dict[str, Any], count: int = 1) -> None:
-        drops = self._drops
-        key = tuple(common[name] for name in _DROP_FIELDS)
-        if key not in drops and len(drops) >= _TASKS_WITH_DROPS:
-            key = next(reversed(drops))
-        drops[key] += count

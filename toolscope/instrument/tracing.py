@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import functools
+import re
 import weakref
 from collections.abc import Callable
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
-from toolscope.errors import shield
+from toolscope.errors import shield, warn_once
 from toolscope.sources.own_spans import SCOPE
+
+# Any sampler but those that keep every trace which starts here.
+_SAMPLES = re.compile(r"(?!(ParentBased\{root:)?(AlwaysOn|TraceIdRatioBased\{1(\.0)?\}))")
 
 _joined: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 _waiting: weakref.WeakSet[Tracing] = weakref.WeakSet()
@@ -32,7 +36,7 @@ class Tracing:
             _notice_global_provider()
 
     def look_for_provider(self) -> bool:
-        if not self._settled and (provider := _sdk_provider(trace.get_tracer_provider())) is not None:
+        if not self._settled and (provider := global_provider()) is not None:
             self._join(provider)
         return self._settled
 
@@ -52,6 +56,16 @@ class Tracing:
         self.service = "" if service.startswith("unknown_service") else service
         self.version = str(attributes.get("service.version", ""))
         self.tracer = provider.get_tracer(SCOPE)
+        if sdk and _SAMPLES.match(sampler := sdk.sampler.get_description()):
+            warn_once(
+                "sampling",
+                f"trace sampling is on ({sampler.split(',')[0]}). toolscope records its own calls regardless, "
+                "but spans of other instrumentation that are not sampled are missing from its numbers.",
+            )
+
+
+def global_provider() -> TracerProvider | None:
+    return _sdk_provider(trace.get_tracer_provider())
 
 
 def _sdk_provider(provider: object) -> TracerProvider | None:

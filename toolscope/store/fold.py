@@ -30,7 +30,7 @@ class FoldedTask(NamedTuple):
     rows: TaskRows
 
 
-class Database(Reader, Protocol):
+class Tasks(Protocol):
     def linked_tasks(self, links: Links) -> set[int]:
         """Stored tasks that share one of these links, where a record on either side may move along it."""
 
@@ -38,8 +38,15 @@ class Database(Reader, Protocol):
         """Remove the old tasks and add the new, all or nothing."""
 
 
+class Database(Reader, Tasks, Protocol):
+    pass
+
+
 def fold_records(database: Database, records: Sequence[Record], polling: Polling) -> None:
-    records = addressed(records, database)
+    merge_records(database, addressed(records, database), polling)
+
+
+def merge_records(database: Tasks, records: Sequence[Record], polling: Polling) -> None:
     touched = {task_key(key) for key in {(record.variant, record.task_id) for record in records}}
     stored = database.packed_tasks(touched | database.linked_tasks(links(records)))
     earlier = [record for packed in stored.values() for record in unpack(packed)]

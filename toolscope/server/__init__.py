@@ -1,0 +1,1 @@
+"""`toolscope serve`: `app` takes requests, `ingest` measures them, and `watcher` folds and alerts."""
