@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from toolscope.analysis.contexts import Call
-from toolscope.records import Basis, Held, ModelCall, Size, ToolCall
+from toolscope.analysis.matching import Matcher, without_telemetry_cuts
+from toolscope.records import OWN_ORIGIN, Basis, Held, ModelCall, Size, ToolCall
 
 # What a request spends on wrapping one result: its role, its call id and separators.
 FRAMING_TOKENS = 7
@@ -51,6 +52,7 @@ class Stay:
     start: int
     tokens: int | None
     end: int = NEVER
+    key: str | int = 0  # by which the next request names it
 
 
 @dataclass(slots=True, eq=False)
@@ -65,20 +67,14 @@ class Context:
 
 
 def trace_holding(contexts: dict[str, list[Call]]) -> list[Context]:
-    results = {
-        call.id: Result(call, call.result)
-        for calls in contexts.values()
-        for call in calls
-        if isinstance(call, ToolCall)
-    }
-    by_call_id: dict[str, list[Result]] = defaultdict(list)
+    every = without_telemetry_cuts([call for calls in contexts.values() for call in calls])
+    results = {call.id: Result(call, call.result) for call in every if isinstance(call, ToolCall)}
     for result in results.values():
         result.take_size(result.call.delivered)
-        if result.call.call_id:
-            by_call_id[result.call.call_id].append(result)
+    matcher = Matcher(results.values())
     traced = []
     for name, calls in contexts.items():
-        walk = _Walk(Context(name), by_call_id)
+        walk = _Walk(Context(name), matcher)
         for call in calls:
             if isinstance(call, ToolCall):
                 walk.returned(results[call.id])
@@ -91,9 +87,11 @@ def trace_holding(contexts: dict[str, list[Call]]) -> list[Context]:
 class _Walk:
     """Goes through one context's calls, keeping the results that its transcript holds."""
 
-    def __init__(self, context: Context, by_call_id: dict[str, list[Result]]) -> None:
+    def __init__(self, context: Context, matcher: Matcher) -> None:
         self.context = context
-        self._by_call_id = by_call_id
+        self._matcher = matcher
+        self._issued: dict[str, str] = {}  # call id -> tool
+        self._open_at: dict[str, int] = {}  # response id -> how many results its request held
         self._unsent: list[Result] = []
         self._open: list[Stay] = []
         self._request: tuple[Held, ...] = ()  # what the last visible request said of `_open`
@@ -113,6 +111,8 @@ class _Walk:
             self._observe(call, call.held)
         elif call.usage_gap != "error":
             self._infer(call)
+        self._issued.update(call.issued)
+        self._open_at[call.response_id] = len(self._open)
         self.context.model_calls.append(call)
         self._output_tokens += call.output_tokens or 0
         if call.input_tokens is not None:
@@ -122,22 +122,25 @@ class _Walk:
 
     def _observe(self, call: ModelCall, request: tuple[Held, ...]) -> None:
         if call.previous_response_id:
-            kept, added = len(self._open), request
-            self._request = ()
+            kept = min(self._open_at.get(call.previous_response_id, NEVER), len(self._open))
+            self._request, added = (), request
         else:
             kept = _common_prefix(self._request, request)
             self._request, added = request, request[kept:]
         former: dict[str | int, list[Stay]] = defaultdict(list)
+        left = {stay.result: stay for stay in self._open[kept:]}
         for stay in reversed(self._open[kept:]):
-            former[_key(stay.result.call.call_id, stay.result.size)].append(stay)
+            former[stay.key].append(stay)
             self._close(stay)
         del self._open[kept:]
 
         found: list[tuple[Held, Result, Stay | None]] = []
+        taken: set[Result] = set()
         for held in added:
             earlier = former.get(_key(held.call_id, held.size))
-            same = earlier.pop() if earlier else None
-            found.append((held, same.result if same else self._identify(held, call), same))
+            result = earlier.pop().result if earlier else self._identify(held, call, taken)
+            taken.add(result)
+            found.append((held, result, left.pop(result, None)))
         new = []
         for held, result, _ in found:
             if not result.observed:
@@ -153,34 +156,27 @@ class _Walk:
                 held.size is not None and result.size is not None and held.size.chars != result.size.chars
             )
             self._hold(result, held.size.tokens if held.size and (exact or changed) else result.tokens, same)
-        if any(former.values()):
+            self._open[-1].key = _key(held.call_id, held.size)
+        if left:
             self.context.compactions.add(len(self.context.model_calls))
         self._unsent.clear()
 
-    def _identify(self, held: Held, call: ModelCall) -> Result:
+    def _identify(self, held: Held, call: ModelCall, taken: set[Result]) -> Result:
         """The tool call behind a result in a request. One that is seen only there still counts."""
-        named = self._by_call_id.get(held.call_id, []) if held.call_id else []
-        unsent = [result for result in self._unsent if not (result.call.call_id and held.call_id)]
-        unsent = [result for result in unsent if held.tool in ("", result.call.tool)]
-        digest = held.size.digest if held.size else -1
-        choices = (
-            *(result for result in self._unsent if held.call_id and result.call.call_id == held.call_id),
-            *(result for result in named[-1:] if result.call.started_at <= call.ended_at),
-            *(result for result in unsent if result.size and result.size.digest == digest),
-            *(result for result in unsent if held.arguments and result.call.arguments == held.arguments),
-            *unsent[:1],
-        )
-        if choices:
-            result = choices[0]
-            if result in self._unsent:
-                self._unsent.remove(result)
-        else:
+
+        def is_free(result: Result) -> bool:
+            is_open = any(stay.context is self.context and stay.end == NEVER for stay in result.stays)
+            return not is_open and result not in taken
+
+        held = held if held.tool else replace(held, tool=self._issued.get(held.call_id, ""))
+        result = self._matcher.find(held, call, self._unsent, is_free)
+        if result is None:
             result = Result(_seen_only_in(call, held, len(self.context.results)), held.size)
             result.turn = len(self.context.model_calls) - 1
             self.context.results.append(result)
-        result.call = _completed(result.call, held)
-        if held.call_id and named[-1:] != [result]:
-            self._by_call_id[held.call_id].append(result)
+        elif result in self._unsent:
+            self._unsent.remove(result)
+        self._matcher.complete(result, held)
         return result
 
     def _infer(self, call: ModelCall) -> None:
@@ -224,6 +220,8 @@ class _Walk:
             return
         growth -= FRAMING_TOKENS * len(new)
         fits = call.input_tokens
+        if len(new) == 1 and _cut_by_telemetry(new[0], growth):
+            new[0].call, new[0].size, new[0].tokens = replace(new[0].call, result=None), None, None
         vague = [
             result
             for result in new
@@ -244,7 +242,7 @@ class _Walk:
             and not 0.5 < guessed / left < 2
         ):
             return  # something else grew too, so the estimate is the better figure
-        shares = [(result.size and result.size.chars) or 1 for result in vague]
+        shares = [_share(result.size) for result in vague]
         for result, share in zip(vague, shares, strict=True):
             result.tokens, result.basis = left * share // sum(shares), "usage"
 
@@ -254,6 +252,7 @@ class _Walk:
             stay.end = NEVER
         else:
             stay = Stay(result, self.context, len(self.context.model_calls), tokens)
+            stay.key = _key(result.call.call_id, result.size)
             result.stays.append(stay)
             self.context.stays.append(stay)
         self._open.append(stay)
@@ -262,6 +261,17 @@ class _Walk:
     def _close(self, stay: Stay) -> None:
         stay.end = len(self.context.model_calls)
         self._held_tokens -= stay.tokens or 0
+
+
+def _cut_by_telemetry(result: Result, growth: int) -> bool:
+    """A span shows a cut that it does not explain, and yet the model got far more than the span has."""
+    call, size = result.call, result.size
+    foreign = call.trace_id and call.origin != OWN_ORIGIN and not result.observed
+    return bool(foreign and size and size.truncation == "silent" and growth > 2 * (size.tokens or NEVER))
+
+
+def _share(size: Size | None) -> int:
+    return (size and (size.chars or size.bytes or size.tokens)) or 1
 
 
 def _key(call_id: str, size: Size | None) -> str | int:
@@ -282,14 +292,4 @@ def _seen_only_in(call: ModelCall, held: Held, position: int) -> ToolCall:
         task_id=call.task_id,
         started_at=call.started_at - 1,
         tool=held.tool or "unknown",
-        call_id=held.call_id,
-    )
-
-
-def _completed(call: ToolCall, held: Held) -> ToolCall:
-    return replace(
-        call,
-        call_id=call.call_id or held.call_id,
-        arguments=call.arguments or held.arguments,
-        error=call.error or ("tool_error" if held.error else ""),
     )

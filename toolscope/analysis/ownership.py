@@ -7,15 +7,21 @@ call a trace of its own. Such records follow their links: their trace, and the c
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from toolscope.analysis.twins import REPORTING_LAG_NS
+from toolscope.analysis.twins import REPORTING_LAG_NS, resemblance
 from toolscope.measure import digest
 from toolscope.records import OWN_ORIGIN, ModelCall, Record, Task, TaskKey, ToolCall
 
 # Call ids are not always unique, so a link reaches only this far in time.
 LINK_REACH_NS = 24 * 3600 * 10**9
+# An MCP connection that has been idle this long starts a new task.
+_IDLE_NS = 300 * 10**9
+# How many runs may use one link at the same moment, and still be told apart.
+_RIVALS = 32
+_MAX_DEPTH = 64
 _RANK = {"task": 0, "conversation": 1, "trace": 2}
 
 
@@ -27,7 +33,7 @@ def distinct(records: Iterable[Record]) -> list[Record]:
         rival = kept.setdefault(identity, record)
         if rival is not record and rival != record and _completeness(record) > _completeness(rival):
             kept[identity] = record
-    return sorted(kept.values(), key=lambda record: (record.started_at, -record.ended_at, record.id))
+    return _parents_first(sorted(kept.values(), key=_time_order))
 
 
 def assign_tasks(records: Iterable[Record]) -> dict[TaskKey, list[Record]]:
@@ -58,12 +64,34 @@ def links(records: Iterable[Record]) -> dict[int, tuple[int, bool]]:
             continue
         moves = record.named_by != "task" or traces.get(record.trace_id, (0, False))[1]
         traces[record.trace_id] = (record.started_at, moves)
-        loose = record.named_by == "trace"
-        for name in (*_offers(record), *(_seeks(record) if loose else ())):
+        sought = tuple(_seeks(record)) if record.named_by == "trace" else ()
+        for name in (*_offers(record), *sought):
             link = digest(f"{record.variant}\0{record.service}\0{name}")
-            found[link] = (record.started_at, loose or found.get(link, (0, False))[1])
+            found[link] = (record.started_at, name in sought or found.get(link, (0, False))[1])
     found.update((digest(trace_id), use) for trace_id, use in traces.items())
     return found
+
+
+def _time_order(record: Record) -> tuple[int, int, str, str]:
+    return record.started_at, -record.ended_at, record.id, record.trace_id
+
+
+def _parents_first(records: list[Record]) -> list[Record]:
+    """A span from a machine whose clock is behind, or coarse, seems to start before its parent."""
+    unplaced = {(record.trace_id, record.id) for record in records if record.trace_id}
+    waiting: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    ordered = []
+    for record in records:
+        if record.parent_id and (record.trace_id, record.parent_id) in unplaced:
+            waiting[record.trace_id, record.parent_id].append(record)
+            continue
+        ready = [record]
+        while ready:
+            ordered.append(placed := ready.pop())
+            unplaced.discard((placed.trace_id, placed.id))
+            ready += reversed(waiting.pop((placed.trace_id, placed.id), ()))
+    # Only spans that are their own ancestors are left.
+    return ordered + [record for cycle in waiting.values() for record in cycle]
 
 
 def _completeness(record: Record) -> tuple[object, ...]:
@@ -88,31 +116,62 @@ def _may_own(owner: Record, record: Record) -> bool:
 def _owners_in_trace(members: list[Record]) -> dict[int, Record]:
     by_id = {(member.variant, member.id): member for member in members}
     spans = {member.id: member for member in members}
+    parents = {
+        id(member): by_id.get((member.variant, member.parent_id)) or spans.get(member.parent_id)
+        for member in members
+    }
     explicit = [member for member in members if isinstance(member, Task) and member.named_by == "task"]
-    conversations = [member for member in members if member.named_by == "conversation"]
-    starts = [member.started_at for member in conversations]
     owners: dict[int, Record] = {}
-    # Parents start first, so each one's owner is known by the time that its children ask.
+    # Parents come first, so each one's owner is known by the time that its children ask.
     for record in members:
-        owner = record
-        parent = by_id.get((record.variant, record.parent_id)) or spans.get(record.parent_id)
+        owner, parent = record, parents[id(record)]
         if record.named_by != "task" and parent is not None and _may_own(parent, record):
             above = owners.get(id(parent), parent)
             owner = above if _RANK[above.named_by] <= _RANK[record.named_by] else record
         if owner.named_by != "task" and parent is None:
             running = (task for task in explicit if task.started_at <= record.started_at <= task.ended_at)
             owner = next((task for task in running if task.service != record.service), owner)
-        if owner.named_by == "trace" and conversations:
-            nearest = conversations[max(0, bisect_right(starts, record.started_at) - 1)]
-            owner = owners.get(id(nearest), nearest) if _may_own(nearest, record) else owner
         owners[id(record)] = owner
+    _join_conversations(members, parents, owners)
     return owners
 
 
+def _join_conversations(
+    members: list[Record], parents: dict[int, Record | None], owners: dict[int, Record]
+) -> None:
+    """What is still unnamed joins the conversation nearest to it in the tree, and then in time."""
+
+    def lineage(record: Record | None) -> Iterator[int | None]:
+        for _ in range(_MAX_DEPTH):
+            if record is None:
+                break
+            yield id(record)
+            record = parents[id(record)]
+        yield None  # the whole trace
+
+    below: dict[int | None, list[Record]] = defaultdict(list)
+    for record in members:
+        if record.named_by == "conversation":
+            for above in lineage(record):
+                below[above].append(record)
+    for record in members if below else ():
+        if owners[id(record)].named_by == "trace":
+            near = next(below[above] for above in lineage(record) if above in below)
+            nearest = near[max(0, bisect_right(near, record.started_at, key=lambda r: r.started_at) - 1)]
+            if _may_own(nearest, record):
+                owners[id(record)] = owners[id(nearest)]
+
+
+class _Offer(NamedTuple):
+    record: Record
+    task: TaskKey
+    taken_by: set[str]  # origins; each reports a call only once
+
+
 def _follow_links(owned: list[tuple[Record, Record]]) -> dict[TaskKey, TaskKey]:
-    """A trace joins the task that its first call continues."""
+    """A trace joins the task that its first call continues, or is a second report of."""
     leaders: dict[TaskKey, TaskKey] = {}
-    offered: dict[tuple[str, str, str], tuple[Record, TaskKey]] = {}
+    offered: dict[tuple[str, str, str], deque[_Offer]] = defaultdict(lambda: deque(maxlen=_RIVALS))
     for record, owner in owned:
         if isinstance(record, Task) or not record.trace_id:
             continue
@@ -120,20 +179,31 @@ def _follow_links(owned: list[tuple[Record, Record]]) -> dict[TaskKey, TaskKey]:
         if key not in leaders:
             leaders[key] = key
             for name in _seeks(record) if owner.named_by == "trace" else ():
-                offer = offered.get((record.variant, record.service, name))
-                if offer and _continues(record, offer[0], name):
-                    leaders[key] = offer[1]
+                if offer := _choose(record, offered.get((record.variant, record.service, name), ()), name):
+                    leaders[key] = offer.task
                     break
         for name in _offers(record):
-            offered[record.variant, record.service, name] = (record, leaders[key])
+            offered[record.variant, record.service, name].appendleft(_Offer(record, leaders[key], set()))
     return leaders
 
 
-def _continues(record: Record, earlier: Record, link: str) -> bool:
-    if link.startswith("usage:"):  # two instrumentors on one request
-        lag = REPORTING_LAG_NS if record.origin == OWN_ORIGIN else 0
-        return record.origin != earlier.origin and record.started_at <= earlier.ended_at + lag
-    return record.started_at - earlier.started_at <= LINK_REACH_NS
+def _choose(record: Record, newest_first: Iterable[_Offer], link: str) -> _Offer | None:
+    if not link.startswith(("usage:", "running:")):
+        reach = _IDLE_NS if link.startswith("connection:") else LINK_REACH_NS
+        offer = next(iter(newest_first), None)
+        return offer if offer and record.started_at - offer.record.started_at <= reach else None
+    # Two reports of one call.
+    lag = REPORTING_LAG_NS if record.origin == OWN_ORIGIN and isinstance(record, ModelCall) else 0
+    free = [
+        offer
+        for offer in newest_first
+        if record.origin not in (offer.record.origin, *offer.taken_by)
+        and record.started_at <= offer.record.ended_at + lag
+    ]
+    offer = max(free, key=lambda offer: resemblance(offer.record, record), default=None)
+    if offer:
+        offer.taken_by.add(record.origin)
+    return offer
 
 
 def _offers(record: Record) -> Iterator[str]:
@@ -146,8 +216,12 @@ def _offers(record: Record) -> Iterator[str]:
                 yield f"tool:{tool}"
         if record.response_id:
             yield f"response:{record.response_id}"
-    elif isinstance(record, ToolCall) and record.call_id:
-        yield f"call:{record.call_id}"
+    elif isinstance(record, ToolCall):
+        yield f"running:{record.tool}"
+        if record.call_id:
+            yield f"call:{record.call_id}"
+        if record.connection and not record.parent_id:
+            yield f"connection:{record.connection}"
 
 
 def _seeks(record: Record) -> Iterator[str]:
@@ -158,7 +232,11 @@ def _seeks(record: Record) -> Iterator[str]:
     elif isinstance(record, ToolCall) and record.call_id:
         yield f"call:{record.call_id}"
     elif isinstance(record, ToolCall) and not record.parent_id:
+        # Some frameworks' tool spans are not current while the tool runs, so a span inside starts a trace.
+        yield f"running:{record.tool}"
         yield f"tool:{record.tool}"
+        if record.connection:
+            yield f"connection:{record.connection}"
 
 
 def _shared_by_both_ends(call: ModelCall) -> Iterator[str]:

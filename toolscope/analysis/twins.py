@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,38 +11,58 @@ from toolscope.analysis.contexts import Call
 from toolscope.records import OWN_ORIGIN, ModelCall, Record, Size, Task, ToolCall
 
 # Reports of one call start close together; this many other calls may start in between.
-_NEIGHBOURS = 32
+_NEIGHBOURS = 64
 # `model_call(response)` comes just after the instrumented request that it repeats.
 REPORTING_LAG_NS = 5 * 10**9
 _USAGE = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens", "output_tokens")
 
 
+class _Group(NamedTuple):
+    """The reports of one call, and its place among the merged records."""
+
+    position: int
+    reports: list[Any]
+
+
 def merge_twins(records: list[Record]) -> list[Record]:
     """Fold each second report of a call into the first. A plain span stays in its place, as a parent."""
     by_id = {record.id: record for record in records}
-    wrappers = _wrapping_model_calls(records, by_id)
+    repeats, only_children = _nested_model_calls(records, by_id)
+    if not repeats and not only_children and len({r.origin for r in records if not isinstance(r, Task)}) < 2:
+        return records
     merged: list[Record] = []
-    recent: dict[type, deque[tuple[int, list[Any]]]] = {
-        kind: deque(maxlen=_NEIGHBOURS) for kind in (ToolCall, ModelCall)
-    }
-    one_origin = len({record.origin for record in records if not isinstance(record, Task)}) < 2
+    groups: dict[str, _Group] = {}  # by the ids of their records, and the ids that the model issued
+    recent: dict[type, deque[_Group]] = {kind: deque(maxlen=_NEIGHBOURS) for kind in (ToolCall, ModelCall)}
     for record in records:
-        if record.id in wrappers:
-            merged.append(_as_span(record, record.parent_id))
+        if isinstance(record, Task) or record.id in repeats:
+            merged.append(record if isinstance(record, Task) else _as_span(record, record.parent_id))
             continue
-        if isinstance(record, Task) or one_origin:
-            merged.append(record)
-            continue
-        if found := _find_twin(record, recent[type(record)], by_id):
-            position, reports = found
-            reports.append(record)
-            first: Any = merged[position]
-            merged[position] = _combine(first, record)
+        issued = [f"call:{record.call_id}"] if isinstance(record, ToolCall) and record.call_id else []
+        above = [up.id for up in _ancestors(record, by_id) if type(up) is type(record)]
+        known = [groups[key] for key in (*above, *issued) if key in groups]
+        group = groups.get(only_children.get(record.id, "")) or _find_twin(
+            record, [*known, *reversed(recent[type(record)])], above
+        )
+        if group:
+            group.reports.append(record)
+            first: Any = merged[group.position]
+            merged[group.position] = _combine(first, record)
             merged.append(_as_span(record, first.id))
         else:
-            recent[type(record)].append((len(merged), [record]))
+            recent[type(record)].append(group := _Group(len(merged), [record]))
             merged.append(record)
+        groups.update((key, group) for key in (record.id, *issued))
     return merged
+
+
+def resemblance(first: Record, second: Record) -> int:
+    """How much two reports agree on, to pair off calls that ran at the same time."""
+    if isinstance(first, ToolCall) and isinstance(second, ToolCall):
+        same_arguments = first.arguments is not None and first.arguments == second.arguments
+        return same_arguments + _same_result(first, second)
+    if isinstance(first, ModelCall) and isinstance(second, ModelCall):
+        return ("" != first.response_id == second.response_id) + (first.issued == second.issued)
+    return 0
 
 
 def _as_span(record: Record, parent_id: str) -> Task:
@@ -50,47 +70,45 @@ def _as_span(record: Record, parent_id: str) -> Task:
 
 
 def _ancestors(record: Record, by_id: dict[str, Record]) -> list[Record]:
-    """Its parents, up to the nearest tool call."""
+    """Its parents, up to the nearest tool call or agent."""
     found: list[Record] = []
     while (parent := by_id.get(record.parent_id)) is not None and len(found) < 16:
         found.append(record := parent)
-        if isinstance(parent, ToolCall):
+        if isinstance(parent, ToolCall) or (isinstance(parent, Task) and parent.agent):
             break
     return found
 
 
-def _wrapping_model_calls(records: list[Record], by_id: dict[str, Record]) -> set[str]:
-    """Model spans that only repeat the usage of model spans inside them."""
+def _nested_model_calls(records: list[Record], by_id: dict[str, Record]) -> tuple[set[str], dict[str, str]]:
+    """Model spans that only repeat others' usage; and the outer span of each that is alone inside one."""
     inside: dict[str, list[ModelCall]] = {}
     for record in records:
         if isinstance(record, ModelCall) and record.parent_id:
             outer = next((up for up in _ancestors(record, by_id) if isinstance(up, ModelCall)), None)
-            if outer is not None:
+            if outer is not None and outer is not record:
                 inside.setdefault(outer.id, []).append(record)
-    wrappers = set()
+    repeats, only_children = set(), {}
     for outer_id, inner in inside.items():
-        wrapper = by_id[outer_id]
-        if len(inner) == 1 and inner[0].origin != wrapper.origin:
-            continue  # twins, which each may know something
-        if any(call.input_tokens for call in inner) or not getattr(wrapper, "input_tokens", None):
-            wrappers.add(outer_id)
+        if len(inner) == 1 and len(inside.get(inner[0].id, ())) < 2:
+            only_children[inner[0].id] = outer_id  # twins, which each may know something
+        elif any(call.input_tokens for call in inner) or not getattr(by_id[outer_id], "input_tokens", None):
+            repeats.add(outer_id)
         else:
-            wrappers.update(call.id for call in inner)
-    return wrappers
+            repeats.update(call.id for call in inner)
+    return repeats, only_children
 
 
-def _find_twin(
-    call: Call, recent: deque[tuple[int, list[Any]]], by_id: dict[str, Record]
-) -> tuple[int, list[Any]] | None:
-    above = {record.id for record in _ancestors(call, by_id)}
+def _find_twin(call: Call, candidates: list[_Group], above: list[str]) -> _Group | None:
     likeness: Any = _model_likeness if isinstance(call, ModelCall) else _tool_likeness
-    best, best_score = None, 0
-    for entry in reversed(recent):
-        reports = entry[1]
-        if all(report.origin != call.origin for report in reports):
-            score = max(likeness(report, call, report.id in above) for report in reports)
-            if score > best_score:
-                best, best_score = entry, score
+    best, best_score = None, (0, 0)
+    for group in candidates:
+        if any(report.origin == call.origin for report in group.reports):
+            continue
+        for report in group.reports:
+            if strength := likeness(report, call, report.id in above):
+                score = (strength, resemblance(report, call))
+                if score > best_score:
+                    best, best_score = group, score
     return best
 
 
@@ -112,13 +130,15 @@ def _model_likeness(first: ModelCall, second: ModelCall, nested: bool) -> int:
 def _tool_likeness(first: ToolCall, second: ToolCall, nested: bool) -> int:
     # MCP clients prefix a tool's name with its server's.
     same_name = first.tool.endswith(second.tool) or second.tool.endswith(first.tool)
-    same_result = bool(first.result and second.result and 0 != first.result.digest == second.result.digest)
     if first.call_id and second.call_id:
         return 4 * (same_name and first.call_id == second.call_id)
     if nested:
-        return 3 * (same_name or (same_result and second.origin == OWN_ORIGIN))
-    overlaps = second.started_at <= first.ended_at
-    return (overlaps and same_name) * (1 + (same_result or first.arguments == second.arguments))
+        return 3 * (same_name or (second.origin == OWN_ORIGIN and _same_result(first, second)))
+    return int(same_name and second.started_at <= first.ended_at)
+
+
+def _same_result(first: ToolCall, second: ToolCall) -> bool:
+    return bool(first.result and second.result and 0 != first.result.digest == second.result.digest)
 
 
 def _quality(size: Size | None) -> int:
@@ -140,6 +160,8 @@ def _combine(outer: Call, inner: Call) -> Call:
             gaps.update({name: value for name in _USAGE if (value := getattr(inner, name)) is not None})
         if outer.held is None or (inner.held and all(_quality(held.size) == 3 for held in inner.held)):
             gaps["held"] = inner.held
+        if inner.input_tokens is not None or outer.input_tokens is not None:
+            gaps["usage_gap"] = ""
     if isinstance(outer, ToolCall) and isinstance(inner, ToolCall):
         ours = inner.origin == OWN_ORIGIN and inner.result is not None
         if ours or _quality(inner.result) > _quality(outer.result):
