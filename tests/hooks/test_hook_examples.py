@@ -5,12 +5,11 @@ from pathlib import Path
 import pytest
 from scripted_model import Call
 
-import toolscope
-
+HOOKS = ("openai", "anthropic", "langchain", "pydantic_ai", "openai_agents")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.mark.parametrize("name", ["openai_agent", *(f"{hook}_hook" for hook in toolscope.hooks.__all__)])
+@pytest.mark.parametrize("name", ["openai_agent", *(f"{hook}_hook" for hook in HOOKS)])
 def test_an_example_runs_and_matches_the_server(name, scripted, sql, monkeypatch):
     monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     model = scripted([Call("list_orders", status="paid"), "200 are paid."])

@@ -21,16 +21,16 @@ import toolscope
 from toolscope import hooks
 
 # The capability sees definitions before pydantic-ai gives them a provider's form.
-NEAR = 0.25
+NEAR = 0.05
 
 
-def agent(tools=TOOLS, model="openai-chat:gpt-6.1-terra", others=(), **options):
+def agent(tools=TOOLS, model="openai-chat:gpt-4.1", others=(), **options):
     return Agent(model, tools=tools, capabilities=[hooks.pydantic_ai(), *others], **options)
 
 
 @pytest.mark.parametrize("way", ["run", "run_stream", "events"])
 @pytest.mark.parametrize(
-    "name", ["openai-chat:gpt-6.1-terra", "openai-responses:gpt-6.1-terra", "anthropic:claude-haiku-5-5"]
+    "name", ["openai-chat:gpt-4.1", "openai-responses:gpt-4.1", "anthropic:claude-haiku-5-5"]
 )
 def test_a_run_matches_the_server(name, way, scripted, sql):
     model = scripted(SCRIPT, cached_tokens=40)

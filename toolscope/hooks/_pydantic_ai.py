@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_ai import RunContext
+from pydantic_ai import RunContext, ToolDefinition
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import (
     ModelMessage,
@@ -16,7 +16,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.models import Model, ModelRequestContext
 
 from toolscope.errors import shield
 from toolscope.hooks._jobs import Transcript
@@ -119,18 +119,20 @@ _runs: dict[str | None, _Run] = {}
 
 def _transcript(request: ModelRequestContext) -> Transcript:
     parameters = request.model_request_parameters
-    tools = [
-        {
-            "type": "function",
-            "function": {
-                "name": tool.name,
-                "description": tool.description or "",
-                "parameters": tool.parameters_json_schema,
-            },
-        }
-        for tool in (*parameters.declared_function_tools, *parameters.output_tools)
-    ]
+    declared = (*parameters.declared_function_tools, *parameters.output_tools)
+    tools = [_definition(tool, request.model) for tool in declared]
     return Transcript((part for message in request.messages for part in _parts(message)), tools)
+
+
+def _definition(tool: ToolDefinition, model: Model) -> dict[str, Any]:
+    """About as the provider gets it. pydantic-ai makes the real form later, out of a capability's sight."""
+    named = {"name": tool.name, "description": tool.description or ""}
+    if model.system != "openai":
+        return {**named, "input_schema": tool.parameters_json_schema}
+    function = {**named, "parameters": tool.parameters_json_schema}
+    if "Responses" in type(model).__name__:
+        return {"type": "function", **function, "strict": bool(tool.strict)}
+    return {"type": "function", "function": {**function, **({"strict": True} if tool.strict else {})}}
 
 
 def _parts(message: ModelMessage) -> Iterator[Part]:

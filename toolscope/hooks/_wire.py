@@ -67,6 +67,8 @@ def _assemble(stream: bytes) -> dict[str, Any]:
                 known.pop("output_tokens", None)
             zeros = {name: value for name, value in usage.items() if value == 0}
             document["usage"] = {**zeros, **document.get("usage", {}), **known}
+        if lookup(event, "type") == "error":
+            document["error"] = True
         if block := lookup(event, "content_block"):
             document["content"].append(block)
         for choice in _listed(event, "choices"):
