@@ -11,6 +11,7 @@ from toolscope.cli import (
     check,
     common,
     copy,
+    dashboard,
     demo,
     diff,
     export,
@@ -36,6 +37,7 @@ app = typer.Typer(
 app.callback()(common.before_command)
 app.command()(demo.demo)
 app.command()(report.report)
+app.command()(dashboard.dashboard)
 app.command()(diff.diff)
 app.command()(check.check)
 app.command("import")(importing.import_files)

@@ -85,7 +85,7 @@ def since_time(since: str | None) -> datetime | None:
 
 def ready_meter(settings: Settings) -> Meter:
     """A command, unlike an agent, can wait for the vocabulary to download."""
-    meter = Meter(settings)
+    meter = Meter(settings, bulk=True)
     meter.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
     return meter
 

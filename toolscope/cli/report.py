@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from toolscope.analysis.findings import count
 from toolscope.cli.common import (
     JsonOption,
     SinceOption,
     StoreOption,
     VariantOption,
+    needs_dashboard_extra,
     next_command,
     print_json,
     say,
@@ -18,10 +21,12 @@ from toolscope.cli.common import (
 )
 from toolscope.errors import ToolscopeError
 from toolscope.report.build import build_report
+from toolscope.report.colours import ToolColours
+from toolscope.report.overview import build_overview
 from toolscope.report.what_if import WhatIf, replay
 from toolscope.settings import load_settings
 from toolscope.store import open_store
-from toolscope.store.queries import Filter, Selection
+from toolscope.store.queries import Filter, Selection, contents
 
 
 def report(
@@ -36,10 +41,18 @@ def report(
         typer.Option(help="Replay `TOOL:cap=TOKENS`, `TOOL:drop=FIELD,FIELD` or `TOOL:tsv`."),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="List every tool, loop and finding.")] = False,
+    html: Annotated[
+        Path | None,
+        typer.Option(help="Write the report as one HTML file that opens offline.", metavar="FILE"),
+    ] = None,
     store: StoreOption = None,
 ) -> None:
     """Show input tokens per resolved task, the costliest tools, loops and findings."""
     from toolscope.cli.report_text import print_report
+
+    if html is not None:
+        with needs_dashboard_extra("--html"):
+            from toolscope.report.html import PICTURES, render_html
 
     settings = load_settings(store=store)
     chosen = Filter(since=since_time(since), variant=variant, service=service, model=model, task_id=task)
@@ -57,9 +70,16 @@ def report(
             )
         if changes:
             built["what_if"] = [replay(selection, change) for change in changes]
+        if html is not None:
+            overview = build_overview(selection, settings, PICTURES)
+            colours = ToolColours(contents.tool_names(reader))
 
+    if html is not None:
+        _write(html, render_html(built, overview, colours, chosen))
     if as_json:
         print_json(built)
+    elif html is not None:
+        say(f"Wrote {html}, with {count(built['tasks']['total'], 'task')}.")
     elif built["tasks"]["total"]:
         print_report(built, everything=everything)
         next_command("dashboard", store)
@@ -70,3 +90,10 @@ def report(
         next_command("demo", None)
     else:
         say(f"No task in {source.location} matches.")
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, "utf-8", errors="replace")
+    except OSError as error:
+        raise ToolscopeError(f"Cannot write {path}: {error.strerror}.") from None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from toolscope.analysis.compare import MIN_TASKS, Tally, compare
+from toolscope.analysis.compare import MIN_TASKS, Change, Tally, compare
 from toolscope.errors import ToolscopeError
 from toolscope.report.headline import Figures, headline
 from toolscope.report.notes import notes_for
@@ -27,12 +27,7 @@ def build_diff(selection: Selection, a: str, b: str, settings: Settings) -> dict
     sides = [selection.narrowed(variant=variant) for variant in (a, b)]
     (first, first_tools), (second, second_tools) = (_side(side, settings) for side in sides)
     many = max(first["tasks"]["total"], second["tasks"]["total"]) > _GROUPS
-    tallies = [
-        {row.pop("pair"): Tally(**row) for row in tasks.tallies(side, _GROUPS if many else 2**31)}
-        for side in sides
-    ]
-    pairs = sorted(tallies[0].keys() | tallies[1].keys())
-    tokens, rate = compare([(tallies[0].get(pair, Tally()), tallies[1].get(pair, Tally())) for pair in pairs])
+    tokens, rate = changes_between(sides[0], sides[1], _GROUPS if many else 2**31)
     changes = [_tool_change(name, first_tools, second_tools) for name in {**first_tools, **second_tools}]
     return {
         "a": first,
@@ -45,6 +40,13 @@ def build_diff(selection: Selection, a: str, b: str, settings: Settings) -> dict
             changes, key=lambda row: (-abs(row["carried_tokens_per_task_change"] or 0), row["tool"])
         ),
     }
+
+
+def changes_between(a: Selection, b: Selection, groups: int) -> tuple[Change, Change]:
+    """The changes in input tokens per resolved task and in resolve rate, resampled in this many groups."""
+    tallies = [{row.pop("pair"): Tally(**row) for row in tasks.tallies(side, groups)} for side in (a, b)]
+    pairs = sorted(tallies[0].keys() | tallies[1].keys())
+    return compare([(tallies[0].get(pair, Tally()), tallies[1].get(pair, Tally())) for pair in pairs])
 
 
 def _side(selection: Selection, settings: Settings) -> tuple[dict[str, Any], dict[str, Figures]]:

@@ -59,6 +59,15 @@ def spread(selection: Selection, budgets: Mapping[str, int], default_budget: int
     )
 
 
+def sizes(selection: Selection, tool: str) -> Rows:
+    """How many of a tool's results have each size in tokens."""
+    return selection.rows(
+        """SELECT tokens, count(*) AS calls FROM tool_calls
+        WHERE tool = $tool AND tokens IS NOT NULL AND {selected} GROUP BY tokens ORDER BY tokens""",
+        tool=tool,
+    )
+
+
 def savings(selection: Selection) -> Rows:
     return selection.rows(
         f"""SELECT tool, kind, sum(calls) AS calls, sum(tokens) AS tokens, sum(removed_tokens) AS removed_tokens,

@@ -1,0 +1,78 @@
+"""Pieces that several views draw."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from toolscope.report import charts, sections
+from toolscope.report.figures import UNKNOWN, number, variant_name
+from toolscope.report.headline import Figures
+from toolscope.report.markup import Column, badge, join, link, name, tag
+from toolscope.report.picture import Picture
+from toolscope.report.sections import Names
+
+from .. import address, draw
+
+VARIANT = Column("Variant", "variant", lambda row: name(variant_name(row["variant"])), "name")
+
+
+def title(text: object, *beside: object) -> None:
+    draw.html(tag("div.title", tag("h1", text), *beside))
+
+
+def nothing_matches() -> None:
+    cleared = address.changed(**dict.fromkeys(address.FILTERS))
+    draw.html(tag("h1", "No task matches these filters"), tag("p", link("Clear the filters", cleared)))
+
+
+def picture(drawn: Picture, names: Names, height: int) -> None:
+    draw.chart(charts.task_picture(drawn, names.colours, height))
+    draw.html(sections.legend(drawn, names))
+
+
+def task_column(names: Names) -> Column:
+    return Column("Task", "task_id", lambda row: names.task(row["variant"], row["task_id"]), "name")
+
+
+def tool_column(names: Names) -> Column:
+    return Column("Tool", "tool", lambda row: names.tool(row["tool"]), "name")
+
+
+def call_columns(rows: Sequence[Figures], names: Names) -> list[Column]:
+    """The figures of single tool calls."""
+    greatest = max((row["carried_tokens"] or 0 for row in rows), default=0)
+    previews = (("Arguments", "arguments_preview"), ("Result", "result_preview"))
+    return [
+        Column("Chars", "chars"),
+        Column("Tokens", "tokens", _tokens),
+        Column("Sent", "sends", lambda row: UNKNOWN if row["sends"] is None else f"{row['sends']:,}×"),
+        Column(
+            "Carried tokens",
+            "carried_tokens",
+            lambda row: sections.measured(row["carried_tokens"], greatest, names.colours(row["tool"])),
+        ),
+        Column("Flags", "truncation", _call_flags, "text"),
+        *(_preview(label, key) for label, key in previews if any(row[key] for row in rows)),
+    ]
+
+
+def _preview(label: str, key: str) -> Column:
+    return Column(label, key, lambda row: tag("bdi", row[key], title=row[key]), "name")
+
+
+def _tokens(call: Figures) -> str:
+    return ("~" if call["tokens_basis"] in ("estimated", "usage") else "") + number(call["tokens"])
+
+
+def _call_flags(call: Figures) -> Markup:
+    cut = call["truncation"]
+    flags = (
+        (cut != "none", f"cut: {cut}", "bad" if cut == "silent" else "warn"),
+        (call["in_loop"], "loop", "bad"),
+        (call["repeat_count"] > 1, f"repeat {call['repeat_count']:,}", "plain"),
+        (call["error"], "error", "warn"),
+        (call["guard"], f"guard: {call['guard']}", "good"),
+    )
+    return join(badge(text, tone) for raised, text, tone in flags if raised)

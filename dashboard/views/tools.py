@@ -1,0 +1,72 @@
+"""The tools, ranked by carried tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from toolscope.analysis.findings import count
+from toolscope.report import sections
+from toolscope.report.figures import dollars, flags, number, percent
+from toolscope.report.headline import Figures
+from toolscope.report.markup import Column, tag
+from toolscope.report.sections import Names
+from toolscope.store.queries import Filter
+
+from .. import address, draw, source
+from . import common, tool
+
+_NAMES_SHOWN = 12
+
+
+def show(chosen: Filter, names: Names) -> None:
+    report = source.report(chosen)
+    if not report["tasks"]["total"]:
+        return common.nothing_matches()
+    if (opened := address.get("tool")) is not None:
+        return tool.show(opened, report, chosen, names)
+
+    hint = "A result is paid for again by every model call that holds it. Carried tokens count them all."
+    common.title("Tools", tag("span.muted", hint))
+    rows = [{**row, "flags": " ".join(flags(row))} for row in report["tools"]]
+    if not rows:
+        return draw.remark("These tasks called no tools.")
+    columns = _columns(rows, names)
+    sorting, paging = draw.Sorting.chosen(columns, "carried_tokens"), draw.Paging(len(rows))
+    known = [row for row in rows if row[sorting.key] is not None]
+    ranked = sorted(known, key=lambda row: row[sorting.key], reverse=not sorting.ascending)
+    ranked += (row for row in rows if row[sorting.key] is None)
+    shown = ranked[paging.offset :][: paging.size]
+    draw.table("tools", columns, shown, sorting=sorting, paging=paging, all_rows=lambda: ranked)
+    if report["definitions"]:
+        _definitions(report["definitions"])
+    draw.html(sections.warnings(report), sections.footnotes({**report, "findings": []}))
+
+
+def _columns(rows: Sequence[Figures], names: Names) -> list[Column]:
+    greatest = max(row["carried_tokens"] or 0 for row in rows)
+    return [
+        common.tool_column(names),
+        Column(
+            "Carried tokens",
+            "carried_tokens",
+            lambda row: sections.measured(
+                row["carried_tokens"], greatest, names.colours(row["tool"]), estimated=tool.is_estimated(row)
+            ),
+        ),
+        Column("Of input", "share_of_input", lambda row: percent(row["share_of_input"])),
+        Column("Cost", "cost_usd", lambda row: dollars(row["cost_usd"])),
+        Column("Calls", "calls"),
+        Column("p50 tokens", "p50_tokens"),
+        Column("p95", "p95_tokens"),
+        Column("Max", "max_tokens"),
+        Column("Re-sent", "resend_multiplier", tool.multiplier),
+        Column("Flags", "flags", tool.badges, "text"),
+    ]
+
+
+def _definitions(defined: Figures) -> None:
+    said = f"The definitions of {count(defined['tools'], 'tool')} take {number(defined['tokens'])} tokens a request."
+    if unused := defined["never_called"]:
+        more = f" and {len(unused) - _NAMES_SHOWN:,} more" if len(unused) > _NAMES_SHOWN else ""
+        said += f" Never called: {', '.join(unused[:_NAMES_SHOWN])}{more}."
+    draw.html(tag("p", said))

@@ -1,0 +1,27 @@
+"""What an overview needs besides the report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from toolscope.report.headline import Figures
+from toolscope.report.picture import Picture, analyse_stored, build_picture
+from toolscope.report.trend import Trend, headline_change, headline_trend
+from toolscope.settings import Settings
+from toolscope.store.queries import Selection, lists
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    trend: Trend
+    change: Figures | None
+    costliest: list[tuple[Figures, Picture]]
+
+
+def build_overview(selection: Selection, settings: Settings, pictures: int) -> Overview:
+    costliest = [
+        (task, build_picture(analyse_stored(selection.reader, (task["variant"], task["task_id"]), settings)))
+        for task in lists.tasks(selection, lists.TaskSearch(), pictures)
+    ]
+    drawable = [(task, picture) for task, picture in costliest if picture.blocks]
+    return Overview(headline_trend(selection), headline_change(selection), drawable)

@@ -1,0 +1,93 @@
+"""Figures over time: the headline's trend and change, and a tool's size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from toolscope.report.diff import changes_between
+from toolscope.report.headline import per_resolved
+from toolscope.store.queries import Selection, periods
+
+_MAX_PERIODS = 32
+_WIDTHS = {
+    "minute": timedelta(minutes=1),
+    "5 minutes": timedelta(minutes=5),
+    "15 minutes": timedelta(minutes=15),
+    "hour": timedelta(hours=1),
+    "6 hours": timedelta(hours=6),
+    "day": timedelta(days=1),
+    "week": timedelta(weeks=1),
+    "4 weeks": timedelta(weeks=4),
+    "52 weeks": timedelta(weeks=52),
+    "520 weeks": timedelta(weeks=520),
+}
+_MONDAY = datetime(1969, 12, 29)
+# Enough for an interval, and quick enough for every page load.
+_GROUPS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Trend:
+    measure: str
+    period: str
+    points: list[tuple[datetime, int | None, int]]  # a period's start, its figure, and how many it rests on
+
+    @property
+    def drawable(self) -> bool:
+        return sum(value is not None for _, value, _ in self.points) > 1
+
+
+def headline_trend(selection: Selection) -> Trend:
+    """Input tokens per resolved task; or per task, where no task is resolved."""
+    span = periods.span(selection)
+    period, starts = _periods(span["first_ended"], span["last_ended"])
+    rows = periods.of_tasks(selection, starts[1:]) if starts[1:] else []
+    if any(row["resolved"] for row in rows):
+        measure, tokens, divisor, tasks = "per resolved task", "decided_input_tokens", "resolved", "decided"
+    else:
+        measure, tokens, divisor, tasks = "per task", "all_input_tokens", "with_usage", "total"
+    points = [(starts[row["period"]], per_resolved(row[tokens], row[divisor]), row[tasks]) for row in rows]
+    return Trend(f"Input tokens {measure}", period, points)
+
+
+def size_trend(selection: Selection, tool: str) -> Trend:
+    span = periods.span(selection)
+    period, starts = _periods(span["first_started"], span["last_ended"])
+    rows = periods.of_tool(selection, tool, starts[1:]) if starts[1:] else []
+    return Trend(
+        "Mean tokens per result",
+        period,
+        [
+            (starts[row["period"]], round(row["result_tokens"] / row["results"]), row["results"])
+            for row in rows
+        ],
+    )
+
+
+def headline_change(selection: Selection) -> dict[str, Any] | None:
+    """Against the period before the time filter's; with no such filter, the later half against the earlier."""
+    if since := selection.filter.since:
+        length = datetime.now(timezone.utc).replace(tzinfo=None) - since
+        before, after = selection.narrowed(since=since - length, until=since), selection
+        against = "on the period before"
+    else:
+        span = periods.span(selection)
+        if span["first_ended"] is None:
+            return None
+        middle = span["first_ended"] + (span["last_ended"] - span["first_ended"]) / 2
+        before, after = selection.narrowed(until=middle), selection.narrowed(since=middle)
+        against = f"since {middle:%d %b %H:%M}"
+    change, _ = changes_between(before, after, _GROUPS)
+    if change.value is None or change.verdict == "too_few_tasks":
+        return None
+    return {**change._asdict(), "against": against}
+
+
+def _periods(first: datetime | None, last: datetime | None) -> tuple[str, list[datetime]]:
+    if first is None or last is None:
+        return "", []
+    name, width = next(item for item in _WIDTHS.items() if (last - first) / item[1] < _MAX_PERIODS)
+    start = first - (first - _MONDAY) % width
+    return name, [start + width * n for n in range((last - start) // width + 1)]

@@ -1,0 +1,48 @@
+"""What a store holds, whatever the filter."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from toolscope.store.base import Reader
+
+_CHOICES = 1000
+
+
+def stamp(reader: Reader) -> dict[str, Any]:
+    """Sums that change whenever the tasks do."""
+    (row,) = reader.query(
+        """SELECT count(*) AS total, sum(model_calls + tool_calls + dropped) AS records,
+            sum(input_tokens) AS input, sum(carried_tokens) AS carried, max(ended_at) AS latest,
+            sum(pair_key * length(outcome)) AS outcomes
+        FROM tasks"""
+    )
+    return row
+
+
+def choices(reader: Reader) -> dict[str, list[str]]:
+    """The variants, services and models to filter by, the newest first."""
+    sources = {
+        "variant": ("tasks", "min(started_at)"),
+        "service": ("tasks", "min(started_at)"),
+        "model": ("model_totals", "min(day)"),
+    }
+    return {
+        name: [
+            row[name]
+            for row in reader.query(
+                f"""SELECT {name} FROM {table} GROUP BY {name}
+                ORDER BY {first_seen} DESC NULLS LAST, {name} LIMIT {_CHOICES}"""
+            )
+        ]
+        for name, (table, first_seen) in sources.items()
+    }
+
+
+def tool_names(reader: Reader) -> list[str]:
+    """Every tool, by carried tokens."""
+    rows = reader.query(
+        """SELECT tool FROM tool_totals GROUP BY tool
+        ORDER BY sum(coalesce(carried_tokens, tokens)) DESC, tool"""
+    )
+    return [row["tool"] for row in rows]

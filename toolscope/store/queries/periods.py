@@ -1,0 +1,45 @@
+"""Figures over time. A row's `period` is the number of bounds at or before it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from toolscope.store.queries.selection import Rows, Selection, count_where
+
+
+def span(selection: Selection) -> dict[str, Any]:
+    return selection.row(
+        """SELECT min(started_at) AS first_started, min(ended_at) AS first_ended, max(ended_at) AS last_ended
+        FROM tasks WHERE {selected}"""
+    )
+
+
+def of_tasks(selection: Selection, bounds: Sequence[datetime]) -> Rows:
+    period, parameters = _period("ended_at", bounds)
+    return selection.rows(
+        f"""SELECT {period} AS period, count(*) AS total, count(input_tokens) AS with_usage,
+            {count_where("outcome = 'resolved'")} AS resolved, {count_where("outcome <> 'unknown'")} AS decided,
+            sum(input_tokens) AS all_input_tokens,
+            sum(CASE WHEN outcome <> 'unknown' THEN input_tokens END) AS decided_input_tokens
+        FROM tasks WHERE ended_at IS NOT NULL AND {{selected}} GROUP BY period ORDER BY period""",
+        **parameters,
+    )
+
+
+def of_tool(selection: Selection, tool: str, bounds: Sequence[datetime]) -> Rows:
+    """A task's calls all count at the time of its first."""
+    period, parameters = _period("started_at", bounds)
+    return selection.rows(
+        f"""SELECT {period} AS period, sum(calls - unsized) AS results, sum(tokens) AS result_tokens
+        FROM tool_totals WHERE tool = $tool AND calls > unsized AND {{selected}}
+        GROUP BY period ORDER BY period""",
+        tool=tool,
+        **parameters,
+    )
+
+
+def _period(column: str, bounds: Sequence[datetime]) -> tuple[str, dict[str, datetime]]:
+    named = {f"bound_{n}": bound for n, bound in enumerate(bounds)}
+    return " + ".join(f"CAST({column} >= ${name} AS INTEGER)" for name in named), named
