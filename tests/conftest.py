@@ -34,6 +34,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TOOLSCOPE_STORE", str(tmp_path / "store"))
     monkeypatch.setenv("TOOLSCOPE_DOWNLOAD", "false")
+    monkeypatch.setenv("TOOLSCOPE_FAST", "false")  # so that a test process loads one vocabulary, not two
     monkeypatch.setenv("TOOLSCOPE_STRICT", "1")
     monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     monkeypatch.setenv("LANGSMITH_TRACING", "false")

@@ -107,6 +107,25 @@ def test_counting_in_chunks_is_exact(meter, reference, pieces):
     assert meter.count(text) == len(reference.encode_ordinary(text))
 
 
+@pytest.fixture(scope="module")
+def fast_tokenizer():
+    return Tokenizer("o200k_base", None, may_download=False, fast=True)
+
+
+@given(st.text(st.characters()) | st.text("aB 1\n\r\t'sé.漢\ud83d\ude00/"), st.sampled_from([1, 3, 700]))
+def test_the_fast_extra_counts_as_tiktoken_does(meter, fast_tokenizer, text, times):
+    assert fast_tokenizer.count(f"<|endoftext|>{text * times}") == (
+        meter.count(f"<|endoftext|>{text * times}"),
+        True,
+    )
+
+
+def test_the_fast_extra_agrees_on_the_real_runs(meter, fast_tokenizer, shared):
+    for path in sorted(shared.glob("*/*.json*")):
+        text = path.read_text()[:300_000]
+        assert fast_tokenizer.count(text) == (meter.count(text), True), path
+
+
 def test_a_huge_result_is_sampled_and_says_so(meter):
     size = meter.text(" cat" * tokens.MAX_COUNTED_CHARS)
     assert (size.basis, size.tokens) == ("estimated", pytest.approx(tokens.MAX_COUNTED_CHARS, rel=0.001))

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from toolscope.measure import state
+from toolscope.measure import fast, state
 from toolscope.measure.content import Content, encode, snapshot
 from toolscope.measure.estimate import estimate_tokens
 from toolscope.measure.fingerprint import digest, fingerprint_arguments, outline, parse_json
@@ -32,11 +32,16 @@ _BASE64_MASK = bytes(
 
 
 class Meter:
-    """Measures results and arguments. With `rough`, it estimates and never loads the vocabulary."""
+    """Measures results and arguments.
 
-    def __init__(self, settings: Settings | None = None, *, rough: bool = False) -> None:
+    With `rough`, it estimates and never loads the vocabulary. `bulk` is for commands that count much text:
+    they use the `fast` extra if it is there, which takes more memory than an agent should have to give.
+    """
+
+    def __init__(self, settings: Settings | None = None, *, rough: bool = False, bulk: bool = False) -> None:
         self.settings = settings = settings or Settings()
-        self.tokenizer = shared_tokenizer(settings.encoding, settings.vocabulary, settings.download)
+        use_fast = bulk and settings.fast and fast.available()
+        self.tokenizer = shared_tokenizer(settings.encoding, settings.vocabulary, settings.download, use_fast)
         self._rough = rough
         self._sizes: dict[int, Size] = {}
         self._counts: dict[int, int] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -21,13 +22,14 @@ _SAMPLE_CHARS = 6000
 _EXTENT_KEY = re.compile(r"total|count|cursor|more|next|page|offset|limit|remain|truncat|omitted", re.I)
 # A key that is an id, address or date is the user's data and no field name.
 _FIELD_NAME = re.compile(r"(?!.*\d{3})[$@]?[^\W\d][\w .:#()%-]*")
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
 _ABSENT = object()
 
 
 def find_rows(document: Any, depth: int = 3) -> tuple[Rows, list[dict[str, Any]]]:
     """The longest run of objects in a document, and the objects that enclose it."""
     if isinstance(document, list):
-        return (document if all(type(row) is dict for row in document) else []), []
+        return (document if set(map(type, document)) == {dict} else []), []
     if not isinstance(document, dict) or not depth:
         return [], []
     values = list(document.values())
@@ -50,11 +52,15 @@ def shape_of(document: Any, tokens: int, count: Count) -> Shape | None:
     wanted = max(2, min(len(rows) // 10, _SAMPLE_CHARS * len(rows) // row_bytes))
     sample = [rows[index * len(rows) // wanted] for index in range(wanted)]
 
-    cells: dict[str, list[str]] = {}
+    cells: dict[str, Rows] = {}
     for row in sample:
         for name, value in row.items():
-            cells.setdefault(name, []).append(f' "{name}": {_text(value)},')
-    weights = {name: _sampled("".join(texts), count) for name, texts in cells.items()}
+            cells.setdefault(name, []).append({name: value})
+    # Each field is weighed as it stands in the text: ` "name": value,`.
+    weights = {
+        name: _sampled(f" {_text(column)[2:-2]},".replace("}, {", ", "), count)
+        for name, column in cells.items()
+    }
     scale = row_tokens / (sum(weights.values()) + len(sample))
     named = (name for name in weights if len(cells[name]) > 1 and _is_field_name(name))
     heaviest = sorted(named, key=lambda name: -weights[name])[:MAX_FIELDS]
@@ -88,6 +94,7 @@ def _sampled(text: str, count: Count, limit: int = _SAMPLE_CHARS) -> int:
     return sum(map(count, pieces)) * len(text) // sum(map(len, pieces))
 
 
+@functools.lru_cache(maxsize=1024)
 def _is_field_name(name: str) -> bool:
     return len(name) <= _MAX_NAME_CHARS and bool(_FIELD_NAME.fullmatch(name))
 
@@ -97,8 +104,8 @@ def _text(value: Any) -> str:
 
 
 def _field(name: str, tokens: int, rows: Rows) -> Field:
-    if all(row.get(name) in (None, "", [], {}) for row in rows):
-        return Field(name, tokens, empty=True)
     first = rows[0].get(name)
-    constant = all(row.get(name, _ABSENT) == first for row in rows)
+    if first in _EMPTY and all(row.get(name) in _EMPTY for row in rows):
+        return Field(name, tokens, empty=True)
+    constant = rows[1].get(name) == first and all(row.get(name, _ABSENT) == first for row in rows)
     return Field(name, tokens, constant=(digest(_text(first)) >> 31 or 1) if constant else 0)

@@ -6,11 +6,12 @@ import functools
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 
 from toolscope.errors import shield, warn_once
 from toolscope.measure import vocabulary
 from toolscope.measure.estimate import estimate_tokens
+from toolscope.measure.fast import FastEncoder
 
 # A longer text is sampled and its count flagged, so that one result cannot occupy a core for long.
 MAX_COUNTED_CHARS = 4_000_000
@@ -21,9 +22,10 @@ _BOUNDARY = re.compile(r'\S(?= )|[A-Za-z0-9](?=[",.\n，。])|[^\W\d_](?=[，。
 
 
 class Tokenizer:
-    def __init__(self, encoding: str, folder: str | None, may_download: bool) -> None:
+    def __init__(self, encoding: str, folder: str | None, may_download: bool, fast: bool = False) -> None:
+        self._fast = fast
         self._encoding, self._folder, self._may_download = encoding, folder, may_download
-        self._encode: Callable[[str], list[int]] | None = None
+        self._encode: Callable[[str], Sized] | None = None
         self._download: threading.Thread | None = None
         self._searched = False
         self._lock = threading.Lock()
@@ -76,6 +78,9 @@ class Tokenizer:
                 self._build(source, data)
 
     def _build(self, source: vocabulary.Source, data: bytes) -> None:
+        if self._fast:
+            self._encode = FastEncoder(source.name, data)
+            return
         import tiktoken
 
         ranks = vocabulary.parse_ranks(data)
@@ -92,8 +97,8 @@ class Tokenizer:
 
 
 @functools.cache
-def shared_tokenizer(encoding: str, folder: str | None, may_download: bool) -> Tokenizer:
-    return Tokenizer(encoding, folder, may_download)
+def shared_tokenizer(encoding: str, folder: str | None, may_download: bool, fast: bool) -> Tokenizer:
+    return Tokenizer(encoding, folder, may_download, fast)
 
 
 def _chunks(text: str) -> Iterator[str]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from itertools import chain, repeat
 from typing import Any
 
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
@@ -17,6 +18,7 @@ _UNESCAPE = {escaped: plain for plain, escaped in _ESCAPES.items()}
 _READS_AS_JSON = re.compile(
     r'null|true|false|NaN|-?Infinity|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|\[\]|\{\}|".*', re.DOTALL
 )
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -24,10 +26,15 @@ def is_table(rows: Any) -> bool:
     """Whether these are objects with the same keys and no nested values."""
     if not isinstance(rows, list) or not rows or not isinstance(rows[0], dict) or not rows[0]:
         return False
-    keys = rows[0].keys()
-    if not all(isinstance(row, dict) and row.keys() == keys for row in rows):
+    # This runs on every row of every result, so the loops are left to C.
+    if not all(map(isinstance, rows, repeat(dict))) or not all(
+        map(rows[0].keys().__eq__, map(dict.keys, rows))
+    ):
         return False
-    return all(type(value) in _SCALARS or value in ([], {}) for row in rows for value in row.values())
+    values = list(chain.from_iterable(map(dict.values, rows)))
+    return _SCALARS.issuperset(map(type, values)) or all(
+        type(it) in _SCALARS or it in ([], {}) for it in values
+    )
 
 
 def to_tsv(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> str:
@@ -43,7 +50,7 @@ def from_tsv(text: str) -> list[dict[str, Any]]:
 def _write_cell(value: Any) -> str:
     if isinstance(value, str) and not _READS_AS_JSON.fullmatch(value):
         return value.translate(_ESCAPE)
-    return json.dumps(value, ensure_ascii=False)
+    return repr(value) if type(value) in (int, float) and abs(value) < 1e300 else _to_json(value)
 
 
 def _read_cell(cell: str) -> Any:

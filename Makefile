@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+EXTRAS := alerts,clickhouse,dashboard,fast,offline,otlp,server
+
+.PHONY: setup demo test lint bench soak fuzz
+
+setup: .venv/.all
+
+demo: .venv/.core
+	$(BIN)/toolscope demo
+
+test: .venv/.all
+	$(BIN)/pytest
+
+lint: .venv/.all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.all .venv-peers/.all
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+soak: .venv/.all
+	$(BIN)/python benchmarks/soak.py
+
+fuzz: .venv/.all
+	$(BIN)/python benchmarks/fuzz.py
+
+# Dependency groups need pip 25.1.
+.venv/.pip:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	touch $@
+
+.venv/.core: pyproject.toml .venv/.pip
+	$(BIN)/python -m pip install --quiet --editable ".[offline]"
+	touch $@
+
+.venv/.all: pyproject.toml .venv/.pip
+	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]" --group dev
+	touch $@ .venv/.core
+
+# Logfire and Phoenix pin different OTel versions.
+.venv-peers/.all:
+	$(PYTHON) -m venv .venv-peers/decorators
+	.venv-peers/decorators/bin/python -m pip install --quiet logfire openinference-instrumentation
+	$(PYTHON) -m venv .venv-peers/phoenix
+	.venv-peers/phoenix/bin/python -m pip install --quiet arize-phoenix
+	touch $@

@@ -1,0 +1,64 @@
+"""The cost to the agent: time in its thread, memory, and import time."""
+
+import subprocess
+import sys
+
+from harness import PEERS, Figure, probe, seconds
+
+
+def figures(folder):
+    store = folder / "store"
+    for size, chars, form in (
+        ("4 KB", 4000, "text"),
+        ("200 KB", 200_000, "text"),
+        ("200 KB", 200_000, "rows"),
+    ):
+        ours = probe("probe_call.py", "toolscope", chars, form, store=store)
+        ratio, what = (
+            ours["wrapped"] / ours["bare"],
+            f"{size} of {'text' if form == 'text' else 'Python rows'}",
+        )
+        detail = f"{ours['wrapped']:.0f} µs against {ours['bare']:.0f} µs; background CPU {ours['background'] / 1000:.1f} ms"
+        yield Figure(f"Caller's thread, {what}, against a bare span", ratio, at_most=2, detail=detail)
+        peers = {}
+        for peer in ("Logfire", "OpenInference"):
+            theirs = probe(
+                "probe_call.py",
+                peer.lower(),
+                chars,
+                form,
+                store=store,
+                python=PEERS / "decorators/bin/python",
+            )
+            peers[peer] = theirs["wrapped"] / theirs["bare"]
+        detail = ", ".join(f"{peer} {theirs:.1f}x a bare span" for peer, theirs in peers.items())
+        yield Figure(
+            "The same, against the faster peer", ratio / min(peers.values()), at_most=1, detail=detail
+        )
+
+    for size, chars in (("4 KB", 4000), ("200 KB", 200_000)):
+        late = probe("probe_agent.py", "latency", chars, store=store)
+        detail = (
+            f"{late['bare']:.2f} ms unwrapped; one pause of {late['loading']:.0f} ms as the vocabulary loads"
+        )
+        yield Figure(
+            f"asyncio timer's lateness at p99, ten {size} results a second",
+            late["wrapped"],
+            " ms",
+            detail=detail,
+        )
+
+    added = probe("probe_agent.py", "memory", 1_000_000, store=folder / "million")
+    detail = f"{added['early']:.0f} MB after 200,000 calls, {added['late']:.0f} MB after a million"
+    yield Figure("Memory added to the agent", added["peak"], " MB", at_most=120, detail=detail)
+
+    def importing(statement):
+        return seconds(lambda: subprocess.run([sys.executable, "-c", statement], check=True), repeats=15)
+
+    start, sdk = importing("pass"), importing("import opentelemetry.sdk.trace")
+    for statement, target in (("import toolscope", 1.3), ("from toolscope import tool, task", None)):
+        took = importing(statement) - start
+        detail = f"{took * 1000:.0f} ms against {(sdk - start) * 1000:.0f} ms"
+        yield Figure(
+            f"`{statement}`, against the OTel SDK", took / (sdk - start), at_most=target, detail=detail
+        )

@@ -1,0 +1,103 @@
+"""The store at ten million calls: reports, folds, long tasks and disk."""
+
+import shutil
+
+from harness import Figure, seconds
+from workload import Runs
+
+from toolscope.measure import Meter
+from toolscope.report.build import build_report
+from toolscope.settings import Settings
+from toolscope.store import open_store
+from toolscope.store.duck import TABLES, open_database
+from toolscope.store.queries import Selection
+
+SEED_CALLS = 100_000
+COPIES = 100
+
+
+def store_at(folder):
+    return open_store(Settings(store=str(folder), download=False))
+
+
+def multiply(store):
+    """Copy a really folded store's rows under new keys and times: folding them all would take half an hour."""
+    with open_database(store.database, write=True) as database:
+        run = database.connection.execute
+        ((folds,),) = run("SELECT fold FROM _store").fetchall()
+        for table in TABLES:
+            columns = {column[0] for column in run(f"SELECT * FROM {table} LIMIT 0").description}
+            for copy in range(1, COPIES):
+                changes = {
+                    "fold": f"fold + {folds * copy}",
+                    "task_id": f"task_id || '-{copy}'",
+                    "minute": f"minute - {copy * 1440}",
+                    **{key: f"(hash({key}, {copy}) >> 1)::BIGINT" for key in ("task_key", "link")},
+                    **{key: f"{key} - INTERVAL {copy} DAY" for key in ("started_at", "ended_at")},
+                }
+                replaced = ", ".join(f"{value} AS {key}" for key, value in changes.items() if key in columns)
+                run(f"INSERT INTO {table} SELECT * REPLACE ({replaced}) FROM {table} WHERE fold <= {folds}")
+        run(f"UPDATE _store SET fold = {folds * COPIES}")
+
+
+def small_folds(store, runs):
+    """The median time to fold 1,000 records, half of them for tasks that the store already has."""
+    times, held_back = [], []
+    for _ in range(12):
+        tasks = [list(runs.task()) for _ in range(25)]
+        store.append([*held_back, *(record for task in tasks for record in task[:20])])
+        held_back = [record for task in tasks for record in task[20:]]
+        times.append(seconds(store.fold))
+    return sorted(times)[len(times) // 2]
+
+
+def figures(folder):
+    runs = Runs(Meter())
+    took = {}
+    for calls in (5000, 50_000):
+        store = store_at(folder / f"long-{calls}")
+        store.append(runs.tasks(1))
+        store.fold()
+        store.append(list(runs.task(calls)))
+        took[calls] = seconds(store.fold)
+    detail = f"{took[50_000]:.1f} s against {took[5000]:.1f} s"
+    yield Figure(
+        "One task of 50,000 calls against one of 5,000", took[50_000] / took[5000], at_most=12, detail=detail
+    )
+
+    small = store_at(folder / "small")
+    for _ in range(SEED_CALLS // 2000):
+        small.append(runs.tasks(100))
+    rate = 2 * SEED_CALLS / seconds(small.fold)
+    size = small.database.stat().st_size / (2 * SEED_CALLS)
+    detail = f"100,000 tool calls and as many model calls, folded at {rate:,.0f} a second"
+    yield Figure("Disk for each call", size, " bytes", at_most=200, detail=detail)
+
+    large = store_at(shutil.copytree(small.folder, folder / "large"))
+    multiply(large)
+    at_small, at_large = (small_folds(store, Runs(Meter(), seed=1)) for store in (small, large))
+    detail = f"{at_large * 1000:.0f} ms against {at_small * 1000:.0f} ms"
+    yield Figure(
+        "Folding 1,000 records at 10 million calls against 100,000",
+        at_large / at_small,
+        at_most=2,
+        detail=detail,
+    )
+    yield from queries(large)
+
+
+def queries(store):
+    def timed(work):
+        def opened():
+            with store.reading() as reader:
+                work(Selection(reader))
+
+        return seconds(opened, repeats=5)
+
+    floor = timed(lambda selection: selection.rows("SELECT tool, sum(tokens) FROM tool_calls GROUP BY tool"))
+    for name, work in {"`report`": lambda selection: build_report(selection, store.settings)}.items():
+        took = timed(work)
+        detail = f"{took:.2f} s against {floor:.2f} s"
+        yield Figure(
+            f"{name} over 10 million calls, against one sum by tool", took / floor, at_most=10, detail=detail
+        )

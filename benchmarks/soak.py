@@ -1,0 +1,120 @@
+"""Runs writers, the server and the dashboard's queries together, killing them at random: `soak.py [SECONDS]`.
+
+It then checks that every acknowledged record is in the store exactly once.
+"""
+
+import itertools
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import otlp
+from harness import environment, free_port, post
+
+import toolscope
+from toolscope.report.build import build_report
+from toolscope.settings import Settings, load_settings
+from toolscope.store import open_store
+from toolscope.store.queries import Selection
+
+CALLS = 10
+ROLES = ("write", "write", "write", "read", "serve")
+
+
+def write():
+    """Prints each task's id once it is flushed."""
+    lookup = toolscope.tool(lambda n: f"order {n} " * 50, name="lookup")
+    while True:
+        with toolscope.task(os.urandom(8).hex()) as task:
+            for n in range(CALLS):
+                toolscope.model_call(input_tokens=1000 + 200 * n)
+                lookup(n)
+        if toolscope.flush():
+            print(task.id, flush=True)
+        time.sleep(0.05)
+
+
+def read():
+    settings = load_settings()
+    while True:
+        with open_store(settings).reading() as reader:
+            build_report(Selection(reader), settings)
+        time.sleep(0.2)
+
+
+def send(port, stop, acknowledged):
+    """Sends as an exporter does: again and again until it is acknowledged, and now and then twice."""
+    for number in itertools.count():
+        body = otlp.batch(number)
+        while post(port, body) != 200:
+            if stop.wait(0.2):
+                return
+        acknowledged.update({f"batch-{number}-{task}": otlp.STEPS for task in range(otlp.TASKS)})
+        if number % 5 == 0:
+            post(port, body)
+        if stop.wait(0.2):
+            return
+
+
+def soak(folder, seconds):
+    store, port, chance = folder / "store", free_port(), random.Random()
+    acknowledged, stop = {}, threading.Event()
+
+    def start(role):
+        command = ["-m", "toolscope", "serve", "--port", str(port)] if role == "serve" else [__file__, role]
+        with open(folder / ("flushed" if role == "write" else "log"), "ab") as output:
+            env = environment(store, TOOLSCOPE_STRICT="1")
+            return subprocess.Popen(
+                [sys.executable, *command], env=env, stdout=output, start_new_session=True
+            )
+
+    def kill(process):
+        if process.poll() is not None:
+            raise SystemExit(f"{process.args} stopped by itself, with status {process.returncode}.")
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    running = [start(role) for role in ROLES]
+    sender = threading.Thread(target=send, args=(port, stop, acknowledged))
+    sender.start()
+    kills, deadline = 0, time.monotonic() + seconds
+    try:
+        while time.monotonic() < deadline:
+            time.sleep(chance.uniform(0.5, 3))
+            victim = chance.randrange(len(ROLES))
+            kill(running[victim])
+            running[victim], kills = start(ROLES[victim]), kills + 1
+    finally:
+        stop.set()
+        for process in running:
+            if process.poll() is None:
+                kill(process)
+        sender.join()
+
+    served = len(acknowledged)
+    acknowledged.update(dict.fromkeys((folder / "flushed").read_text().split(), CALLS))
+    _, rows = open_store(Settings(store=str(store))).user_query(
+        """SELECT task_id, (SELECT count(*) FROM tool_calls t WHERE t.task_id = tasks.task_id),
+        (SELECT count(*) FROM model_calls m WHERE m.task_id = tasks.task_id) FROM tasks"""
+    )
+    found = {task: counts for task, *counts in rows}
+    wrong = [task for task, calls in acknowledged.items() if found.get(task) != [calls, calls]]
+    print(
+        f"{kills} kills; {2 * sum(acknowledged.values()):,} calls acknowledged in {len(acknowledged):,} tasks "
+        f"({served:,} through the server); {len(wrong)} tasks with a call lost or doubled."
+    )
+    return not wrong and len(found) == len(rows) and 0 < served < len(acknowledged)
+
+
+if __name__ == "__main__":
+    argument = sys.argv[1] if sys.argv[1:] else "300"
+    if argument in ROLES:
+        {"write": write, "read": read}[argument]()
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(not soak(Path(scratch), float(argument)))
