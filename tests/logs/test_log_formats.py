@@ -237,3 +237,21 @@ def test_tau2_leaves_out_the_greeting_and_the_simulated_user(load, totals):
     printed = load([{"simulations": [{"id": "s", "messages": messages, "reward_info": {"reward": 1.0}}]}])
     assert totals() == (1, 2, 1, 250)
     assert "simulation 1, message 4" in printed
+
+
+def test_roles_may_be_spelt_otherwise_and_an_unknown_one_is_reported(load, totals):
+    roles = ("Human", "AI", "Tool", " Assistant")
+    messages = [{**message, "role": role} for message, role in zip(openai_messages(), roles, strict=True)]
+    assert "message 5" in load([[*messages, {"role": "narrator", "content": "The end."}]])
+    assert totals() == (1, 2, 1, 250)
+
+
+def test_rows_may_stand_in_one_array(load, totals, column):
+    load([claude_turns(1, 2)])
+    assert totals() == (1, 2, 2, 3400)
+    assert column("traced", "tasks") == [False]  # a log raises no alerts
+
+
+def test_langfuse_cache_reads_alone_are_no_input_count(load, totals):
+    load([{**langfuse_observations()[0], "usageDetails": {"input": None, "input_cached_tokens": 900}}])
+    assert totals() == (1, 1, 0, None)

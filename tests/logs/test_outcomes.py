@@ -17,6 +17,7 @@ FILES = [
     'Notes,Task-ID,Resolved?\n"two\nlines",café-1,Yes\nNotes,Task-ID,Resolved?\n5" disk,42,0.0\n',
     "id,status,Outcome,task_id\n1,closed,pass,café-1\n2,closed,fail,42\n",
     "café-1,resolved\n42,failed",
+    "resolved,café-1\nfailed,42",
     "Outcomes, March\ncafé-1\tTRUE\n42\tFALSE\n",
     '{"task_id": "café-1", "outcome": "resolved"}\n\n{"id": 42, "resolved": false}\n',
     '[{"instance_id": "café-1", "reward": 1.0}, {"instance_id": "42", "reward": 0}]',

@@ -273,6 +273,6 @@ class _Table:
                 dropped=sum(task.dropped for task in analysis.news),
                 token_scale=analysis.scale,
                 finished=analysis.finished,
-                traced=any(record.trace_id for record in analysis.records),
+                traced=any(record.trace_id not in ("", record.id) for record in own),
             )
         )

@@ -84,18 +84,16 @@ def table_entries(text: str, named: Columns, known_values: set[str]) -> Iterator
         delimiters, lines[0] = stated[1], "\n"
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     heads = {mark: list(islice(_rows(lines, mark, strict=False), _TITLE_ROWS)) for mark in delimiters}
-    if not heads[delimiters[0]] and not any(heads.values()):
+    if not any(heads.values()):
         return
     delimiter, (line, header) = _first_row(heads, named, known_values)
     rows = (row for row in _rows(lines, delimiter, strict=True, after=line))
     filled = [str(at + 1) for at, cell in enumerate(header) if cell]
     if not _has_names(header, named):
-        if (
-            len(filled) == 2
-            and named[:2] == (None, None)
-            and word(header[int(filled[1]) - 1]) in known_values
-        ):
-            named = named._replace(id=filled[0], outcome=filled[1])
+        values = [number for number in filled if word(header[int(number) - 1]) in known_values]
+        if len(filled) == 2 and values and named[:2] == (None, None):
+            filled.remove(values[-1])
+            named = named._replace(id=filled[0], outcome=values[-1])
         if named.id and named.outcome and named.id.isdigit() and named.outcome.isdigit():
             rows = (row for row in chain([(line, header)], rows))
     ids, outcomes, variants = (column(header, role, named, f"line {line}") for role in Columns._fields)
@@ -107,8 +105,9 @@ def table_entries(text: str, named: Columns, known_values: set[str]) -> Iterator
             yield Entry(f"line {number}", padded[ids], padded[outcomes], variant, header[outcomes])
 
 
-def _has_names(cells: list[str], named: Columns, roles: Sequence[str] = ("id", "outcome")) -> bool:
+def _has_names(cells: list[str], named: Columns) -> bool:
     """Whether a row is a header, going by the names in it."""
+    roles = ("id", "outcome")
     by_name = Columns(*(None if name is None or name.isdigit() else name for name in named))
     found = [matching(cells, role, by_name) for role in roles]
     # "resolved" is a value too, so by itself it makes no header.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import Path
@@ -137,7 +138,10 @@ def _value(text: str) -> str:
 
 def _loosely(task_id: str) -> str:
     """An id without what a spreadsheet or a person does to it."""
-    return re.sub(r"^[#']?0*(\d+)(\.0+)?$", r"\1", task_id.strip().casefold())
+    text = unicodedata.normalize("NFKC", task_id).strip().casefold()
+    if re.fullmatch(r"\d{1,3}([,. ]\d{3})+", text):
+        text = re.sub(r"\D", "", text)
+    return re.sub(r"^[#']?0*(\d+)(\.0+)?$", r"\1", text)
 
 
 def _entries(path: Path, columns: Columns, known_values: set[str]) -> Iterator[Entry]:

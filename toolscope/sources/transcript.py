@@ -18,6 +18,8 @@ from toolscope.sources.messages import Answered, Asked, Part
 # Events without a time of their own follow each other by this much, which the store can tell apart.
 TICK_NS = 1000
 _LATEST_NS = 2**63 - 10**15
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function", "exit")
+_OTHER_ROLES = {"ai": "assistant", "model": "assistant", "human": "user"}
 # A call with no result yet, its record's id, and its time.
 _Waiting = tuple[Asked, str, int]
 
@@ -39,6 +41,15 @@ def _moment(text: str) -> datetime:
         return datetime.fromisoformat(text)
     except ValueError:  # Python 3.10 takes only 3 or 6 decimals
         return datetime.fromisoformat(re.sub(r"\.(\d+)", lambda match: f".{match[1][:6]:0<6}", text))
+
+
+def with_plain_role(message: dict[str, Any]) -> dict[str, Any]:
+    """The message, with its role as OpenAI spells it. An unknown role could hide a model call, so it raises."""
+    role = message.get("role")
+    if role is None or role in _ROLES:
+        return message
+    role = role.strip().lower()
+    return {**message, "role": role if role in _ROLES else _OTHER_ROLES[role]}
 
 
 def run_mark(opening: Any) -> str:

@@ -15,6 +15,7 @@ from toolscope.sources.logs import chat, claude_code, codex, langfuse, mini_swe_
 
 # Some logs open with rows of bookkeeping that say nothing of their format.
 _PROBE_VALUES = 200
+_PROBE_ROWS = 20
 _OUTCOMES = "it holds outcomes, not runs. Give it to `toolscope outcomes`"
 
 
@@ -54,7 +55,12 @@ def read_file(source: Source, on_progress: Callable[[int], None] | None = None) 
 
 def _values(lines: Iterator[bytes], source: Source) -> Iterator[Any]:
     for source.line, value in json_values(lines, source.skipped):  # noqa: B020
-        yield value
+        # `jq -s` makes one array of a log's rows.
+        rows = value[:_PROBE_ROWS] if isinstance(value, list) else ()
+        if any(claude_code.recognises(row) or codex.recognises(row) for row in rows):
+            yield from value
+        else:
+            yield value
 
 
 def _is_outcomes(value: Any) -> bool:

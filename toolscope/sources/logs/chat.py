@@ -11,10 +11,11 @@ from toolscope.measure.usage import lookup, read_usage
 from toolscope.records import Outcome, Record
 from toolscope.sources.files import MALFORMED, Source
 from toolscope.sources.messages import definitions_of, parts_of
-from toolscope.sources.transcript import Transcript, nanoseconds, run_mark
+from toolscope.sources.transcript import Transcript, nanoseconds, run_mark, with_plain_role
 
 NAME = "chat transcripts (OpenAI, Anthropic, tau-bench)"
 
+_PROMPTING = ("system", "developer", "user", "human")
 _ITEM_ENDINGS = ("_call", "_call_output", "reasoning")
 
 
@@ -100,13 +101,13 @@ class _Run:
         opening = []
         for message in messages:
             opening.append(message)
-            if _is_message(message) and message.get("role") not in ("system", "developer", "user"):
+            if _is_message(message) and str(message.get("role")).strip().lower() not in _PROMPTING:
                 break
         # A trial is written once it is over, so all of it can tell it from another run's.
         transcript = self._begin(run_mark(self._fields.get("traj") or opening))
         for position, message in enumerate(chain(opening, messages), 1):
             try:
-                self._add(transcript, message)
+                self._add(transcript, with_plain_role(message))
             except MALFORMED:
                 by_line = numbered_by_line and position >= len(opening)
                 self._source.skip_malformed("" if by_line else f"run {self._number}, message {position}")

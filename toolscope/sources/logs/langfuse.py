@@ -128,7 +128,9 @@ def _usage(observation: dict[str, Any]) -> Usage:
 
     # Each key is priced apart, so `input` leaves the cache out, unless `total` shows that it does not.
     sent, output = total("input", "prompt", "cache"), total("output", "completion")
-    if 0 < counts.get("total", 0) < (sent or 0) + (output or 0):
+    if all("cache" in name or not ("input" in name or "prompt" in name) for name in counts):
+        sent = None  # the cache alone is not the input
+    elif 0 < counts.get("total", 0) < (sent or 0) + (output or 0):
         output = output if counts["total"] - (output or 0) >= counts.get("input", 0) else counts.get("output")
         sent = counts["total"] - (output or 0)
     return Usage(

@@ -11,7 +11,7 @@ from toolscope.measure.usage import lookup, read_usage
 from toolscope.records import Record, Size
 from toolscope.sources.files import MALFORMED, Source
 from toolscope.sources.messages import Answered, Asked, Part, Said, parts_of
-from toolscope.sources.transcript import Transcript, nanoseconds, run_mark
+from toolscope.sources.transcript import Transcript, nanoseconds, run_mark, with_plain_role
 
 NAME = "mini-swe-agent trajectories"
 
@@ -48,6 +48,7 @@ def _read_run(run: dict[str, Any], source: Source) -> Iterator[Record]:
     status = lookup(run, "info.exit_status")
     for number, message in enumerate(messages, 1):
         try:
+            message = with_plain_role(message)
             extra = message.get("extra") or {}
             at = nanoseconds(lookup(message, "extra.timestamp", "timestamp", "extra.response.created"))
             if message.get("role") == "exit":

@@ -10,7 +10,7 @@ from toolscope.records import Record
 from toolscope.sources.files import MALFORMED, Source
 from toolscope.sources.logs.chat import outcome_of
 from toolscope.sources.messages import Said, parts_of
-from toolscope.sources.transcript import Transcript, nanoseconds
+from toolscope.sources.transcript import Transcript, nanoseconds, with_plain_role
 
 NAME = "tau2-bench results"
 
@@ -33,7 +33,7 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
             transcript = Transcript(source, str(simulation["id"]), service="tau2-bench", at=at)
             for position, message in enumerate(simulation["messages"], 1):
                 try:
-                    _add(transcript, message, model, greets=position == 1)
+                    _add(transcript, with_plain_role(message), model, greets=position == 1)
                 except MALFORMED:
                     source.skip_malformed(f"simulation {number}, message {position}")
             yield from transcript.finish(
