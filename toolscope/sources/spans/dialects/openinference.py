@@ -22,7 +22,8 @@ from toolscope.sources.spans.reading import (
 )
 from toolscope.sources.spans.span import Span
 
-MARKS = ("openinference.span.kind",)
+_MODEL_MARKS = ("llm.token_count.prompt", "llm.model_name", "llm.input_messages.1.message.role")
+MARKS = ("openinference.span.kind", *_MODEL_MARKS)
 
 _ENVELOPES = ('{"type": "tool"', '{"content": ', '{"lc": 1', '{"graph": ')
 _RESULT_ROLES = ("tool", "function", "tool-response")
@@ -34,7 +35,8 @@ def read(span: Span) -> Reading | None:
     agent = name(metadata, "lc_agent_name")
     if kind == "TOOL":
         return _tool(span, name(metadata, "lc_tool_call_id"))._replace(agent=agent)
-    if kind == "LLM":
+    # A long history can push even the kind past the SDK's limit on attributes.
+    if kind == "LLM" or (not kind and span.dropped_attributes and span.get(*_MODEL_MARKS)):
         return _model(span)._replace(agent=agent)
     if span.scope.endswith("langchain"):  # it calls any node an agent that has the word in its name
         return Step(agent if span.name == agent else "")
