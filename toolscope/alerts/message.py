@@ -29,7 +29,7 @@ _CAUSES = {
     "truncation": "the result is cut",
     "empty_result": "the result is empty",
     "error": "the call keeps failing",
-    "polling": "polling",
+    "polling": "it has polled past its allowance",
     "unchanged_result": "the result does not change",
     "over_budget": "the tool returns too much",
     "token_ceiling": "every model call sends the task's history again",
@@ -117,7 +117,7 @@ def incident_alert(alert_id: str, incident: Incident, settings: AlertSettings) -
 
 def storm_alert(alert_id: str, example: Alert, tool: str, tasks: int, tokens: int | None) -> Alert:
     """Many tasks with one kind of incident. The cause, fix and link are those of `example`."""
-    where = f" on {tool}" if tool else " on several tools" if example.tool else ""
+    where = f" on {tool}" if tool else "" if example.kind == "token_ceiling" else " on several tools"
     return Alert(
         id=alert_id,
         kind=example.kind,

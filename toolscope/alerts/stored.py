@@ -20,6 +20,7 @@ _SUSPECT_TASK = f"""ended_at > $since AND traced AND (loops > 0 OR input_tokens 
     OR task_key IN (SELECT task_key FROM tool_calls WHERE started_at > $calls_since AND {_SUSPECT_CALL}))"""
 # An incident on a result closes a day after it, even if its task still runs. That bounds the search.
 _CALL_REACH = timedelta(days=1)
+_TASKS_PER_QUERY = 2000
 
 
 class StoredIncidents:
@@ -43,13 +44,15 @@ class StoredIncidents:
         )
         tasks = {row["task_key"]: row for row in found}
         known = {key: entry for key, entry in self._known.items() if tasks.get(key) == entry[0]}
-        if changed := tasks.keys() - known.keys():
-            among = f"task_key IN ({', '.join(map(str, changed))})"
+        changed = sorted(tasks.keys() - known.keys(), key=lambda key: tasks[key]["ended_at"])
+        for at in range(0, len(changed), _TASKS_PER_QUERY):
+            keys = changed[at : at + _TASKS_PER_QUERY]
+            among = f"task_key IN ({', '.join(map(str, keys))})"
             loops = _by_task(reader.query(f"SELECT {_columns(LoopFacts)} FROM loops WHERE {among}"))
             sql = f"""SELECT {_columns(CallFacts)} FROM tool_calls
                 WHERE started_at > $calls_since AND {_SUSPECT_CALL} AND {among}"""
             calls = _by_task(reader.query(sql, parameters))
-            for key in sorted(changed, key=lambda key: tasks[key]["ended_at"]):
+            for key in keys:
                 rows = {"tasks": [_timed(tasks[key])], "loops": loops[key], "tool_calls": calls[key]}
                 facts = msgspec.convert(rows, Facts, strict=False)
                 known[key] = (tasks[key], find_incidents(facts, settings))
