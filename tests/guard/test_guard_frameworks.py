@@ -169,3 +169,13 @@ def test_frameworks_own_result_objects():
     returned = pytest.importorskip("pydantic_ai").ToolReturn(ROWS, metadata="mine")
     cut = guard.trim(lambda: returned, max_chars=200)()
     assert (cut.return_value["truncated"], cut.metadata, returned.return_value) == (True, "mine", ROWS)
+
+
+def test_a_frameworks_hook_does_not_record_the_call_again(sql):
+    tool = guard.trim(LangChain.make(orders), max_chars=300)
+    with toolscope.task("t"):
+        call = {"type": "tool_call", "id": "call_1", "name": "orders", "args": {"status": "paid"}}
+        tool.invoke(call, {"callbacks": [toolscope.hooks.langchain()]})
+    assert sql("select guard, call_id, unguarded_chars from tool_calls") == [
+        {"guard": "trim", "call_id": "call_1", "unguarded_chars": len(json.dumps(ROWS))}
+    ]

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import toolscope
 from toolscope import guard
 from toolscope.measure import Meter
+from toolscope.measure.estimate import estimate_tokens
 from toolscope.measure.tokens import Tokenizer
 from toolscope.measure.tsv import from_tsv
 
@@ -78,6 +79,12 @@ def test_an_envelope_is_kept_and_data_stays_data():
     assert len(value["data"]["orders"]) == 500
 
 
+def test_a_json_string_stays_one(meter):
+    result = trimmed(json.dumps('say "hi"\n' * 900), max_chars=300)
+    assert json.loads(result).startswith('say "hi"\n') and len(result) <= 300
+    assert meter.result(result).truncation == "marked"
+
+
 def test_long_strings_are_clipped_and_counted():
     result = trimmed({"title": "Log", "tags": ["a", "b"], "body": "word " * 5000}, max_chars=600)
     assert (result["title"], result["tags"]) == ("Log", ["a", "b"])
@@ -112,9 +119,7 @@ def test_a_small_limit_gets_a_shorter_marker(meter, value):
 @pytest.mark.parametrize("value", [ROWS, "𒐫" * 900, " 1" * 900])
 def test_limits_hold_without_the_vocabulary(meter, monkeypatch, value):
     with monkeypatch.context() as patch:
-        missing = Tokenizer("o200k_base", None, False)
-        missing._searched = True
-        patch.setattr("toolscope.guard._limit.shared_tokenizer", lambda *_: missing)
+        patch.setattr(Tokenizer, "count", lambda self, text: (estimate_tokens(text), False))
         result = trimmed(value, max_tokens=250)
     assert meter.result(result).tokens <= 250
     assert Meter(rough=True).result(result).tokens <= 250
@@ -153,9 +158,9 @@ def test_refuse_returns_the_count_and_no_rows(meter):
         assert "status, customer" in result and "parcel" not in result
         size = meter.result(result)
         assert (size.truncation, size.original_size, size.reads_as_error) == ("marked", 500, True)
-    assert "Use count_orders, or offset=5." in (
-        result := guard.refuse(orders, max_rows=5, hint="Use count_orders, or offset=5.")()
-    )
+    hint = "Use count_orders, or offset=5."
+    result = guard.refuse(orders, max_rows=5, hint=hint)()
+    assert hint in result
     assert meter.result(result).truncation == "marked"
     assert guard.refuse(orders, max_rows=500)() is ROWS
     assert meter.result(guard.refuse(orders, max_tokens=20)()).tokens <= 20

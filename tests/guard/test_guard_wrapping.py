@@ -117,7 +117,7 @@ def test_a_fault_in_a_guard_returns_the_result(monkeypatch, caplog):
     monkeypatch.delenv("TOOLSCOPE_STRICT")
     monkeypatch.setattr(Limit, "fits", lambda *_: 1 / 0)
     assert trim(orders)() is ROWS
-    assert "ZeroDivisionError" in caplog.text
+    assert "guard.trim failed on orders" in caplog.text
 
 
 def test_an_async_guard_works_off_the_event_loop(monkeypatch):

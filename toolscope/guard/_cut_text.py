@@ -23,14 +23,16 @@ def head_end(text: str, at: int) -> int:
     return line_end + 1 if line_end >= 0 else _around(text, at)[0]
 
 
-def cut_text(text: str, limit: Limit, notice: Callable[[int], str], *, tail: bool) -> str | None:
+def cut_text(
+    text: str, limit: Limit, notice: Callable[[int], str], *, tail: bool, quote: Callable[[str], str] = str
+) -> str | None:
     """The most of `text` that fits with `notice(characters shown)` on a line of its own."""
 
     def render(shown: int) -> str:
         head = text[: head_end(text, (shown + 1) // 2 if tail else shown)]
         end = text[_tail_start(text, shown // 2) :] if tail else ""
         gap = "\n" if head and not head.endswith("\n") else ""
-        return head + gap + notice(len(head) + len(end)) + (end and "\n" + end)
+        return quote(head + gap + notice(len(head) + len(end)) + (end and "\n" + end))
 
     shown = limit.most(render, 0, len(text) - 1)
     return None if shown is None else render(shown)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from toolscope.errors import ToolscopeError
 from toolscope.instrument.calls import current_call
 from toolscope.instrument.runtime import active
-from toolscope.measure.tokens import shared_tokenizer
+from toolscope.measure import Meter
 from toolscope.settings import Settings, load_settings
 
 # Room for the shortest marker, `{"truncated": true}`, even at a token for each byte.
 SMALLEST = 20
 _LONGEST_TOKEN = 128
+_MOST_TOKENS_A_CHAR = 4
 
 
 class GuardError(ToolscopeError, ValueError):
@@ -27,8 +29,11 @@ def check_count(name: str, value: int | None, least: int = 1) -> None:
 
 def current_settings() -> Settings:
     """Guards work with recording off, too."""
-    if (runtime := active()) is not None:
-        return runtime.settings
+    return runtime.settings if (runtime := active()) is not None else _settings_alone()
+
+
+@functools.cache
+def _settings_alone() -> Settings:
     try:
         return load_settings()
     except ToolscopeError:
@@ -56,14 +61,12 @@ class Limit:
     def fits(self, text: str) -> bool:
         if self.chars is not None and len(text) > self.chars:
             return False
-        if self.tokens is None:
+        # A short text fits by any count, and spares loading the vocabulary.
+        if self.tokens is None or len(text) * _MOST_TOKENS_A_CHAR <= self.tokens:
             return True
         if len(text) > self.tokens * _LONGEST_TOKEN:
             return False
-        settings = current_settings()
-        tokens, exact = shared_tokenizer(settings.encoding, settings.vocabulary, settings.download).count(
-            text
-        )
+        tokens, exact = Meter(current_settings()).tokenizer.count(text)
         # An estimate may be low, but no token is shorter than a byte.
         return tokens <= self.tokens and (exact or len(text.encode("utf-8", "surrogatepass")) <= self.tokens)
 

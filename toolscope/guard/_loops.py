@@ -9,6 +9,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
+from msgspec.structs import replace
+
 from toolscope.analysis.cuts import find_cuts
 from toolscope.analysis.holding import Result
 from toolscope.analysis.loops import MAX_CYCLE, MIN_ROUNDS, Cause, Cycles, cause_of, past_allowance, signature
@@ -18,6 +20,7 @@ from toolscope.guard._wrap import UNCHANGED, Guard, Raise, Request, T, guarded
 from toolscope.instrument.calls import Call, current_call, watchers
 from toolscope.instrument.runtime import active, current_scope
 from toolscope.measure import Content, Meter, digest
+from toolscope.measure.volatile import without_volatile
 from toolscope.records import Arguments, Size, ToolCall
 
 Action = Literal["tell", "raise"]
@@ -70,7 +73,11 @@ class BreakLoops(Guard):
     def apply(self, payload: Payload, request: Request) -> Any:
         settings, call = current_settings(), current_call.get()
         meter = Meter(settings, rough=True)
-        step = _step(request.tool, meter.arguments(request.arguments), meter.result(payload.content), call)
+        same = digest(without_volatile(payload.text)) ^ payload.content.media_bytes
+        step = _step(request.tool, meter.arguments(request.arguments), Size(digest=same), call)
+        if signature(step) in tuple(_history(call).signatures):
+            # Only a repeat needs the measurements that tell its cause.
+            step.size = replace(meter.result(payload.content) or Size(), stable_digest=same)
         with _lock:
             history = _history(call)
             if call is None or not call.watched:  # of two such guards on one tool, the first adds the step
@@ -99,6 +106,7 @@ class _History:
     def __init__(self, owner: object) -> None:
         self._owner = owner  # while it is held, its id cannot be reused
         self._cycles = Cycles()
+        self.signatures = self._cycles.signatures
         self._times: deque[int] = deque(maxlen=_LOOK_BACK)
         self._start = (-1, 0)  # the latest loop's first step, and its time
 
@@ -142,9 +150,10 @@ def _owner(call: Call | None) -> tuple[Hashable, object]:
 
 def _history(call: Call | None) -> _History:
     key, owner = _owner(call)
-    history = _histories[key] = _histories.pop(key, None) or _History(owner)
-    if len(_histories) > _TASKS:
-        del _histories[next(iter(_histories))]
+    with _lock:
+        history = _histories[key] = _histories.pop(key, None) or _History(owner)
+        if len(_histories) > _TASKS:
+            del _histories[next(iter(_histories))]
     return history
 
 

@@ -8,6 +8,7 @@ from typing import Any, overload
 
 from toolscope.guard._limit import GuardError, Limit, check_count
 from toolscope.guard._payload import Payload, locate_rows
+from toolscope.guard._trim import SHORTEST
 from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
 from toolscope.measure.own_notices import write_notice
 from toolscope.measure.shape import find_rows
@@ -57,4 +58,4 @@ class Refuse(Guard):
         extent = f"showing 0 of {size}"
         notice, bare = write_notice("marked", extent), write_notice("marked", f"{extent}. {hint}")
         wordings = (f"{error}\n{notice}", bare, notice)
-        return payload.with_text(next(filter(self.limit.fits, wordings), "[truncated]"))
+        return payload.with_text(next(filter(self.limit.fits, wordings), SHORTEST))

@@ -13,10 +13,12 @@ from toolscope.guard._cut_text import cut_text
 from toolscope.guard._limit import GuardError, Limit
 from toolscope.guard._payload import Payload, annotated
 from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
+from toolscope.measure.fingerprint import parse_json
 from toolscope.measure.own_notices import write_notice
 
 Keep = Literal["head", "ends"]
 
+SHORTEST = "[truncated]"
 _EXTENT = "showing {shown} of {total} {unit}"
 _ADVICE = ". The same call gives the same cut: narrow the request with a filter or a smaller range."
 _PLACEHOLDER = re.compile(r"\{(shown|total|unit)\}")
@@ -71,7 +73,7 @@ class Trim(Guard):
         if limit.fits(payload.text):
             return UNCHANGED
         if payload.document is None:
-            return payload.with_text(self._text(payload.text, limit))
+            return payload.with_text(self._text(payload, limit))
         return payload.with_document(self.document(payload, limit))
 
     def document(self, payload: Payload, limit: Limit) -> Any:
@@ -92,12 +94,19 @@ class Trim(Guard):
                 return mark(smaller)
         return {"truncated": True}
 
-    def _text(self, text: str, limit: Limit) -> str:
-        for wording in self._wordings():
-            notice = functools.partial(_notice, wording, total=len(text), unit="characters")
-            if (cut := cut_text(text, limit, notice, tail=self.keep == "ends")) is not None:
+    def _text(self, payload: Payload, limit: Limit) -> str:
+        text = payload.text
+        quote: Callable[[str], str] = str
+        if text.startswith('"') and isinstance(inner := parse_json(text), str):  # a JSON string stays one
+            text, quote = inner, payload.render
+        notices: list[Callable[[int], str]] = [
+            functools.partial(_notice, wording, total=len(text), unit="characters")
+            for wording in self._wordings()
+        ]
+        for notice in (*notices, lambda shown: SHORTEST):
+            if (cut := cut_text(text, limit, notice, tail=self.keep == "ends", quote=quote)) is not None:
                 return cut
-        return cut_text(text, limit, lambda shown: "[truncated]", tail=self.keep == "ends") or "[truncated]"
+        return quote(SHORTEST)
 
     def _wordings(self) -> tuple[str, str]:
         """The marker, and a shorter one for when that does not fit."""

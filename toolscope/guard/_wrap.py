@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
-from toolscope.errors import shield
+from toolscope.errors import shield, warn_once
 from toolscope.guard._frameworks import Parameter, guard_tool_object
 from toolscope.guard._limit import GuardError
 from toolscope.guard._payload import Payload, has_artifact, open_payload
@@ -136,6 +136,10 @@ def apply_guard(guard: Guard, result: Any, request: Request) -> tuple[Any, Conte
         payload = open_payload(result)
         if payload is not None and (changed := guard.apply(payload, request)) is not UNCHANGED:
             return changed, payload.content
+        return result, None
+    warn_once(
+        f"guard {guard.name}", f"guard.{guard.name} failed on {request.tool}, whose result went on unguarded."
+    )
     return result, None
 
 
