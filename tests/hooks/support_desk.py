@@ -38,7 +38,7 @@ def refund_order(order_id: str, reason: str) -> str:
 TOOLS = [list_orders, order_stats, read_manual, refund_order]
 
 
-def assert_matches(sql, model, *, definitions_within=0.0):
+def assert_matches(sql, model, *, definitions_within=0):
     """One task, with every call once, at the sizes that the server saw. Returns the task's row."""
     (task,) = sql("select * from tasks")
     assert (task["model_calls"], task["input_tokens"]) == (len(model.requests), model.input_tokens)
@@ -52,7 +52,7 @@ def assert_matches(sql, model, *, definitions_within=0.0):
     assert {call["carried_basis"] for call in calls} == {"observed"}
     sent = {tool: tokens for request in model.requests for tool, tokens in request.definitions.items()}
     defined = sql("select * from definitions")
-    assert {row["tool"]: row["tokens"] for row in defined} == pytest.approx(sent, rel=definitions_within)
+    assert {row["tool"]: row["tokens"] for row in defined} == pytest.approx(sent, abs=definitions_within)
     assert {row["tool"] for row in defined if not row["calls"]} == sent.keys() - model.tools.values()
     return task
 

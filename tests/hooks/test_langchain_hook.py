@@ -53,7 +53,7 @@ def test_a_run_matches_the_server(options, asynchronous, scripted, sql):
     model = scripted(SCRIPT)
     graph = agent(model=options)
     asyncio.run(graph.ainvoke(ASK, config())) if asynchronous else graph.invoke(ASK, config())
-    assert_matches(sql, model, definitions_within=0.15 if options else 0)
+    assert_matches(sql, model, definitions_within=1 if options else 0)
     assert sql("select * from tool_calls where truncation != 'none' or returned_chars is null") == []
     assert not hooks.langchain()._runs
 

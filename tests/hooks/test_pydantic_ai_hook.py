@@ -20,8 +20,8 @@ from support_desk import (
 import toolscope
 from toolscope import hooks
 
-# The capability sees definitions before pydantic-ai gives them a provider's form.
-NEAR = 0.05
+# Tokens. pydantic-ai adds `"strict": true` to a definition after the capability has seen it.
+NEAR = 4
 
 
 def agent(tools=TOOLS, model="openai-chat:gpt-4.1", others=(), **options):
