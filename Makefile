@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-EXTRAS := alerts,clickhouse,dashboard,fast,offline,otlp,server
+EXTRAS := alerts,clickhouse,dashboard,fast,mcp,offline,otlp,server
 
 .PHONY: setup demo test lint bench soak fuzz
 
@@ -16,7 +16,7 @@ lint: .venv/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/.all .venv-peers/.all
 	$(BIN)/python benchmarks/run.py $(ONLY)

@@ -3,75 +3,14 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from loop_cases import LOOPS, QUIET, repeat
 from runs import METER, Run, orders, words
 
 from toolscope.settings import Polling
 
-CUT = json.dumps(orders(500))[:4000]
-
-
-def repeat(times, tool, result, arguments=None, *, wait=0, run=None):
-    run = run or Run()
-    for n in range(times):
-        run.step(tool, *(it(n) if callable(it) else it for it in (result, arguments)), wait=wait)
-    return run
-
 
 def loops(run, polling=None):
     return [(row.tool, row.calls, row.cause) for row in run.rows(polling).loops]
-
-
-def batch_work():
-    run = Run()
-    for n in range(10):
-        for tool in ("search", "move", "edit"):
-            run.step(tool, "ok", {"file": n})
-    return run
-
-
-def edit_and_retest():
-    run = Run()
-    for n in range(8):
-        run.step("edit", "edited", {"line": n}).step("bash", "1 failed", {"command": "pytest"})
-    return run
-
-
-def reread_after_compaction():
-    run = Run()
-    for _ in range(4):
-        run.step("read", words(3000), {"file": "a"}).think().compact()
-    return run
-
-
-def old_polls_and_a_retry():
-    run = repeat(2, "check", "no change")
-    return repeat(1, "check", "no change", run=repeat(6, "work", str, lambda n: {"n": n}, run=run))
-
-
-def parallel_duplicates():
-    run = Run().think()
-    for _ in range(5):
-        run.call("read", "same")
-    return run.think()
-
-
-QUIET = {
-    "slow polling": lambda: repeat(4, "get_job", "no change", wait=300),
-    "empty commands": lambda: repeat(4, "bash", "", {"command": ""}),
-    "sleeps": lambda: repeat(4, "bash", "", {"command": "sleep 30"}),
-    "a job under way": lambda: repeat(12, "get_job", '{"status": "running"}'),
-    "stream": lambda: repeat(50, "read", lambda n: f"chunk {n:03} ".ljust(8192, "x")),
-    "batch work": batch_work,
-    "blocks": lambda: repeat(
-        20, "load", lambda n: f"{n:03}".ljust(4096, "y"), lambda n: {"offset": n * 4096}
-    ),
-    "edit then re-test": edit_and_retest,
-    "other arguments": lambda: repeat(3, "search", "no results", lambda n: {"query": n}),
-    "re-read after compaction": reread_after_compaction,
-    "old polls": old_polls_and_a_retry,
-    "parallel duplicates": parallel_duplicates,
-    "twice": lambda: repeat(2, "read", "same"),
-}
 
 
 @pytest.mark.parametrize("case", QUIET)
@@ -81,33 +20,10 @@ def test_what_is_no_loop_stays_quiet(case):
     assert {row.truncation for row in rows.tool_calls} == {"none"}
 
 
-@pytest.mark.parametrize(
-    ("times", "result", "wait", "cause"),
-    [
-        (1535, '{"status": "running"}', 4, "polling"),
-        (12, "no change", 300, "polling"),
-        (121, lambda n: f"done, pid={4000 + n}, duration: {n}.5ms", 0, "unchanged_result"),
-        (6, lambda n: {"sent": True, "message_id": f"m{n}x9"}, 0, "unchanged_result"),
-        (50, "", 0, "empty_result"),
-        (3, "[]", 0, "empty_result"),
-        (4, RuntimeError("service is down"), 0, "error"),
-        (25, CUT, 0, "silent_truncation"),
-        (3, "a line\n" * 2000, 0, "silent_truncation"),
-        (3, f"{CUT}\n[Output truncated]", 0, "truncation"),
-        (3, "x" * 4000, 0, "unchanged_result"),
-        (10_943, "patch applied", 0, "unchanged_result"),
-    ],
-    ids=lambda value: str(value)[:20],
-)
-def test_a_loop_is_found_whole_with_its_cause(times, result, wait, cause):
-    assert loops(repeat(times, "act", result, wait=wait)) == [("act", times, cause)]
-
-
-def test_repeats_across_the_users_messages_are_a_loop():
-    run = Run()
-    for _ in range(4):
-        run.step("read", "same").think().think(user_tokens=12)
-    assert loops(run) == [("read", 4, "unchanged_result")]
+@pytest.mark.parametrize("case", LOOPS)
+def test_a_loop_is_found_whole_with_its_cause(case):
+    run, expected = LOOPS[case]
+    assert loops(run()) == [expected]
 
 
 def test_polling_has_an_allowance_in_tokens():
