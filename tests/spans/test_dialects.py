@@ -273,8 +273,16 @@ def test_otlp_json_as_different_writers_spell_it(meter):
     (span,) = spans_from_json(document({"traceId": "not hex", "spanId": "01"}, fields, 7), rejected)
     (call,) = SpanReader(meter, "v2").read(span)
     assert call == ToolCall(
-        id="cd" * 8, trace_id="ab" * 16, task_id="ab" * 16, named_by="trace", variant="v2",
-        origin="agent", started_at=5, ended_at=9, tool="find", error="tool_error",
+        id="cd" * 8,
+        trace_id="ab" * 16,
+        task_id="ab" * 16,
+        named_by="trace",
+        variant="v2",
+        origin="agent",
+        started_at=5,
+        ended_at=9,
+        tool="find",
+        error="tool_error",
         arguments=meter.arguments({"ids": [7]}),
     )
     assert len(rejected) == 2 and "hex digits" in rejected[0]

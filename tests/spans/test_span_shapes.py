@@ -283,7 +283,9 @@ def stored_rows(batches):
             store.fold()
         with store.reading() as reader:
             tables = ("tasks", "model_calls", "tool_calls")
-            return [sorted(map(repr, reader.query(f"SELECT * FROM {table}"))) for table in tables]
+            return [
+                sorted(map(repr, reader.query(f"SELECT * EXCLUDE (fold) FROM {table}"))) for table in tables
+            ]
 
 
 @pytest.fixture(scope="module")

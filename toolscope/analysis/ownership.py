@@ -59,12 +59,15 @@ def links(records: Iterable[Record]) -> dict[int, tuple[int, bool]]:
     """For each link of these records: when it was last used, and whether a record may move along it."""
     found: dict[int, tuple[int, bool]] = {}
     traces: dict[str, tuple[int, bool]] = {}
-    for record in records:
-        if not record.trace_id:
-            continue
+    placed: set[tuple[str, str]] = set()  # only a trace's first call decides where it goes
+    for record in _parents_first(sorted((record for record in records if record.trace_id), key=_time_order)):
         moves = record.named_by != "task" or traces.get(record.trace_id, (0, False))[1]
         traces[record.trace_id] = (record.started_at, moves)
-        sought = tuple(_seeks(record)) if record.named_by == "trace" else ()
+        sought: tuple[str, ...] = ()
+        if record.named_by == "trace" and (record.variant, record.trace_id) not in placed:
+            sought = tuple(_seeks(record))
+            if not isinstance(record, Task):
+                placed.add((record.variant, record.trace_id))
         for name in (*_offers(record), *sought):
             link = digest(f"{record.variant}\0{record.service}\0{name}")
             found[link] = (record.started_at, name in sought or found.get(link, (0, False))[1])
