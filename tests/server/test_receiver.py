@@ -15,13 +15,14 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from peers import PRIVATE, attributes, need, program, request, root, rounds, serving, span, until
 
 import toolscope
 from toolscope.server.status import MAX_TOOLS
-from toolscope.server.wire import JSON, MAX_BODY_BYTES, PROTOBUF
+from toolscope.server.wire import JSON, MAX_BODY_BYTES, MAX_ITEMS, PROTOBUF
 from toolscope.settings import Settings
 from toolscope.store import open_store
 
@@ -133,6 +134,8 @@ def test_the_limit_holds_as_sent_and_as_decompressed(server):
     assert post(server, gzip.compress(megabyte) * count, encoding="gzip").status_code == 413
     assert post(server, iter([megabyte] * count)).status_code == 413
     assert post(server, megabyte * count).status_code == 413
+    crowd = ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": [{}] * (MAX_ITEMS + 1)}]}])
+    assert post(server, crowd.SerializeToString(), kind=PROTOBUF).status_code == 413
     assert post(server, b"{}").status_code == 200
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Counter, Metric, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Metric, disable_created_metrics, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -31,6 +31,7 @@ _DELIVERIES = {
 
 class Metrics(Collector):
     def __init__(self, status: Callable[[], Status]) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._status = status
         self._registry = registry = CollectorRegistry()
         self.requests = Counter(

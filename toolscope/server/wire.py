@@ -7,6 +7,7 @@ import io
 import json
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -24,6 +25,8 @@ JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
 ENCODINGS = ("identity", "gzip", "deflate")
 MAX_BODY_BYTES = 64 * 2**20
+# A small span takes far more memory than it takes on the wire.
+MAX_ITEMS = 100_000
 
 # The gRPC code that a `Status` carries for each HTTP status.
 _CODES = {400: 3, 401: 16, 404: 5, 405: 12, 408: 4, 413: 8, 415: 3, 503: 14}
@@ -62,8 +65,14 @@ def decompress(body: bytes, encoding: str) -> bytes:
 def decode_spans(data: bytes, media_type: str, rejected: list[str]) -> list[Span]:
     try:
         if media_type == JSON:
-            return spans_from_json(_parse_json(data), rejected)
-        return spans_from_protobuf(traces.ExportTraceServiceRequest.FromString(data), rejected)
+            spans = spans_from_json(_parse_json(data), rejected)
+            _check_count(len(spans))
+            return spans
+        request = traces.ExportTraceServiceRequest.FromString(data)
+        _check_count(
+            sum(len(scoped.spans) for group in request.resource_spans for scoped in group.scope_spans)
+        )
+        return spans_from_protobuf(request, rejected)
     except (DecodeError, MalformedSpans) as error:
         raise Refusal(400, f"The body cannot be decoded: {str(error)[:200]}") from None
 
@@ -71,10 +80,19 @@ def decode_spans(data: bytes, media_type: str, rejected: list[str]) -> list[Span
 def decode_events(data: bytes, media_type: str, rejected: list[str]) -> list[LogEvent]:
     try:
         if media_type == JSON:
-            return list(_json_events(_parse_json(data), rejected))
-        return list(_protobuf_events(logs.ExportLogsServiceRequest.FromString(data)))
+            found = _json_events(_parse_json(data), rejected)
+        else:
+            found = _protobuf_events(logs.ExportLogsServiceRequest.FromString(data))
+        events = list(islice(found, MAX_ITEMS + 1))
     except (DecodeError, *_MALFORMED):
         raise Refusal(400, "The body is not an OTLP logs request.") from None
+    _check_count(len(events))
+    return events
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_ITEMS:
+        raise Refusal(413, f"The batch has over {MAX_ITEMS:,} spans or log records. Send smaller batches.")
 
 
 def success(signal: str, rejected: list[str], media_type: str) -> bytes:
