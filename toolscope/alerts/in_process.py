@@ -17,13 +17,12 @@ from toolscope.errors import shield, warn_once
 from toolscope.records import Record
 from toolscope.settings import Settings
 from toolscope.store.codec import pack, unpack
-from toolscope.store.fold import FoldedTask, Links, merge_records
+from toolscope.store.fold import TASKS_PER_LINK, FoldedTask, Links, merge_records
 
 MAX_TASKS = 2000
 MAX_CALLS = 4000  # of one task; past this, its older half is forgotten
 _MAX_BYTES = 8 * 2**20
 _MAX_UNREAD = 50_000
-_TASKS_PER_LINK = 8
 _TICK_SECONDS = 0.2
 _DRAIN_SECONDS = 2
 # Analysis shares the GIL with the agent, so after a round the thread rests this many times as long.
@@ -53,7 +52,7 @@ class RecentTasks:
         return {
             key
             for link, (_, moves) in links.items()
-            for key, theirs in list(self._linked.get(link, {}).items())[-_TASKS_PER_LINK:]
+            for key, theirs in list(self._linked.get(link, {}).items())[-TASKS_PER_LINK:]
             if moves or theirs
         }
 

@@ -34,6 +34,8 @@ class Tasks(Protocol):
     def linked_tasks(self, links: Links) -> set[int]:
         """Stored tasks that share one of these links, where a record on either side may move along it."""
 
+    def packed_tasks(self, keys: Collection[int]) -> dict[int, bytes]: ...
+
     def replace_tasks(self, old: Collection[int], new: Sequence[FoldedTask]) -> None:
         """Remove the old tasks and add the new, all or nothing."""
 
