@@ -91,6 +91,15 @@ def test_different_results_at_one_ceiling_were_cut():
     assert evidence(run.step("read", "short", {"file": 9})) == ["ceiling"] * 3 + [None]
 
 
+def test_a_cut_shows_inside_a_frameworks_wrapper():
+    run = (
+        Run()
+        .step("read", {"result": json.dumps(orders(99))[:999]})
+        .step("whole", {"result": json.dumps([1])})
+    )
+    assert evidence(run) == ["json_stops_short", None]
+
+
 def test_less_delivered_than_returned_is_a_cut_but_minifying_is_not():
     text = json.dumps(orders(100), indent=2)
     cut = Run().step("read", words(900), delivered=METER.text(words(300)))

@@ -24,11 +24,12 @@ def test_an_empty_store_says_how_to_start_and_creates_nothing(cli, report, tmp_p
     assert not (tmp_path / "store").exists()
 
 
-def test_model_calls_without_usage_are_named_with_the_mend(report):
+def test_model_calls_without_usage_are_named_with_the_mend(cli, report):
     Run().think(input_tokens=None, usage_gap="dropped_attributes").end().save()
     built = report()
     (note,) = built["notes"]
     assert built["model_calls_without_usage"] == 1
+    assert cli("report").startswith("At least 1,020 input tokens per resolved task")
     assert "gpt-4.1" in note["text"] and "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" in note["text"]
 
 

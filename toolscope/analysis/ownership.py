@@ -210,6 +210,8 @@ def _choose(record: Record, newest_first: Iterable[_Offer], link: str) -> _Offer
 
 
 def _offers(record: Record) -> Iterator[str]:
+    if record.named_by == "task" and record.origin == OWN_ORIGIN:
+        return  # whatever ran beside it in that task is stamped with the task too
     if isinstance(record, ModelCall):
         yield from _shared_by_both_ends(record)
         for call_id, tool in record.issued:

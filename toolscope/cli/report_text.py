@@ -65,13 +65,20 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 
 def _headline(report: Figures) -> Iterator[RenderableType]:
     tasks, figure = report["tasks"], report["input_tokens_per_resolved_task"]
+    missing = report["model_calls_without_usage"]
+    at_least = "At least " if missing or report["dropped"] else ""
     if figure is None:
         why = "no usage was recorded" if tasks["resolved"] else "no task is resolved"
         yield Text.assemble(("Input tokens per resolved task: unknown", "bold"), f" ({why})")
     else:
-        yield Text.assemble((number(figure), "bold cyan"), (" input tokens per resolved task", "bold"))
+        yield Text.assemble(
+            at_least, (number(figure), "bold cyan"), (" input tokens per resolved task", "bold")
+        )
     outcomes = ", ".join(f"{tasks[key]:,} {key}" for key in ("resolved", "failed", "unknown") if tasks[key])
-    calls = f"{count(report['model_calls'], 'model call')} · {count(report['tool_calls'], 'tool call')}"
+    without = f" ({missing:,} without usage)" if missing else ""
+    calls = (
+        f"{count(report['model_calls'], 'model call')}{without} · {count(report['tool_calls'], 'tool call')}"
+    )
     yield f"{count(tasks['total'], 'task')} ({outcomes}) · {calls}"
     if parts := report["input_parts"]:
         cost = "" if report["cost"]["usd"] is None else f" ({dollars(report['cost']['usd'])} with output)"
@@ -81,7 +88,7 @@ def _headline(report: Figures) -> Iterator[RenderableType]:
             for key, tokens in sorted(parts.items(), key=lambda part: -part[1])
             if tokens
         )
-        yield f"{number(report['input_tokens'])} input tokens{cost}: {', '.join(shares)}"
+        yield f"{at_least}{number(report['input_tokens'])} input tokens{cost}: {', '.join(shares)}"
 
 
 def _variants(variants: Sequence[Figures]) -> Iterator[RenderableType]:

@@ -17,6 +17,7 @@ from toolscope.measure.fast import FastEncoder
 MAX_COUNTED_CHARS = 4_000_000
 # tiktoken is slow on long unbroken runs and panics on very long ones, so it gets the text in chunks.
 _CHUNK_CHARS = 16_384
+_FORK_WAIT_SECONDS = 3
 # No token spans these places, so cutting there leaves the count exact.
 _BOUNDARY = re.compile(r'\S(?= )|[A-Za-z0-9](?=[",.\n，。])|[^\W\d_](?=[，。、\n])')
 
@@ -30,7 +31,7 @@ class Tokenizer:
         self._searched = False
         self._lock = threading.Lock()
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._after_fork)
+            os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
 
     def load(self, wait_seconds: float = 0) -> bool:
         """Whether counts are exact. Only commands pass `wait_seconds`; an agent never waits on a download."""
@@ -89,6 +90,11 @@ class Tokenizer:
         )
         ranks.clear()  # the Rust side has its own copy
         self._encode = encoding.encode_ordinary
+
+    def _before_fork(self) -> None:
+        # A child forked during the load would inherit import locks that nobody is left to release.
+        if self._lock.acquire(timeout=_FORK_WAIT_SECONDS):
+            self._lock.release()
 
     def _after_fork(self) -> None:
         self._lock = threading.Lock()

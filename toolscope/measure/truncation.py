@@ -51,9 +51,17 @@ def find_cut(text: str, document: Any = None, notices: Sequence[Notice] = ()) ->
         if cut.kind == "none" and stops_short(text):
             return Cut("silent", "json_stops_short")
         document = _loose_document(text, folded)
+    elif cut.kind == "none" and _wraps_cut_json(document):
+        return Cut("silent", "json_stops_short")
     if document is None or (stated := cut_in_fields(document)).kind == "none":
         return cut
     return strongest([stated, cut])
+
+
+def _wraps_cut_json(document: Any) -> bool:
+    """Some frameworks send a tool's text as `{"result": text}`."""
+    values = list(document.values()) if isinstance(document, dict) and len(document) == 1 else []
+    return any(isinstance(value, str) and stops_short(value) for value in values)
 
 
 def _loose_document(text: str, folded: bytes) -> Any:
