@@ -114,7 +114,8 @@ class Recorder:
         if multiprocessing is not None and multiprocessing.parent_process() is not None:
             # A pool kills its workers without notice, so they first write each record with estimated sizes.
             # The measured record then replaces it.
-            self._write_ahead = multiprocessing.current_process().daemon
+            # That write is in the agent's thread, so it never goes over a network.
+            self._write_ahead = multiprocessing.current_process().daemon and "://" not in self.settings.store
 
     def _run(self, job: Job) -> None:
         counted: list[tuple[Record, int]] = []

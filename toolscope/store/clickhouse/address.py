@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from toolscope.errors import missing_extra
 from toolscope.store.base import StoreError
 
 _PORTS = {"clickhouse": 8123, "clickhouses": 8443}
@@ -37,9 +38,7 @@ def parse_address(url: str) -> Address:
     if not re.fullmatch(r"[A-Za-z_]\w{0,99}", address.database, re.ASCII):
         raise StoreError("The name of the store's database may have only letters, digits and underscores.")
     if not find_spec("clickhouse_connect"):
-        raise StoreError(
-            'A ClickHouse store needs an extra. In toolscope\'s folder: pip install ".[clickhouse]"'
-        )
+        raise missing_extra("clickhouse", "A ClickHouse store")
     if address.embedded and not find_spec("chdb"):
         raise StoreError("A chdb:// store needs the engine: pip install chdb")
     return address

@@ -90,6 +90,10 @@ class Connection:
     def rows(self, sql: str, **parameters: Any) -> list[tuple[Any, ...]]:
         return self.table(translate(sql, parameters))[1]
 
+    def text(self, sql: str) -> str:
+        with self._errors():
+            return self._client.raw_query(sql).decode("utf-8", "replace")
+
     def command(self, sql: str, **parameters: Any) -> None:
         with self._errors():
             self._client.command(translate(sql, parameters), settings=self._write_settings())

@@ -11,7 +11,7 @@ from toolscope.store.base import StoreError
 from toolscope.store.clickhouse.address import Address
 from toolscope.store.clickhouse.connection import Connection, ServerError
 
-_READS = ("SelectWithUnionQuery", "DescribeQuery", "ShowTables")
+_LOOK_AROUND = re.compile(r"SHOW TABLES|DESCRIBE TABLE \w+")
 _HARMLESS_SOURCES = ("numbers", "generate_series", "values")
 _TOKEN = re.compile(r"'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`|\w+|\S")
 # ClickHouse's read-only mode still lets these functions read a file or call a service.
@@ -27,8 +27,13 @@ def run_user_query(address: Address, sql: str) -> tuple[list[str], list[tuple[An
         try:
             # What is checked and run is the server's own spelling: one statement, with no comments.
             ((statement,),) = connection.rows("SELECT formatQuerySingleLine($text)", text=sql)
+            if _LOOK_AROUND.fullmatch(statement):
+                return connection.table(statement)
             _check(connection, statement)
-            return connection.table(statement)
+            columns, rows = connection.table(statement)
+            if not columns:  # an empty result comes without them
+                columns = [name for name, *_ in connection.table(f"DESCRIBE ({statement})")[1]]
+            return columns, rows
         except ServerError as error:
             raise StoreError(
                 _ONE_SELECT if "Multi-statements" in error.reason else f"The query failed. {error.reason}"
@@ -37,10 +42,10 @@ def run_user_query(address: Address, sql: str) -> tuple[list[str], list[tuple[An
 
 def _check(connection: Connection, statement: str) -> None:
     words = [token.strip("`") for token in _TOKEN.findall(statement)]
-    if words[0] not in ("SELECT", "WITH", "(", "DESCRIBE", "SHOW") or {"OUTFILE", "FORMAT"} & set(words):
+    if words[0] not in ("SELECT", "WITH", "(") or {"OUTFILE", "FORMAT"} & set(words):
         raise StoreError(_ONE_SELECT)
-    tree = [line.split() for (line,) in connection.table(f"EXPLAIN AST {statement}")[1] if line.strip()]
-    if tree[0][0] not in _READS:
+    tree = [line.split() for line in connection.text(f"EXPLAIN AST {statement}").split("\n") if line.strip()]
+    if tree[0][0] != "SelectWithUnionQuery":
         raise StoreError(_ONE_SELECT)
     others = {name for (name,) in connection.rows("SELECT name FROM system.databases")} - {
         connection.address.database

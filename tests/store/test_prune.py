@@ -1,0 +1,125 @@
+import os
+import time
+
+import pytest
+from runs import SECOND, Run
+
+import toolscope
+from toolscope.records import Task
+from toolscope.settings import load_settings
+from toolscope.store import folder, open_store, retention
+
+DAY = 86_400 * SECOND
+NAMES = "SELECT task_id FROM tasks ORDER BY task_id"
+
+
+def aged(name, days, steps=2):
+    run = Run(name, at=time.time_ns() - days * DAY)
+    for n in range(steps):
+        run.step("read", f"{name} {n}", {"n": n})
+    return run
+
+
+def names(sql):
+    return [row["task_id"] for row in sql(NAMES)]
+
+
+def test_prune_removes_whole_tasks_by_their_last_activity(store, cli, sql, report):
+    aged("old", 40).end().save()
+    aged("revived", 40).step("read", "again", wait=39 * 86_400).end().save()
+    store.append([Task(id="1", task_id="undated", outcome="failed")])
+    kept = report("--task", "revived")
+    assert "Would remove 1 task (5 calls)" in cli("prune", "--older-than", "30d", "--dry-run")
+    assert names(sql) == ["old", "revived", "undated"]
+    said = cli("prune", "--older-than", "30d")
+    assert "Removed 1 task (5 calls)" in said
+    assert "Kept 2 tasks, 1 of them for having no times" in said
+    assert names(sql) == ["revived", "undated"]
+    assert sql("SELECT DISTINCT task_id FROM tool_calls") == [{"task_id": "revived"}]
+    assert report("--task", "revived") == kept
+    assert "No task" in cli("prune", "--older-than", "30d")
+    aged("revived", 0).save()
+    assert sql("SELECT count(*) AS n FROM tasks WHERE task_id = 'revived'") == [{"n": 1}]
+
+
+def test_prune_removes_old_records_that_made_no_task(store):
+    for name, days in (("old", 40), ("new", 1)):
+        store.append([Task(id="1", task_id=name, named_by="trace", started_at=time.time_ns() - days * DAY)])
+    store.prune(retention.cutoff("30d"))
+    with store.reading() as reader:
+        assert [len(reader.records(("", name))) for name in ("old", "new")] == [0, 1]
+
+
+def test_prune_gives_the_space_back(store):
+    noise = [
+        Task(id=os.urandom(10_000).hex(), task_id=f"t{n}", started_at=time.time_ns() - 40 * DAY)
+        for n in range(400)
+    ]
+    store.append([*noise, *aged("new", 1).records])
+    assert store.prune(retention.cutoff("30d")).freed_bytes > 400 * 10_000 * 0.8
+
+
+@pytest.mark.parametrize(
+    "victim", ["duck._migrate", "duck_files._copy_kept", "os.chmod", "duck_files._discard"]
+)
+def test_a_killed_prune_loses_nothing_else(python, cli, sql, tmp_path, victim):
+    aged("old", 40).save()
+    aged("new", 1).save()
+    names(sql)
+    dying_prune = f"""
+        import os
+        from toolscope.settings import load_settings
+        from toolscope.store import duck, duck_files, open_store, retention
+        step = {victim}
+        {victim} = lambda *given: (step(*given), os.kill(os.getpid(), 9))
+        open_store(load_settings()).prune(retention.cutoff("30d"))
+    """
+    python(dying_prune, code=-9)
+    assert names(sql) == ["new", "old"]
+    cli("prune", "--older-than", "30d")
+    assert names(sql) == ["new"]
+    assert sorted(os.listdir(tmp_path / "store")) == ["lock", "spool", "toolscope.duckdb"]
+
+
+def test_retention_prunes_at_a_fold_and_then_rests(store, sql, monkeypatch):
+    monkeypatch.setenv("TOOLSCOPE_RETENTION", "30d")
+    aged("old", 40).save()
+    aged("new", 1).save()
+    assert names(sql) == ["new"]
+    aged("late", 40).save()
+    assert names(sql) == ["late", "new"]
+    tomorrow = time.time() + 86_401
+    monkeypatch.setattr(retention.time, "time", lambda: tomorrow)
+    assert names(sql) == ["new"]
+
+
+def test_an_agent_leaves_retention_to_another_process(monkeypatch, sql):
+    aged("old", 40).save()
+    names(sql)
+    with monkeypatch.context() as patch:
+        patch.setenv("TOOLSCOPE_RETENTION", "30d")
+        patch.setattr(retention.Schedule, "apply", lambda *_: pytest.fail("pruned in the agent"))
+        with toolscope.task("new"):
+            pass
+        assert toolscope.flush()
+        patch.setattr(folder, "_DUE_BATCHES", 1)
+        (writer := open_store(load_settings())).tend()
+        assert writer._folding.wait() == 0
+    assert names(sql) == ["new"]
+
+
+def test_adding_old_runs_says_what_retention_will_do(cli, sql, monkeypatch, shared):
+    monkeypatch.setenv("TOOLSCOPE_RETENTION", "1h")
+    said = cli("import", shared / "langfuse")
+    assert "New: 2 tasks" in said
+    assert "`retention` setting (1h) will remove 2 older tasks" in said
+    assert "Would remove 2 tasks" in cli("prune", "--dry-run")
+    assert names(sql) == []
+
+
+def test_bad_usage_is_named(cli, monkeypatch):
+    assert "--older-than 30d" in cli("prune", code=2)
+    assert "not a duration" in cli("prune", "--older-than", "30", code=2)
+    assert "no store at" in cli("prune", "--older-than", "30d", code=2)
+    monkeypatch.setenv("TOOLSCOPE_RETENTION", "a month")
+    assert "retention" in cli("report", code=2)
