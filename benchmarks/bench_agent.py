@@ -18,7 +18,7 @@ def figures(folder):
             ours["wrapped"] / ours["bare"],
             f"{size} of {'text' if form == 'text' else 'Python rows'}",
         )
-        detail = f"{ours['wrapped']:.0f} µs against {ours['bare']:.0f} µs; then {ours['background'] / 1000:.1f} ms of CPU"
+        detail = f"{ours['wrapped']:.0f} µs against {ours['bare']:.0f} µs, then {ours['background'] / 1000:.1f} ms CPU"
         yield Figure(f"Caller's thread, {what}, against a bare span", ratio, at_most=2, detail=detail)
         peers = {}
         for peer in ("Logfire", "OpenInference"):

@@ -26,17 +26,22 @@ def multiply(store):
         run = database.connection.execute
         ((folds,),) = run("SELECT fold FROM _store").fetchall()
         for table in TABLES:
-            columns = {column[0] for column in run(f"SELECT * FROM {table} LIMIT 0").description}
+            run(f"CREATE OR REPLACE TEMP TABLE seed AS FROM {table}")
+            columns = {column[0] for column in run("FROM seed LIMIT 0").description}
+            copies = []
             for copy in range(1, COPIES):
                 changes = {
                     "fold": f"fold + {folds * copy}",
                     "task_id": f"task_id || '-{copy}'",
                     "minute": f"minute - {copy * 1440}",
+                    "day": f"day - {copy}",
+                    "pair_key": f"(hash(pair_key, {copy}) >> 33)::BIGINT",
                     **{key: f"(hash({key}, {copy}) >> 1)::BIGINT" for key in ("task_key", "link")},
                     **{key: f"{key} - INTERVAL {copy} DAY" for key in ("started_at", "ended_at")},
                 }
                 replaced = ", ".join(f"{value} AS {key}" for key, value in changes.items() if key in columns)
-                run(f"INSERT INTO {table} SELECT * REPLACE ({replaced}) FROM {table} WHERE fold <= {folds}")
+                copies.append(f"SELECT * REPLACE ({replaced}) FROM seed")
+            run(f"INSERT INTO {table} {' UNION ALL '.join(copies)}")
         run(f"UPDATE _store SET fold = {folds * COPIES}")
 
 

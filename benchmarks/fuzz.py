@@ -147,7 +147,7 @@ def own_samples():
     return [
         made_logs.claude_turns(1, 2, 3),
         made_logs.timed([made_logs.codex_meta("run"), *made_logs.codex_turn("a", 0)]),
-        [made_logs.trajectory(["one", "two"])],
+        [made_logs.trajectory([("one", made_logs.wrapped("one"))] * 3)],
         [{"observations": made_logs.langfuse_observations()}],
         [made_logs.openai_messages()],
         [made_logs.anthropic_messages()],

@@ -1,4 +1,4 @@
-"""What a guard adds to a call, and what the MCP proxy adds to a round trip. Medians, in milliseconds."""
+"""A guard's processor time in the caller's thread, and a round trip through the MCP proxy. Medians, in ms."""
 
 import json
 import os
@@ -21,12 +21,12 @@ for line in sys.stdin:
 """
 
 
-def median_ms(action, *arguments):
+def median_ms(clock, action, *arguments):
     times = []
     for _ in range(30):
-        start = time.perf_counter()
+        start = clock()
         action(*arguments)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
         time.sleep(0.1)  # an agent waits for its model between calls
     return statistics.median(times) * 1000
 
@@ -49,13 +49,15 @@ def main():
         "break_loops": guard.break_loops(),
     }
     for name, wrap in guards.items():
-        print(f"{name}, {len(text):,} characters: {median_ms(wrap(lambda: text)):.1f}")
+        print(f"{name}, {len(text):,} characters: {median_ms(time.thread_time, wrap(lambda: text)):.1f}")
     toolscope.flush()
     for name, prefix in (("direct", []), ("proxy", [sys.executable, "-m", "toolscope", "mcp", "--"])):
         command = [*prefix, sys.executable, "-c", SERVER]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
             for chars in (4000, 1_000_000):
-                print(f"{name}, {chars:,} characters: {median_ms(round_trip, server, chars):.1f}")
+                print(
+                    f"{name}, {chars:,} characters: {median_ms(time.perf_counter, round_trip, server, chars):.1f}"
+                )
 
 
 if __name__ == "__main__":
