@@ -179,3 +179,12 @@ def test_a_frameworks_hook_does_not_record_the_call_again(sql):
     assert sql("select guard, call_id, unguarded_chars from tool_calls") == [
         {"guard": "trim", "call_id": "call_1", "unguarded_chars": len(json.dumps(ROWS))}
     ]
+
+
+def test_the_agents_sdk_gets_guarded_data_as_json():
+    @OpenAIAgents.make
+    def tool():
+        return ROWS
+
+    assert OpenAIAgents.run(guard.trim(tool, max_chars=99_999), {}) is ROWS
+    assert json.loads(OpenAIAgents.run(guard.trim(tool, max_chars=300), {}))["truncated"]

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import socket
 import sys
 
 import pytest
@@ -104,3 +105,43 @@ def test_spill_adds_a_way_to_read_the_rest(sql, tmp_path, monkeypatch, mode):
     talk(through_proxy("--spill", "--max-chars", "600"), conversation, mode=mode)
     kinds = [row["truncation"] for row in sql("select truncation from tool_calls order by started_at")]
     assert kinds == ["spilled", "none", "none", "spilled"]
+
+
+def test_over_http_the_middleware_does_not_take_many_clients_for_one_loop(sql):
+    import uvicorn
+
+    app = shop_server.make(middleware=[toolscope.hooks.mcp()]).streamable_http_app()
+
+    async def run(listening):
+        server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
+        serving = asyncio.ensure_future(server.serve([listening]))
+        for _ in range(3):
+            async with mcp.Client(f"http://127.0.0.1:{listening.getsockname()[1]}/mcp") as client:
+                await client.call_tool("small", {"word": "same"})
+        server.should_exit = True
+        await serving
+
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        asyncio.run(run(listening))
+    assert sql("select count(distinct task_id) as tasks, sum(chars) as chars from tool_calls") == [
+        {"tasks": 3, "chars": 12}
+    ]
+
+
+def test_a_guarded_function_in_a_server_is_recorded_once(sql):
+    server = mcp.server.MCPServer("shop", middleware=[toolscope.hooks.mcp()])
+    server.tool()(toolscope.guard.page(shop_server.as_text))
+    server.tool(structured_output=False)(toolscope.guard.trim(shop_server.as_list, max_tokens=200))
+
+    async def conversation(client, tools):
+        first = json.loads((await client.call_tool("as_text")).content[0].text)
+        second = json.loads((await client.call_tool(**first["next_call"])).content[0].text)
+        assert second["rows"] == shop_server.ROWS[20:40]
+        assert json.loads((await client.call_tool("as_list")).content[0].text)["truncated"]
+
+    talk(server, conversation)
+    assert [row["guard"] for row in sql("select guard from tool_calls order by started_at")] == [
+        "page",
+        "page",
+        "trim",
+    ]

@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable, Container
 from typing import Any, NamedTuple, Protocol
 
+from toolscope.measure.content import Content, encode, is_blocks
 from toolscope.measure.fingerprint import parse_json
 
 
@@ -130,6 +131,7 @@ class _Injected(NamedTuple):
 
     context: Any
     text: str
+    returned: list[Any]  # receives the tool's own result
 
 
 def _openai_agents(tool: Any, wrap: Wrap, parameter: Parameter | None) -> Any:
@@ -142,7 +144,8 @@ def _openai_agents(tool: Any, wrap: Wrap, parameter: Parameter | None) -> Any:
     copied.output_json_schema = copied._output_type_adapter = None
 
     async def call(injected: _Injected, /, **arguments: Any) -> Any:
-        return await invoke(*injected)
+        injected.returned.append(await invoke(injected.context, injected.text))
+        return injected.returned[0]
 
     # By this mark, a `toolscope.tool` or an earlier guard inside the object joins the same call.
     inside = invoke if hasattr(invoke, "_toolscope") else getattr(tool, "__wrapped__", None)
@@ -153,7 +156,12 @@ def _openai_agents(tool: Any, wrap: Wrap, parameter: Parameter | None) -> Any:
         arguments = parsed if isinstance(parsed := parse_json(text), dict) else {}
         if name in arguments and name:
             text = json.dumps({key: value for key, value in arguments.items() if key != name})
-        return await guarded(_Injected(context, text), **arguments)
+        own: list[Any] = []
+        result = await guarded(_Injected(context, text, own), **arguments)
+        if isinstance(result, dict) and not is_blocks(result) and not (own and result is own[0]):
+            # The SDK would send its repr, and the limit was held for its JSON.
+            return Content(encode(result)).text()
+        return result
 
     vars(on_invoke_tool)["_toolscope"] = vars(guarded)["_toolscope"]
     copied.on_invoke_tool = on_invoke_tool

@@ -16,6 +16,7 @@ from toolscope.settings import Settings, load_settings
 SMALLEST = 20
 _LONGEST_TOKEN = 128
 _MOST_TOKENS_A_CHAR = 4
+_START_CHARS_A_TOKEN = 6
 
 
 class GuardError(ToolscopeError, ValueError):
@@ -66,7 +67,12 @@ class Limit:
             return True
         if len(text) > self.tokens * _LONGEST_TOKEN:
             return False
-        tokens, exact = Meter(current_settings()).tokenizer.count(text)
+        count = Meter(current_settings()).tokenizer.count
+        # The start of a long text is usually over the limit by itself.
+        start = text[: self.tokens * _START_CHARS_A_TOKEN]
+        if len(text) > 2 * len(start) and count(start)[0] > self.tokens + SMALLEST:
+            return False
+        tokens, exact = count(text)
         # An estimate may be low, but no token is shorter than a byte.
         return tokens <= self.tokens and (exact or len(text.encode("utf-8", "surrogatepass")) <= self.tokens)
 

@@ -151,7 +151,8 @@ def _owner(call: Call | None) -> tuple[Hashable, object]:
 def _history(call: Call | None) -> _History:
     key, owner = _owner(call)
     with _lock:
-        history = _histories[key] = _histories.pop(key, None) or _History(owner)
+        history = _histories.pop(key) if key in _histories else _History(owner)
+        _histories[key] = history
         if len(_histories) > _TASKS:
             del _histories[next(iter(_histories))]
     return history

@@ -52,6 +52,7 @@ def run_proxy(command: Sequence[str], task_id: str, guarding: Guarding | None) -
         relaying.join(0.05)
     with shield:
         session.close()
+    runtime.flush()  # no agent waits on us now, so a large last result may take longer than an exit allows
     runtime.shutdown()
     return status
 
