@@ -84,7 +84,7 @@ def table(
     """`all_rows` gives the whole list for the CSV. It is called at the click, outside any run of the page."""
 
     def csv() -> bytes:
-        keys = [column.key for column in columns]
+        keys = [key for column in columns for key in (column.key, *column.also)]
         text = to_csv(keys, ([row[key] for key in keys] for row in (all_rows() if all_rows else rows)))
         return text.encode("utf-8-sig")  # Excel needs the mark
 

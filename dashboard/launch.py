@@ -22,6 +22,7 @@ _FIXED = {
     "SERVER_ENABLE_CORS": "true",
     "SERVER_ENABLE_AGENT_API": "false",
     "BROWSER_GATHER_USAGE_STATS": "false",
+    "CLIENT_DISABLE_DATA_EXPORT": "true",  # Streamlit's own CSV can hold formulas
     "CLIENT_TOOLBAR_MODE": "minimal",
     "CLIENT_SHOW_ERROR_DETAILS": "none",
     "CLIENT_SHOW_ERROR_LINKS": "false",

@@ -11,7 +11,7 @@ import streamlit as st
 from toolscope.errors import ToolscopeError
 from toolscope.report.colours import ToolColours
 from toolscope.report.figures import variant_name
-from toolscope.report.markup import link, stylesheet, tag
+from toolscope.report.markup import stylesheet, tag
 from toolscope.report.sections import Names
 from toolscope.store import StoreError
 from toolscope.store.queries import Filter, Selection, contents
@@ -96,7 +96,7 @@ def _tabs(current: str) -> None:
         tag("a", title, href=address.to_view(path), aria_current="page" if path == current else None)
         for path, (title, _) in _VIEWS.items()
     )
-    draw.html(tag("nav", tag("strong", link("toolscope", None)), *tabs))
+    draw.html(tag("nav", tag("strong", "toolscope"), *tabs))
 
 
 def _filter(name: str, choices: dict[str, list[str]]) -> None:

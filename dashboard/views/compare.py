@@ -40,7 +40,9 @@ def show(chosen: Filter, names: Names) -> None:
         return common.nothing_matches()
     if len(newest) < 2:
         common.title("Compare")
-        how = "Name one with toolscope.init(variant=...), TOOLSCOPE_VARIANT or toolscope import --variant."
+        how = (
+            "Name another with toolscope.init(variant=...), TOOLSCOPE_VARIANT or toolscope import --variant."
+        )
         return draw.html(tag("p", f"There is only one variant here. {how}"))
     # By default: the filter's variant or else the newest, against the one before it.
     at = newest.index(chosen.variant) if chosen.variant in newest else 0

@@ -53,9 +53,10 @@ def _summary(report: Figures) -> str:
     if not report["loop_count"]:
         return f"None in {count(report['tasks']['total'], 'task')}."
     wasted, whole = report["wasted_tokens"], report["input_tokens"]
+    found = count(report["loop_count"], "loop")
     if wasted is None or not whole:
-        return f"{count(report['loop_count'], 'loop')}. With no usage, the waste is unknown."
-    return f"{count(report['loop_count'], 'loop')} wasted {number(wasted)} tokens, {percent(wasted / whole)} of the input."
+        return f"{found}. With no usage, the waste is unknown."
+    return f"{found} wasted {number(wasted)} tokens, {percent(wasted / whole)} of the input."
 
 
 def _columns(rows: Sequence[Figures], names: Names) -> list[Column]:
@@ -81,7 +82,7 @@ def _columns(rows: Sequence[Figures], names: Names) -> list[Column]:
 
 def _fix(cause: str) -> Markup:
     return tag(
-        "div.finding", tag("h3", cause.replace("_", " ").capitalize()), tag("p.fix", LOOP_FIXES[cause])
+        "div.finding", tag("h3", cause.replace("_", " ").capitalize()), sections.fix(LOOP_FIXES[cause])
     )
 
 

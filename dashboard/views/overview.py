@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import streamlit as st
 
-from toolscope.analysis.findings import count
 from toolscope.report import charts, sections
-from toolscope.report.figures import number, variant_name
 from toolscope.report.headline import Figures
 from toolscope.report.markup import join, link
 from toolscope.report.overview import build_overview
 from toolscope.report.sections import Names
-from toolscope.report.trend import Trend
-from toolscope.store.queries import Filter
+from toolscope.store.queries import Filter, lists
 
 from .. import address, draw, source
 from . import common
 
-_FINDINGS_SHOWN = 3
-_VARIANTS_SHOWN = 8
+_ROWS_SHOWN = 8
 
 
 def show(chosen: Filter, names: Names) -> None:
@@ -27,16 +25,23 @@ def show(chosen: Filter, names: Names) -> None:
         return common.nothing_matches()
     overview = source.load(build_overview, chosen, source.settings(), 1)
     draw.html(sections.headline(report, overview.change), sections.warnings(report))
+    trend, variants = overview.trend, sections.variant_rows(report)
     left, right = st.columns(2, gap="large")
     with left:
         _input(report, names)
     with right:
-        _trend(report, overview.trend)
-    _findings(report, names)
+        if trend.drawable:
+            draw.heading("Trend", trend.measure)
+            draw.chart(charts.over_time(trend, "Tasks", height=240 if len(variants) > 1 else 380))
+        if len(variants) > 1:
+            _variants(variants, _ROWS_SHOWN // 2 if trend.drawable else _ROWS_SHOWN)
+        elif not trend.drawable:
+            _costliest(chosen, names)
+    common.findings("What to fix first", report["findings"], names)
     for task, picture in overview.costliest:
-        facts = f" · {variant_name(task['variant'])} · {number(task['input_tokens'])} input tokens"
-        draw.heading("The costliest task", join((names.task(task["variant"], task["task_id"]), facts)))
-        common.picture(picture, names, 320)
+        opened = names.task(task["variant"], task["task_id"])
+        draw.heading("The costliest task", join((opened, " · ", sections.task_facts(task))))
+        common.picture(picture, names, 360)
     draw.html(sections.footnotes(report))
 
 
@@ -51,27 +56,15 @@ def _input(report: Figures, names: Names) -> None:
     draw.table("input", sections.share_columns(names), shares)
 
 
-def _trend(report: Figures, trend: Trend) -> None:
-    rows = sections.variant_rows(report)
-    if trend.drawable:
-        draw.heading("Trend")
-        draw.chart(charts.over_time(trend, "Tasks"))
-    elif len(rows) < 2:
-        draw.heading("Trend")
-        draw.remark("These tasks all ran at about one time. The trend appears when there are later ones.")
-    if len(rows) > 1:
-        shown = rows[-(_VARIANTS_SHOWN // 2 if trend.drawable else _VARIANTS_SHOWN) :]
-        newest = f"The newest {len(shown)} of {len(rows):,}. " if shown != rows else None
-        draw.heading("Variants", join((newest, link("Compare two", address.to_view("compare")))))
-        columns = sections.variant_columns(shown, lambda variant: address.to_view("", variant=variant))
-        draw.table("variants", columns, shown, all_rows=lambda: rows)
+def _variants(rows: Sequence[Figures], limit: int) -> None:
+    shown = rows[-limit:]
+    newest = f"The newest {limit} of {len(rows):,}. " if shown != rows else None
+    draw.heading("Variants", join((newest, link("Compare two", address.to_view("compare")))))
+    columns = sections.variant_columns(shown, lambda variant: address.to_view("", variant=variant))
+    draw.table("variants", columns, shown, all_rows=lambda: rows)
 
 
-def _findings(report: Figures, names: Names) -> None:
-    found, everything = report["findings"], address.get("findings") == "all"
-    more = None
-    if len(found) > _FINDINGS_SHOWN:
-        label = "Show the top ones" if everything else f"Show all {count(len(found), 'finding')}"
-        more = link(label, address.changed(findings=None if everything else "all"))
-    draw.heading("What to fix first", more)
-    draw.html(sections.findings(found if everything else found[:_FINDINGS_SHOWN], names))
+def _costliest(chosen: Filter, names: Names) -> None:
+    rows = source.load(lists.tasks, chosen, lists.TaskSearch(), _ROWS_SHOWN)
+    draw.heading("Costliest tasks", "They ran too close together for a trend.")
+    draw.table("tasks", [common.task_column(names), common.OUTCOME, common.input_column(rows)], rows)

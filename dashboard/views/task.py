@@ -10,7 +10,7 @@ from markupsafe import Markup
 from toolscope.analysis.findings import count
 from toolscope.records import TaskKey
 from toolscope.report import sections
-from toolscope.report.figures import dollars, number, percent, variant_name
+from toolscope.report.figures import dollars, number, percent
 from toolscope.report.headline import Figures
 from toolscope.report.markup import Column, card, join, moment, name, tag
 from toolscope.report.picture import (
@@ -26,15 +26,14 @@ from toolscope.store.queries import Filter, Selection, lists
 from .. import address, draw, source
 from . import common
 
-_FINDINGS_SHOWN = 3
-
 
 def show(task: Figures, names: Names) -> None:
     key = task["variant"], task["task_id"]
     report = source.report(Filter(variant=key[0], task_id=key[1]))
     context = address.get("context")
     contexts, picture = source.load(_picture, Filter(), key, context)
-    facts = join(("Variant ", name(variant_name(key[0])), f" · {moment(task['ended_at'])} UTC"))
+    variant = join(("variant ", name(key[0]), " · ")) if key[0] else None
+    facts = join((variant, f"last active {moment(task['ended_at'])} UTC"))
     common.title(name(key[1]), sections.outcome_badge(task["outcome"]), tag("span.muted", facts))
     draw.html(_cards(task, report), sections.warnings(report))
 
@@ -45,12 +44,11 @@ def show(task: Figures, names: Names) -> None:
         with choice:
             _choose_context(contexts)
     if picture.blocks:
-        common.picture(picture, names, 360)
+        common.picture(picture, names, 410)
     else:
         draw.remark("No model call with a known input was seen here, so there is nothing to draw.")
     if report["findings"]:
-        draw.heading("What to fix")
-        draw.html(sections.findings(report["findings"][:_FINDINGS_SHOWN], names, examples=False))
+        common.findings("What to fix", report["findings"], names, examples=False)
     _calls(key, context, sum(it.tool_calls for it in contexts if context in (None, it.context)), names)
     draw.html(sections.footnotes(report))
 
@@ -64,10 +62,11 @@ def _cards(task: Figures, report: Figures) -> Markup:
     parts, whole, usd = report["input_parts"], task["input_tokens"], report["cost"]["usd"]
     share = f"{percent(parts['results'] / whole)} of the input" if whole else None
     wasted = f"{number(report['wasted_tokens'])} tokens wasted" if task["loops"] else None
+    carried = ("~" if any(map(common.is_estimated, report["tools"])) else "") + number(task["carried_tokens"])
     return tag(
         "div.cards",
         card("Input tokens", number(whole), f"in {count(task['model_calls'], 'model call')}", lead=True),
-        card("Carried tokens", number(task["carried_tokens"]), share),
+        card("Carried tokens", carried, share),
         card("Tool calls", number(task["tool_calls"]), f"to {count(len(report['tools']), 'tool')}"),
         card("Loops", number(task["loops"]), wasted),
         card("Cost", dollars(usd), "no price is known" if usd is None else "input and output"),

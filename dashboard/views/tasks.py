@@ -9,8 +9,6 @@ import streamlit as st
 
 from toolscope.analysis.findings import count
 from toolscope.errors import ToolscopeError
-from toolscope.report import sections
-from toolscope.report.colours import ACCENT
 from toolscope.report.figures import variant_name
 from toolscope.report.headline import Figures
 from toolscope.report.markup import Column, badge, moment, tag
@@ -64,16 +62,11 @@ def _list(chosen: Filter, names: Names) -> None:
 
 
 def _columns(rows: Sequence[Figures], names: Names) -> list[Column]:
-    greatest = max((row["input_tokens"] or 0 for row in rows), default=0)
     return [
         common.task_column(names),
         common.VARIANT,
-        Column("Outcome", "outcome", lambda row: sections.outcome_badge(row["outcome"]), "text"),
-        Column(
-            "Input tokens",
-            "input_tokens",
-            lambda row: sections.measured(row["input_tokens"], greatest, ACCENT),
-        ),
+        common.OUTCOME,
+        common.input_column(rows),
         Column("Carried", "carried_tokens"),
         Column("Model calls", "model_calls"),
         Column("Tool calls", "tool_calls"),

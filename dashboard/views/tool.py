@@ -35,7 +35,7 @@ def show(tool: str, report: Figures, chosen: Filter, names: Names) -> None:
     common.title(join((swatch(colour), name(tool))), tag("span", badges(figures)))
     draw.html(_cards(figures))
     if found := [finding for finding in report["findings"] if finding["tool"] == tool]:
-        draw.html(sections.findings(found, names))
+        common.findings("What to fix", found, names)
     _sizes(figures, chosen, colour)
     fields = source.load(tools.fields, chosen, tool)
     left, right = st.columns(2, gap="large")
@@ -54,12 +54,8 @@ def multiplier(tool: Figures) -> str:
     return UNKNOWN if tool["resend_multiplier"] is None else f"{tool['resend_multiplier']:,.1f}×"
 
 
-def is_estimated(tool: Figures) -> bool:
-    return bool(tool["estimated_calls"] or tool["sized_from_usage_calls"])
-
-
 def _cards(tool: Figures) -> Markup:
-    carried = ("~" if is_estimated(tool) else "") + number(tool["carried_tokens"])
+    carried = ("~" if common.is_estimated(tool) else "") + number(tool["carried_tokens"])
     share = (
         "no usage is known"
         if tool["share_of_input"] is None
@@ -96,7 +92,7 @@ def _sizes(tool: Figures, chosen: Filter, colour: str) -> None:
         draw.chart(charts.size_histogram(sizes, tool["budget"], colour))
     if right:
         with right:
-            draw.heading("Size over time")
+            draw.heading("Size over time", trend.measure)
             draw.chart(charts.over_time(trend, "Results", colour))
 
 
@@ -143,9 +139,9 @@ def _what_if(tool: Figures, fields: Sequence[str], report: Figures, chosen: Filt
             card(
                 "Tokens saved",
                 number(result["saving_tokens"]),
-                share and f"{percent(share)} of the input" or None,
+                f"{percent(share)} of the input" if share else None,
             ),
-            card("Per resolved task", number(after), before and f"now {number(before)}"),
+            card("Per resolved task", number(after), f"now {number(before)}"),
         )
     )
 

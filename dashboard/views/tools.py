@@ -50,7 +50,10 @@ def _columns(rows: Sequence[Figures], names: Names) -> list[Column]:
             "Carried tokens",
             "carried_tokens",
             lambda row: sections.measured(
-                row["carried_tokens"], greatest, names.colours(row["tool"]), estimated=tool.is_estimated(row)
+                row["carried_tokens"],
+                greatest,
+                names.colours(row["tool"]),
+                estimated=common.is_estimated(row),
             ),
         ),
         Column("Of input", "share_of_input", lambda row: percent(row["share_of_input"])),

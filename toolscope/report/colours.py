@@ -7,20 +7,21 @@ from itertools import cycle
 
 # Red is kept for loops and faults, and grey for whatever is not a tool.
 _TOOLS = (
-    *("#4c78e6", "#f08c2e", "#1fa793", "#a466dd", "#d9b01c", "#e065a6", "#38aee0", "#6fae3f"),
+    *("#4c78e6", "#f08c2e", "#1fa793", "#a466dd", "#cc9f0e", "#e065a6", "#38aee0", "#6fae3f"),
     *("#b0764a", "#7d83f2", "#2a8296", "#c9579c", "#9aa32a", "#e39a78", "#5fc4a0", "#8260b5"),
 )
 ACCENT = "#4c78e6"
+ALL_TOOLS = "#687a9c"
 ALARM = "#e5484d"
 GOOD = "#17a05e"
 MUTED = "#808896"
 OTHER_TOOLS = "#8f9bc4"
 # The parts of the input that are not results, with their names.
 PARTS = {
-    "opening": ("Opening prompt", "#7c869699"),
-    "definitions": ("Tool definitions", "#7c8696e6"),
-    "turns": ("Turns", "#7c869659"),
-    "unexplained": ("Unexplained", "#b09a7040"),
+    "opening": ("Opening prompt", "#7c8696a6"),
+    "definitions": ("Tool definitions", "#6b7588f2"),
+    "turns": ("Turns", "#8c96a866"),
+    "unexplained": ("Unexplained", "#b8a07052"),
 }
 
 

@@ -12,10 +12,11 @@ from markupsafe import Markup
 from toolscope.analysis.findings import count
 from toolscope.report import charts, sections
 from toolscope.report.colours import ToolColours
-from toolscope.report.figures import number, percent, variant_name
+from toolscope.report.figures import percent
 from toolscope.report.headline import Figures
 from toolscope.report.markup import Column, heading, join, moment, stylesheet, table, tag
 from toolscope.report.overview import Overview
+from toolscope.report.picture_chart import task_picture
 from toolscope.store.queries import Filter
 
 PICTURES = 3
@@ -60,10 +61,9 @@ def _sections(report: Figures, overview: Overview, names: sections.Names) -> Ite
         yield heading("What if")
         yield table(_WHAT_IF, report["what_if"])
     for task, picture in overview.costliest:
-        facts = f"Variant {variant_name(task['variant'])} · {number(task['input_tokens'])} input tokens "
         title = join(("Task ", names.task(task["variant"], task["task_id"])))
-        yield heading(title, join((facts, sections.outcome_badge(task["outcome"]))))
-        yield _svg(charts.task_picture(picture, names.colours, 280), _WIDE)
+        yield heading(title, sections.task_facts(task))
+        yield _svg(task_picture(picture, names.colours, 280), _WIDE)
         yield sections.legend(picture, names)
     yield sections.footnotes(report)
 
@@ -78,7 +78,7 @@ def _input(report: Figures, names: sections.Names) -> Iterator[Markup]:
 
 def _trend(report: Figures, overview: Overview) -> Iterator[Markup]:
     if overview.trend.drawable:
-        yield heading("Trend")
+        yield heading("Trend", overview.trend.measure)
         yield _svg(charts.over_time(overview.trend, "Tasks"), _HALF)
     if len(rows := sections.variant_rows(report)) > 1:
         yield heading("Variants")

@@ -76,6 +76,7 @@ class Column:
     key: str
     draw: Callable[[Figures], Any] | None = None
     style: str = "number"  # or "text", "name" or "wide"
+    also: tuple[str, ...] = ()  # other keys that it draws on
 
     def cell(self, row: Figures) -> Markup:
         return tag(f"td.{self.style}", self.draw(row) if self.draw else number(row[self.key]))

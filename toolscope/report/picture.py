@@ -24,7 +24,7 @@ from toolscope.store import Reader
 
 MAX_COLUMNS = 240
 MAX_BLOCKS = 4000
-_MAX_BANDS = 160
+_MAX_BANDS = 320
 _MAX_MERGED_TOOLS = 10
 
 

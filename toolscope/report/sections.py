@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,18 +10,18 @@ from typing import Any
 from markupsafe import Markup
 
 from toolscope.analysis.findings import count
-from toolscope.report.colours import ACCENT, ALARM, OTHER_TOOLS, PARTS, ToolColours
-from toolscope.report.diff import VERDICTS
+from toolscope.report.colours import ALARM, MUTED, OTHER_TOOLS, PARTS, ToolColours
 from toolscope.report.figures import dollars, interval, number, percent, variant_name
 from toolscope.report.headline import Figures
 from toolscope.report.markup import Column, badge, bar, card, join, link, name, swatch, tag
 from toolscope.report.picture import Picture
 
-_TOOLS_SHOWN = 6
+_TOOLS_SHOWN = 5
 _LEGEND_TOOLS = 12
 _OUTCOME_TONES = {"resolved": "good", "failed": "bad", "unknown": "plain"}
 # Notes that mean a figure is too low or is a guess. They stand beside the headline.
 _WARNINGS = ("dropped", "missing_usage", "estimated", "no_model_calls", "unsized")
+_CODE = re.compile(r"`(toolscope [a-z]+)`|\b(guard\.[a-z_]+(?:\([^()]*\))?)")
 _PROBLEMS = {
     "bloated": "returns too much",
     "heavy_fields": "spends most on a few fields",
@@ -54,6 +55,11 @@ class Names:
         return link(name(task_id), self.task_url(variant, task_id))
 
 
+def task_facts(task: Figures) -> Markup:
+    variant = join(("variant ", name(task["variant"]), " · ")) if task["variant"] else None
+    return join((variant, f"{number(task['input_tokens'])} input tokens ", outcome_badge(task["outcome"])))
+
+
 def outcome_badge(outcome: str) -> Markup:
     return badge(outcome, _OUTCOME_TONES[outcome])
 
@@ -84,11 +90,16 @@ def headline(report: Figures, change: Figures | None) -> Markup:
 def _headline_detail(report: Figures, change: Figures | None) -> object:
     tasks = report["tasks"]
     if report["input_tokens_per_resolved_task"] is None:
-        return "no usage was recorded" if tasks["resolved"] else "no task is resolved"
+        if tasks["resolved"]:
+            return "no usage was recorded"
+        each = (
+            f"; {number(report['input_tokens'] / tasks['total'])} per task" if report["input_tokens"] else ""
+        )
+        return f"no task is resolved{each}"
     if change is None:
         return "failed tasks' input included"
     tone = {"lower": "good", "higher": "bad"}.get(change["verdict"], "plain")
-    said = f" {change['against']}, {VERDICTS[change['verdict']]}"
+    said = f" {change['against']}{'' if tone != 'plain' else ', within chance'}"
     return tag("span", badge(percent(change["value"], signed=True), tone), said, title=interval(change))
 
 
@@ -106,7 +117,8 @@ def footnotes(report: Figures) -> Markup:
 def input_shares(report: Figures, colours: ToolColours) -> list[dict[str, Any]]:
     """Where the input goes. The shares sum to the input tokens."""
     tools = sorted(report["tools"], key=lambda tool: -tool["billed_tokens"])
-    shown, rest = tools[:_TOOLS_SHOWN], tools[_TOOLS_SHOWN:]
+    listed = _TOOLS_SHOWN + (len(tools) == _TOOLS_SHOWN + 1)
+    shown, rest = tools[:listed], tools[listed:]
     shares = [
         *((it["tool"], it["tool"], it["billed_tokens"], colours(it["tool"])) for it in shown),
         (None, count(len(rest), "other tool"), sum(it["billed_tokens"] for it in rest), OTHER_TOOLS),
@@ -154,7 +166,7 @@ def variant_columns(rows: Sequence[Figures], url: Callable[[str], str | None]) -
         ),
         Column("Resolved", "resolved", lambda row: f"{row['resolved']:,} of {row['total']:,}"),
         Column("Input tokens", "input_tokens"),
-        Column("Per resolved task", key, lambda row: measured(row[key], greatest, ACCENT)),
+        Column("Per resolved task", key, lambda row: measured(row[key], greatest, MUTED)),
     ]
 
 
@@ -178,13 +190,20 @@ def _finding(finding: Figures, names: Names, example: bool) -> Markup:
         "div.finding",
         tag("h3", names.tool(finding["tool"]), f" {problem}"),
         tag("p", finding["evidence"]),
-        tag("p.fix", tag("strong", "Fix: "), finding["advice"]),
+        fix(finding["advice"]),
         tag(
             "div.foot",
             badge(f"saves {saving:,} tokens", "good") if saving else None,
             tag("span.muted", "Example: ", task) if example else None,
         ),
     )
+
+
+def fix(advice: str) -> Markup:
+    pieces = (
+        tag("code", piece) if at % 3 else piece for at, piece in enumerate(_CODE.split(advice)) if piece
+    )
+    return tag("p.fix", tag("strong", "Fix: "), *pieces)
 
 
 def legend(picture: Picture, names: Names) -> Markup:

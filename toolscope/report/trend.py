@@ -35,6 +35,10 @@ class Trend:
     points: list[tuple[datetime, int | None, int]]  # a period's start, its figure, and how many it rests on
 
     @property
+    def width(self) -> timedelta:
+        return _WIDTHS[self.period]
+
+    @property
     def drawable(self) -> bool:
         return sum(value is not None for _, value, _ in self.points) > 1
 
@@ -73,12 +77,10 @@ def headline_change(selection: Selection) -> dict[str, Any] | None:
         before, after = selection.narrowed(since=since - length, until=since), selection
         against = "on the period before"
     else:
-        span = periods.span(selection)
-        if span["first_ended"] is None:
+        if (middle := periods.middle(selection)) is None:
             return None
-        middle = span["first_ended"] + (span["last_ended"] - span["first_ended"]) / 2
         before, after = selection.narrowed(until=middle), selection.narrowed(since=middle)
-        against = f"since {middle:%d %b %H:%M}"
+        against = "in the later half of the tasks"
     change, _ = changes_between(before, after, _GROUPS)
     if change.value is None or change.verdict == "too_few_tasks":
         return None

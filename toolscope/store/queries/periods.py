@@ -16,6 +16,17 @@ def span(selection: Selection) -> dict[str, Any]:
     )
 
 
+def middle(selection: Selection) -> datetime | None:
+    """When the later half of the decided tasks begins."""
+    decided = selection.narrowed(decided=True)
+    timed = decided.row("SELECT count(ended_at) AS timed FROM tasks WHERE {selected}")["timed"]
+    rows = decided.rows(
+        f"""SELECT ended_at FROM tasks WHERE ended_at IS NOT NULL AND {{selected}}
+        ORDER BY ended_at LIMIT 1 OFFSET {int(timed) // 2}"""
+    )
+    return rows[0]["ended_at"] if rows else None
+
+
 def of_tasks(selection: Selection, bounds: Sequence[datetime]) -> Rows:
     period, parameters = _period("ended_at", bounds)
     return selection.rows(
