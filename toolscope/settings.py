@@ -25,6 +25,7 @@ _FROM_ENVIRONMENT = (
     "encoding",
     "vocabulary",
     "download",
+    "fast",
     "spill_folder",
     "spill_expires",
 )
@@ -89,11 +90,12 @@ class AlertSettings(_Table, frozen=True, kw_only=True):
 
 class Settings(_Table, frozen=True, kw_only=True):
     store: str = ".toolscope"
-    retention: Annotated[str, Meta(pattern=r"^\d{1,6}(\.\d+)? ?[smhdw]$")] | None = None
+    retention: str | None = None
     variant: str | None = None
     encoding: Literal["o200k_base", "cl100k_base"] = "o200k_base"
     vocabulary: str | None = None
     download: bool = True
+    fast: bool = True
     preview_chars: Annotated[int, Meta(ge=0, le=500)] = 0
     budget: Positive = 2000
     spill_folder: str | None = None
@@ -105,6 +107,13 @@ class Settings(_Table, frozen=True, kw_only=True):
     endpoint: str | None = None
     alerts: AlertSettings = AlertSettings()
     check: CheckSettings = CheckSettings()
+
+    def __post_init__(self) -> None:
+        try:
+            if self.retention is not None:
+                parse_duration(self.retention)
+        except ToolscopeError as error:
+            raise ValueError(f"retention: {error}") from None
 
     def without_retention(self) -> Settings:
         """For a command that must remove nothing by the way."""

@@ -1,8 +1,10 @@
 """What only a shared ClickHouse needs: many processes, no transactions, a network and a password."""
 
+import multiprocessing
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 
@@ -214,3 +216,20 @@ def test_a_silent_server_does_not_hold_up_the_agent(monkeypatch, caplog):
         assert not toolscope.flush()
     assert "cannot write to clickhouse://writer@" in caplog.text
     assert "hunter2" not in caplog.text
+
+
+def test_a_pool_worker_never_writes_from_the_agents_thread(monkeypatch, tmp_path):
+    writers = set()
+    monkeypatch.setattr(
+        clickhouse.ClickHouseStore, "append", lambda *_, **__: writers.add(threading.get_ident())
+    )
+    monkeypatch.setattr(multiprocessing, "parent_process", object)
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    toolscope.init(store=f"chdb://{tmp_path}")
+    toolscope.tool(lambda: "result", name="read")()
+    assert toolscope.flush()
+    assert len(writers) == 1 and threading.get_ident() not in writers
+
+
+def test_serve_refuses_an_embedded_engine(cli, tmp_path):
+    assert "one process" in cli("serve", "--port", 0, "--store", f"chdb://{tmp_path}", code=2)

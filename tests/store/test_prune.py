@@ -1,4 +1,5 @@
 import os
+import subprocess
 import time
 
 import pytest
@@ -18,6 +19,14 @@ def aged(name, days, steps=2):
     for n in range(steps):
         run.step("read", f"{name} {n}", {"n": n})
     return run
+
+
+def on_disk(store):
+    """None for a server, whose files we cannot see."""
+    if store.location.startswith("clickhouse"):
+        return None
+    path = store.location.removeprefix("chdb://").partition("?")[0]
+    return int(subprocess.run(["du", "-sk", path], capture_output=True).stdout.split()[0]) * 1024
 
 
 def names(sql):
@@ -56,7 +65,10 @@ def test_prune_gives_the_space_back(store):
         for n in range(400)
     ]
     store.append([*noise, *aged("new", 1).records])
+    store.fold()
+    before = on_disk(store)
     assert store.prune(retention.cutoff("30d")).freed_bytes > 400 * 10_000 * 0.8
+    assert before is None or before - on_disk(store) > 400 * 10_000 * 0.8
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from toolscope.cli.common import StoreOption, ready_meter, say
-from toolscope.errors import missing_extra
+from toolscope.errors import ToolscopeError, missing_extra
 from toolscope.settings import load_settings
 from toolscope.store import open_store
 
@@ -33,6 +33,10 @@ def serve(
     except ModuleNotFoundError:
         raise missing_extra("server", "`toolscope serve`") from None
     settings, urls, token = load_settings(store=store), alert or [], token.strip()
+    if settings.store.lower().startswith("chdb://"):
+        raise ToolscopeError(
+            "A chdb store admits one process, and `serve` has two. Use a folder or a server."
+        )
     targets = ", ".join(target.name for target in open_targets(urls)) or "none (see --alert)"
     with listen(host, port, beyond_loopback=bool(token) or no_auth) as listener:
         address, port = listener.getsockname()[:2]

@@ -18,6 +18,11 @@ _TYPES = {int: "Int64", float: "Float64", str: "String", bool: "Bool"}
 # About a day, at a fold a second. Older partitions then lie still.
 _REVISIONS_A_PARTITION = 100_000
 _KEPT_STEPS = 64
+# An engine that ends with its command has no later in which to delete the files that it has replaced.
+_PROMPT_CLEANUP = (
+    "old_parts_lifetime = 0, cleanup_delay_period = 1, max_cleanup_delay_period = 1, "
+    "cleanup_delay_period_random_add = 0"
+)
 
 
 def _columns(row: type) -> dict[str, str]:
@@ -174,5 +179,6 @@ def _table(
         f"({', '.join(f'`{column}` {kind} CODEC(ZSTD)' for column, kind in columns.items())}) "
         f"ENGINE = {'Replicated' if connection.replicated else ''}{engine} ORDER BY {order} "
         f"SETTINGS index_granularity = {granule}, max_bytes_to_merge_at_max_space_in_pool = {2**32}, "
-        f"fsync_after_insert = 1, fsync_part_directory = 1, old_parts_lifetime = 60{settings}"
+        f"fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1, "
+        f"{_PROMPT_CLEANUP if connection.address.embedded else 'old_parts_lifetime = 60'}{settings}"
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from toolscope.store.clickhouse import schema
 from toolscope.store.clickhouse.connection import Connection
 from toolscope.store.clickhouse.database import Snapshot
@@ -9,6 +11,7 @@ from toolscope.store.clickhouse.lease import holding, latest
 
 # Also how long a reader can count on its snapshot.
 SWEEP_SECONDS = 600.0
+_CLEANUP_SECONDS = 30
 
 
 def sweep_when_due(connection: Connection) -> None:
@@ -27,6 +30,11 @@ def sweep_when_due(connection: Connection) -> None:
 
 def sweep_now(connection: Connection) -> None:
     _sweep(connection, Snapshot.now(connection).revision, wait=True)
+    # A server deletes the replaced files in its own time. An embedded engine must be kept running for that.
+    deadline = time.monotonic() + _CLEANUP_SECONDS
+    old_parts = "SELECT 1 FROM system.parts WHERE database = currentDatabase() AND NOT active LIMIT 1"
+    while connection.address.embedded and time.monotonic() < deadline and connection.rows(old_parts):
+        time.sleep(0.2)
 
 
 def _sweep(connection: Connection, upto: int, wait: bool) -> bool:
