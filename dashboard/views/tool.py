@@ -85,15 +85,17 @@ def _sizes(tool: Figures, chosen: Filter, colour: str) -> None:
     )
     if not sizes:
         return draw.remark("The sizes of its results are unknown: no content was recorded.")
-    left, right = st.columns(2, gap="large") if trend.drawable else (st.container(), None)
+    left, right = st.columns(2, gap="large")
     with left:
         over = f"{tool['over_budget_calls']:,} of {count(tool['calls'], 'call')} over the budget"
         draw.heading("Result sizes", over)
         draw.chart(charts.size_histogram(sizes, tool["budget"], colour))
-    if right:
-        with right:
-            draw.heading("Size over time", trend.measure)
+    with right:
+        draw.heading("Size over time", trend.measure)
+        if trend.drawable:
             draw.chart(charts.over_time(trend, "Results", colour))
+        else:
+            draw.remark("Its calls came too close together for a trend.")
 
 
 def _fields(fields: Sequence[Figures], colour: str) -> None:

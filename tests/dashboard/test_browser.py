@@ -42,7 +42,11 @@ def click(page, name):
 
 def choose(page, label, option):
     settle(page)
-    page.get_by_role("combobox", name=label).click()
+    box = page.get_by_role("combobox", name=label)
+    box.scroll_into_view_if_needed()
+    # A scroll closes a menu, and its event comes a frame later.
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    box.click()
     page.get_by_role("option", name=option, exact=True).click()
 
 
@@ -65,7 +69,7 @@ def test_from_the_bill_to_the_tool_the_task_and_the_fix(page, visit, reported):
     click(page, "list_orders")
     expect(page.locator("h1")).to_have_text("list_orders")
     expect(page.get_by_text("budget 2,000", exact=True)).to_be_visible()
-    expect(page.get_by_role("heading", name="Size over time")).to_be_visible()
+    expect(page.get_by_text("Time (UTC), by day")).to_be_visible()
     expect(page.locator("table", has_text="Field").locator("tbody tr").first).to_contain_text("notes")
     worst = page.locator("table", has_text="Chars").get_by_role("link").first
     task_id = worst.inner_text()
@@ -195,6 +199,11 @@ def test_it_follows_a_writer_and_leaves_typing_alone(page, visit, server):
     expect(rows(page)).to_have_count(2)
     expect(search).to_be_focused()
     expect(search).to_have_value("half a wo")
+    search.clear()
+    page.get_by_role("combobox", name="Outcome").click()
+    server.store.append(list(run("third", [])))
+    expect(rows(page)).to_have_count(3)
+    expect(page.get_by_role("option", name="failed")).to_be_visible()
 
 
 def test_a_locked_or_damaged_store_says_so_and_recovers(page, visit, server):

@@ -25,9 +25,7 @@ def tag(name: str, *children: object, **attributes: str | None) -> Markup:
 
 
 def join(children: Iterable[object]) -> Markup:
-    return Markup().join(
-        str(child) if isinstance(child, int) else child for child in children if child is not None
-    )
+    return Markup().join(escape(child) for child in children if child is not None)
 
 
 def stylesheet() -> str:

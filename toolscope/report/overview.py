@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from toolscope.report.headline import Figures
@@ -15,7 +16,7 @@ from toolscope.store.queries import Selection, lists
 class Overview:
     trend: Trend
     change: Figures | None
-    costliest: list[tuple[Figures, Picture]]
+    costliest: Sequence[tuple[Figures, Picture]]
 
 
 def build_overview(selection: Selection, settings: Settings, pictures: int) -> Overview:

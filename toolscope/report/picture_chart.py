@@ -131,7 +131,7 @@ def _cut_style(calls: int) -> dict[str, Any]:
     }
 
 
-def _start(block: Block) -> dict[str, float]:
+def _start(block: Block) -> dict[str, Any]:
     return {"x": block.first - 0.5, "y": (block.bottom + block.top) / 2}
 
 

@@ -45,8 +45,7 @@ class Trend:
 
 def headline_trend(selection: Selection) -> Trend:
     """Input tokens per resolved task; or per task, where no task is resolved."""
-    span = periods.span(selection)
-    period, starts = _periods(span["first_ended"], span["last_ended"])
+    period, starts = _periods(**periods.span(selection))
     rows = periods.of_tasks(selection, starts[1:]) if starts[1:] else []
     if any(row["resolved"] for row in rows):
         measure, tokens, divisor, tasks = "per resolved task", "decided_input_tokens", "resolved", "decided"
@@ -57,8 +56,7 @@ def headline_trend(selection: Selection) -> Trend:
 
 
 def size_trend(selection: Selection, tool: str) -> Trend:
-    span = periods.span(selection)
-    period, starts = _periods(span["first_started"], span["last_ended"])
+    period, starts = _periods(**periods.tool_span(selection, tool))
     rows = periods.of_tool(selection, tool, starts[1:]) if starts[1:] else []
     return Trend(
         "Mean tokens per result",
@@ -87,9 +85,9 @@ def headline_change(selection: Selection) -> dict[str, Any] | None:
     return {**change._asdict(), "against": against}
 
 
-def _periods(first: datetime | None, last: datetime | None) -> tuple[str, list[datetime]]:
-    if first is None or last is None:
+def _periods(earliest: datetime | None, latest: datetime | None) -> tuple[str, list[datetime]]:
+    if earliest is None or latest is None:
         return "", []
-    name, width = next(item for item in _WIDTHS.items() if (last - first) / item[1] < _MAX_PERIODS)
-    start = first - (first - _MONDAY) % width
-    return name, [start + width * n for n in range((last - start) // width + 1)]
+    name, width = next(item for item in _WIDTHS.items() if (latest - earliest) / item[1] < _MAX_PERIODS)
+    start = earliest - (earliest - _MONDAY) % width
+    return name, [start + width * n for n in range((latest - start) // width + 1)]

@@ -11,8 +11,15 @@ from toolscope.store.queries.selection import Rows, Selection, count_where
 
 def span(selection: Selection) -> dict[str, Any]:
     return selection.row(
-        """SELECT min(started_at) AS first_started, min(ended_at) AS first_ended, max(ended_at) AS last_ended
-        FROM tasks WHERE {selected}"""
+        "SELECT min(ended_at) AS earliest, max(ended_at) AS latest FROM tasks WHERE {selected}"
+    )
+
+
+def tool_span(selection: Selection, tool: str) -> dict[str, Any]:
+    return selection.row(
+        """SELECT min(started_at) AS earliest, max(started_at) AS latest
+        FROM tool_totals WHERE tool = $tool AND calls > unsized AND {selected}""",
+        tool=tool,
     )
 
 
