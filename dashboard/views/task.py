@@ -33,7 +33,7 @@ def show(task: Figures, names: Names) -> None:
     context = address.get("context")
     contexts, picture = source.load(_picture, Filter(), key, context)
     variant = join(("variant ", name(key[0]), " · ")) if key[0] else None
-    facts = join((variant, f"last active {moment(task['ended_at'])} UTC"))
+    facts = join((variant, task["ended_at"] and f"last active {moment(task['ended_at'])} UTC"))
     common.title(name(key[1]), sections.outcome_badge(task["outcome"]), tag("span.muted", facts))
     draw.html(_cards(task, report), sections.warnings(report))
 

@@ -36,13 +36,16 @@ def show(tool: str, report: Figures, chosen: Filter, names: Names) -> None:
     draw.html(_cards(figures))
     if found := [finding for finding in report["findings"] if finding["tool"] == tool]:
         common.findings("What to fix", found, names)
-    _sizes(figures, chosen, colour)
-    fields = source.load(tools.fields, chosen, tool)
-    left, right = st.columns(2, gap="large")
-    with left:
-        _fields(fields, colour)
-    with right:
-        _what_if(figures, [row["field"] for row in fields], report, chosen)
+    if figures["tokens"] is None:
+        draw.remark("The sizes of its results are unknown: no content was recorded.")
+    else:
+        _sizes(figures, chosen, colour)
+        fields = source.load(tools.fields, chosen, tool)
+        left, right = st.columns(2, gap="large")
+        with left:
+            _fields(fields, colour)
+        with right:
+            _what_if(figures, [row["field"] for row in fields], report, chosen)
     _worst_calls(figures, chosen, names)
 
 
@@ -83,8 +86,6 @@ def _sizes(tool: Figures, chosen: Filter, colour: str) -> None:
         source.load(tools.sizes, chosen, tool["tool"]),
         source.load(size_trend, chosen, tool["tool"]),
     )
-    if not sizes:
-        return draw.remark("The sizes of its results are unknown: no content was recorded.")
     left, right = st.columns(2, gap="large")
     with left:
         over = f"{tool['over_budget_calls']:,} of {count(tool['calls'], 'call')} over the budget"
@@ -143,7 +144,7 @@ def _what_if(tool: Figures, fields: Sequence[str], report: Figures, chosen: Filt
                 number(result["saving_tokens"]),
                 f"{percent(share)} of the input" if share else None,
             ),
-            card("Per resolved task", number(after), f"now {number(before)}"),
+            card("Per resolved task", number(after), None if before is None else f"now {before:,}"),
         )
     )
 
