@@ -63,11 +63,12 @@ def legend(entries):
         "labelColor": MUTED,
         "labelFontSize": 13,
         "symbolType": "square",
+        "symbolStrokeWidth": 0,
     }
     fill = {"field": "name", "type": "nominal", "scale": scale, "legend": style}
     return {
         "data": {"values": []},
-        "mark": {"type": "point", "strokeWidth": 0, "opacity": 1},
+        "mark": {"type": "point", "opacity": 1},
         "encoding": {"fill": fill},
     }
 

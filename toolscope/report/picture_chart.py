@@ -81,8 +81,8 @@ def _blocks(picture: Picture, colours: ToolColours) -> Iterator[dict[str, Any]]:
     below = Band("opening")
     for block in picture.blocks:
         band = block.band
-        point = {"x": block.first - 0.5, "x2": block.last + 0.5, "y": block.bottom, "y2": block.top}
-        point |= {"Tokens": number(block.top - block.bottom)}
+        point: dict[str, Any] = {"x": block.first - 0.5, "x2": block.last + 0.5}
+        point |= {"y": block.bottom, "y2": block.top, "Tokens": number(block.top - block.bottom)}
         if band.part in PARTS:
             name, colour = PARTS[band.part]
             yield {**point, "Band": name, "colour": colour, "shade": 1, "Held by": "–", "Carried": "–"}
