@@ -96,14 +96,70 @@ def test_the_plugin_in_a_users_suite(tmp_path, sql):
     assert sql("select count(*) as n from tool_calls") == [{"n": 3}]
 
 
+def test_the_plugin_sees_fixtures_and_threads(tmp_path, sql):
+    printed = run_suite(
+        tmp_path,
+        """
+        import threading, pytest, toolscope
+
+        big = toolscope.tool(lambda: "word " * 500, name="big", budget=50)
+        small, once = (toolscope.tool(lambda: "x" * 20, name=name) for name in ("small", "once"))
+        budget = pytest.mark.toolscope_budget
+
+        @pytest.fixture
+        def result(): return big()
+
+        @pytest.fixture(scope="module")
+        def shared(): return once()
+
+        @budget
+        def test_shared(shared): pass
+
+        @budget
+        def test_bad_marked(result): pass
+
+        def test_bad_named_last(result, toolscope_budget): pass
+
+        @budget
+        class TestAutouse:
+            @pytest.fixture(autouse=True)
+            def before(self): big()
+            def test_bad(self): pass
+
+        def test_bad_late(request): request.getfixturevalue("toolscope_budget"), big()
+
+        @budget
+        def test_bad_thread():
+            thread = threading.Thread(target=lambda: [small() for _ in range(5)])
+            thread.start(), thread.join()
+
+        @budget(chars=20)
+        def test_chars(): small()
+
+        @budget(chars=10)
+        def test_bad_chars(): small()
+
+        @budget(rows=10)
+        def test_option(): pass
+        """,
+    )
+    failed = [line for line in printed.splitlines() if line.startswith("FAILED")]
+    assert "6 failed, 2 passed, 1 error" in printed and all("test_bad" in line for line in failed), printed
+    assert "small is in a loop: 5 rounds" in printed
+    assert "A result of small is 20 characters, over its budget of 10." in printed
+    assert "not toolscope_budget(rows=10)" in printed and "TypeError" not in printed
+    assert sql("select tool from tool_calls") == [{"tool": "once"}]
+
+
 def test_the_plugin_loads_nothing_in_a_suite_that_does_not_use_it(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setenv("PYTEST_PLUGINS", "toolscope.pytest_plugin")
+    monkeypatch.setenv("PYTEST_PLUGINS", "toolscope.testing._plugin")
     source = """
         import sys
 
         def test_modules():
             heavy = ("toolscope", "opentelemetry", "tiktoken", "duckdb", "msgspec")
-            assert {name for name in sys.modules if name.startswith(heavy)} == {"toolscope", "toolscope.pytest_plugin"}
+            loaded = {name for name in sys.modules if name.startswith(heavy)}
+            assert loaded == {"toolscope", "toolscope.testing", "toolscope.testing._plugin"}
         """
     assert "1 passed" in run_suite(tmp_path, source)

@@ -51,6 +51,7 @@ class Runtime:
         self._routes = routes or Routes()
         self.recorder = Recorder(settings, self._routes)
         self.tracing = Tracing(provider, _processor, self._joined)
+        self.fallback_scope: Scope | None = None  # the task of calls that are made outside any
         self._last_time = 0
 
     def _joined(self) -> None:
@@ -85,7 +86,7 @@ class Runtime:
         traced = own.is_valid and own.span_id != parent.span_id
         trace_number = own.trace_id or parent.trace_id
         trace_id = f"{trace_number:032x}" if trace_number else os.urandom(16).hex()
-        scope = current_scope.get()
+        scope = current_scope.get() or self.fallback_scope
         return {
             "id": f"{own.span_id:016x}" if traced else os.urandom(8).hex(),
             "trace_id": trace_id,

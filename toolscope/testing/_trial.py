@@ -15,7 +15,7 @@ from toolscope.instrument import runtime
 from toolscope.instrument.tasks import task
 from toolscope.records import ToolCall
 from toolscope.settings import load_settings
-from toolscope.testing import heaviest_fields, over_budget
+from toolscope.testing._budget import heaviest_fields, over_budget
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Trial:
     """What the `toolscope_budget` fixture gives a test."""
 
     _runtime: runtime.Runtime
+    _chars: int | None
     _allow_loops: bool
 
     @property
@@ -40,7 +41,7 @@ class Trial:
         if not runtime.flush():
             return ["toolscope could not record this test, so no budget was checked."]
         settings = self._runtime.settings
-        largest: dict[str, tuple[int, str]] = {}
+        largest: dict[tuple[str, str], tuple[int, str]] = {}
         with self._runtime.recorder.store.reading() as reader:
             tasks = reader.query("SELECT variant, task_id, dropped FROM tasks")
             loops = [] if self._allow_loops else reader.query("SELECT tool, rounds, cause FROM loops")
@@ -48,13 +49,18 @@ class Trial:
         calls = [record for record in records if isinstance(record, ToolCall)]
         declared = {call.tool: call.budget for call in calls if call.budget}
         for call in calls:
-            size, budget = call.result, settings.budget_for(call.tool, declared.get(call.tool))
-            if size and (tokens := size.tokens or 0) > max(budget, largest.get(call.tool, (0, ""))[0]):
-                over = over_budget(tokens, budget, "tokens", estimated=size.basis != "counted")
-                fields = heaviest_fields(
-                    (f.name, f.tokens) for f in (size.shape.fields if size.shape else ())
-                )
-                largest[call.tool] = tokens, f"A result of {call.tool} is {over}.{fields}"
+            if (size := call.result) is None:
+                continue
+            tokens = settings.budget_for(call.tool, declared.get(call.tool))
+            sizes = (("tokens", size.tokens or 0, tokens), ("characters", size.chars or 0, self._chars))
+            for unit, found, budget in sizes:
+                if budget is not None and found > max(budget, largest.get((call.tool, unit), (0, ""))[0]):
+                    estimated = unit == "tokens" and size.basis != "counted"
+                    over = over_budget(found, budget, unit, estimated=estimated)
+                    fields = heaviest_fields(
+                        (f.name, f.tokens) for f in (size.shape.fields if size.shape else ())
+                    )
+                    largest[call.tool, unit] = found, f"A result of {call.tool} is {over}.{fields}"
         problems = [line for _, line in sorted(largest.values(), reverse=True)]
         problems += (f"{row['tool']} is in a loop: {row['rounds']} rounds ({row['cause']})." for row in loops)
         if dropped := sum(row["dropped"] for row in tasks):
@@ -64,10 +70,13 @@ class Trial:
 
 @contextmanager
 def trial(
-    folder: Path, name: str, tokens: int | None = None, *, allow_loops: bool = False
+    folder: Path, name: str, tokens: int | None = None, *, chars: int | None = None, allow_loops: bool = False
 ) -> Iterator[Trial]:
     check_count("tokens", tokens)
+    check_count("chars", chars)
     settings = load_settings(budget=tokens)
     settings = replace(settings, store=str(folder / "store"), spill_folder=str(folder / "spill"))
     with runtime.isolated(settings) as own, task(name):
-        yield Trial(own, allow_loops)
+        # A plain thread inherits no context, and its calls belong to the test too.
+        own.fallback_scope = runtime.current_scope.get()
+        yield Trial(own, chars, allow_loops)

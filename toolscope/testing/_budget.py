@@ -1,4 +1,4 @@
-"""Size budgets for tests, in any test runner. `docs/testing.md` has the pytest plugin too."""
+"""`assert_within_budget`, and the words in which a budget fails."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from toolscope.measure.content import encode
 from toolscope.measure.fingerprint import parse_json
 from toolscope.records import Size
 from toolscope.settings import load_settings
-
-__all__ = ["assert_within_budget"]
 
 _NAMED_FIELDS = 5
 _DOWNLOAD_SECONDS = 30
