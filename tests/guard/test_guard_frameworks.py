@@ -127,7 +127,7 @@ def test_page_adds_its_cursor_to_the_schema(framework, on):
     assert properties == json.loads(before)["properties"]
     assert json.dumps(framework.schema(original)) == before
     first = json.loads(framework.run(paged, {"status": "paid", "cursor": None}))
-    assert set(first["next_call"]["arguments"]) <= {"status", "limit", "cursor"}
+    assert set(first["next_call"]["arguments"]) <= {"status", "cursor"}
     assert json.loads(framework.run(paged, first["next_call"]["arguments"]))["rows"] == ROWS[20:40]
 
 

@@ -1,3 +1,4 @@
+import functools
 import inspect
 import json
 import os
@@ -53,6 +54,20 @@ def test_pages_add_up_to_the_result(rows, size):
         if not (cursor := page["next_cursor"]):
             break
     assert seen == rows
+
+
+def test_the_next_call_shows_no_default_or_bound_value():
+    def orders(status, dsn, api_key="SECRET", scopes=("SECRET",)):
+        return list(range(50))
+
+    paged = guard.page(functools.partial(orders, dsn="postgres://u:SECRET@db"))
+    first = paged("paid")
+    assert first["next_call"]["arguments"] == {"status": "paid", "cursor": first["next_cursor"]}
+    filled_in = {"api_key": "SECRET", "scopes": ["SECRET"]}
+    assert paged("paid", **filled_in) == first
+    second = paged(**first["next_call"]["arguments"], **filled_in)
+    assert second["rows"][0] == 20 and "SECRET" not in str(second)
+    assert "other arguments" in paged(**first["next_call"]["arguments"], api_key="another")
 
 
 def test_a_bad_cursor_gets_a_message_to_act_on(monkeypatch):

@@ -1,14 +1,16 @@
-"""Makes JSON smaller and keeps it valid: whole rows go first, and then strings and nested lists are clipped."""
+"""Makes JSON smaller and keeps it valid. Whole rows go first and keys last; a row never loses a field."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from toolscope.guard._cut_text import head_end
-from toolscope.guard._limit import Limit
+from toolscope.guard._limit import Limit, Written
 from toolscope.guard._payload import locate_rows, with_rows
+from toolscope.measure.content import encode
 
 # When both are clipped, a list keeps one item for each of this many characters that a string keeps.
 _CHARS_AN_ITEM = 40
@@ -16,6 +18,8 @@ _CHARS_AN_ITEM = 40
 _RECORD_KEYS = 50
 # Clipping a string by less would not pay for its mark.
 _MARK_CHARS = 16
+# Nor would shortening a list of no more characters than this pay for its count.
+_SHORT_LIST = 40
 
 
 class Smaller(NamedTuple):
@@ -26,56 +30,116 @@ class Smaller(NamedTuple):
     items_dropped: int = 0  # other than rows
 
 
-def cut_json(document: Any, limit: Limit, render: Callable[[Smaller], str], chars: int) -> Smaller | None:
+class Way(NamedTuple):
+    """A way to cut, which keeps more the higher its number is in `low..high`."""
+
+    cut: Callable[[int], Smaller]
+    low: int
+    high: int
+
+
+def cut_json(document: Any, limit: Limit, render: Callable[[Smaller], Written], chars: int) -> Smaller | None:
     """The most of a document, `chars` long, that fits once rendered. None when no part of it does."""
+    return first_fit(chain.from_iterable(stages(document, chars)), limit, render)
+
+
+def first_fit(ways: Iterable[Way], limit: Limit, render: Callable[[Smaller], Written]) -> Smaller | None:
+    for cut, low, high in ways:
+        try:
+            most = limit.most(lambda number: render(cut(number)), low, high)  # noqa: B023
+        except RecursionError:
+            continue
+        if most is not None:
+            return cut(most)
+    return None
+
+
+def stages(document: Any, chars: int) -> list[list[Way]]:
+    """The ways to cut a document that is `chars` long. Each stage loses more than the one before."""
     path, rows = locate_rows(document)
 
     def whole_rows(count: int) -> Smaller:
         return Smaller(with_rows(document, path, rows[:count]), count, len(rows))
 
-    def clipped(length: int) -> Smaller:
-        items = max(1, length // _CHARS_AN_ITEM)
-        return _Clipper(rows, length, items, max(_RECORD_KEYS, items)).run(document)
+    def items(length: int) -> int:
+        return max(1, length // _CHARS_AN_ITEM)
+
+    def long_strings(length: int) -> Smaller:
+        return _Clipper(rows, items(length), length).run(document)
+
+    def nested_items(length: int) -> Smaller:
+        return _Clipper(rows, items(length), length, items(length)).run(document)
+
+    def no_rows(length: int) -> Smaller:
+        return _Clipper(rows, 0, length, items(length)).run(document)
 
     def few_keys(count: int) -> Smaller:
-        return _Clipper(rows, _MARK_CHARS, 1, count).run(document)
+        return _Clipper(rows, 0, _MARK_CHARS, 1, count).run(document)
 
-    ways = (
-        (whole_rows, 1, len(rows) - 1),
-        (clipped, _MARK_CHARS, chars * _CHARS_AN_ITEM),
-        (few_keys, 0, _RECORD_KEYS),
-    )
-    for way, low, high in ways:
-        try:
-            most = limit.most(lambda number: render(way(number)), low, high)  # noqa: B023
-        except RecursionError:
-            continue
-        if most is not None:
-            return way(most)
-    return None
+    lengths = _MARK_CHARS, chars * _CHARS_AN_ITEM
+    return [
+        [Way(whole_rows, 1, len(rows) - 1), Way(long_strings, *lengths)],
+        [Way(nested_items, *lengths)],
+        [Way(no_rows, *lengths)],
+        [Way(few_keys, 1, _RECORD_KEYS)],
+        [Way(lambda _: Smaller({}, 0, len(rows) if _is_bulk(rows, document) else 0), 0, 0)],
+    ]
 
 
+def _is_bulk(rows: list[Any], document: Any) -> bool:
+    """Whether the rows are most of the document, so that their count speaks for it."""
+    return 2 * len(encode(rows)) > len(encode(document))
+
+
+@dataclass
 class _Clipper:
-    def __init__(self, rows: list[Any], chars: int, items: int, keys: int) -> None:
-        self._rows, self._chars, self._items, self._keys = rows, chars, items, keys
-        self._shown = self._clipped = self._dropped = 0
+    """Each number is the most to keep, and None keeps all."""
+
+    rows: list[Any]
+    rows_kept: int
+    chars: int
+    items: int | None = None  # of other lists, and of collections
+    keys: int | None = None  # of records outside any list
 
     def run(self, document: Any) -> Smaller:
-        return Smaller(self._clip(document), self._shown, len(self._rows), self._clipped, self._dropped)
+        self._shown: int | None = None
+        self._clipped = self._dropped = 0
+        smaller = self._clip(document)
+        counted = self._shown is not None or (self.keys is not None and _is_bulk(self.rows, document))
+        return Smaller(smaller, self._shown or 0, len(self.rows) * counted, self._clipped, self._dropped)
 
-    def _clip(self, value: Any) -> Any:
-        if isinstance(value, str) and len(value) > self._chars + _MARK_CHARS:
+    def _clip(self, value: Any, is_row: bool = False, in_row: bool = False) -> Any:
+        if isinstance(value, str) and len(value) > self.chars + _MARK_CHARS:
             self._clipped += 1
-            end = head_end(value, self._chars)
+            end = head_end(value, self.chars)
             return f"{value[:end]}…[+{len(value) - end} chars]"
         if isinstance(value, list):
-            kept = [self._clip(item) for item in value[: self._items]]
-            if value is self._rows:
+            kept = value[: self._most_items(value, is_row)]
+            if value is self.rows:
                 self._shown = len(kept)
             else:
                 self._dropped += len(value) - len(kept)
-            return kept
+            return [self._clip(item, True, True) for item in kept]
         if isinstance(value, dict):
-            self._dropped += max(0, len(value) - self._keys)
-            return {key: self._clip(item) for key, item in islice(value.items(), self._keys)}
+            most = self._most_keys(value, is_row, in_row)
+            cut = most is not None and most < len(value)
+            self._dropped += len(value) - (most or 0) if cut else 0
+            # What an object keeps of its entries are rows in their turn.
+            return {key: self._clip(item, cut, in_row or cut) for key, item in islice(value.items(), most)}
         return value
+
+    def _most_items(self, value: list[Any], is_row: bool) -> int | None:
+        if value is self.rows and not self.rows_kept:
+            return 0
+        if len(value) <= _SHORT_LIST and len(encode(value)) <= _SHORT_LIST:
+            return None
+        if value is self.rows:
+            return self.rows_kept
+        return None if is_row and len(value) <= _RECORD_KEYS else self.items
+
+    def _most_keys(self, value: dict[str, Any], is_row: bool, in_row: bool) -> int | None:
+        if is_row:
+            return None
+        if len(value) > _RECORD_KEYS:
+            return self.items
+        return None if in_row else self.keys

@@ -18,6 +18,9 @@ _LONGEST_TOKEN = 128
 _MOST_TOKENS_A_CHAR = 4
 _START_CHARS_A_TOKEN = 6
 
+# A text, or each of the ways in which the same data may be written.
+Written = str | tuple[str, ...]
+
 
 class GuardError(ToolscopeError, ValueError):
     """A guard was set up wrongly."""
@@ -59,7 +62,9 @@ class Limit:
         call = current_call.get()
         return Limit(tokens=max(SMALLEST, current_settings().budget_for(tool, call.budget if call else None)))
 
-    def fits(self, text: str) -> bool:
+    def fits(self, text: Written) -> bool:
+        if not isinstance(text, str):
+            return all(map(self.fits, dict.fromkeys(text)))
         if self.chars is not None and len(text) > self.chars:
             return False
         # A short text fits by any count, and spares loading the vocabulary.
@@ -76,7 +81,7 @@ class Limit:
         # An estimate may be low, but no token is shorter than a byte.
         return tokens <= self.tokens and (exact or len(text.encode("utf-8", "surrogatepass")) <= self.tokens)
 
-    def most(self, render: Callable[[int], str], low: int, high: int) -> int | None:
+    def most(self, render: Callable[[int], Written], low: int, high: int) -> int | None:
         """A large number in `low..high` whose rendering fits. Doubling up from `low` keeps the work small."""
         if low > high or not self.fits(render(low)):
             return None

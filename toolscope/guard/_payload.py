@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from toolscope.errors import warn_once
+from toolscope.guard._limit import Limit, Written
 from toolscope.measure import Content, snapshot
 from toolscope.measure.content import content_of, encode, is_blocks
 from toolscope.measure.fingerprint import parse_json
@@ -19,6 +20,7 @@ Path = tuple[str, ...]
 SURROGATE = re.compile("[\ud800-\udfff]")
 _JSON_START = re.compile(r"\s*[\[{]")
 _ROWS_DEPTH = 3
+_BYTES = (bytes, bytearray, memoryview)
 
 
 class Payload:
@@ -50,6 +52,20 @@ class Payload:
             return Content(encode(document)).text()
         text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
         return SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
+
+    def written(self, document: Any) -> Written:
+        """`render`, and for data also what `json.dumps` makes of it: the two spell some floats differently."""
+        text = self.render(document)
+        return (text, _dumps(document) or text) if self._is_data else text
+
+    def fits(self, limit: Limit) -> bool:
+        """Whether the result is within the limit as it stands, however it is written."""
+        if not limit.fits(self.text):
+            return False
+        if not self._is_data:
+            return True
+        dumped = _dumps(self._value) or _dumps(self.document) or self.text
+        return dumped == self.text or limit.fits(dumped)
 
     def with_document(self, document: Any) -> Any:
         return self._rebuild(document) if self._is_data else self.with_text(self.render(document))
@@ -85,6 +101,8 @@ def open_payload(result: Any, rebuild: Callable[[Any], Any] = lambda value: valu
     if (content := snapshot(result)) is None:
         warn_once("guard iterator", "a guarded tool returned an iterator, which guards leave alone.")
         return None
+    if isinstance(result, _BYTES) and not content.media_count:  # text, which goes back as bytes
+        return open_payload(content.text(), lambda text: rebuild(text.encode("utf-8", "replace")))
     return Payload(result, content, rebuild)
 
 
@@ -119,7 +137,7 @@ def has_artifact(value: Any) -> bool:
     content, artifact = value
     if isinstance(content, dict):
         return not (isinstance(artifact, dict) and artifact.keys() == content.keys())
-    return isinstance(content, (str, list)) or is_blocks(content)
+    return isinstance(content, (str, list, *_BYTES)) or is_blocks(content)
 
 
 def _parse(text: str) -> dict[str, Any] | list[Any] | None:
@@ -130,6 +148,13 @@ def _parse(text: str) -> dict[str, Any] | list[Any] | None:
         # The standard parser also takes NaN, huge numbers and half a surrogate pair.
         return json.loads(text) if document is None else document
     except (ValueError, RecursionError):
+        return None
+
+
+def _dumps(value: Any) -> str | None:
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError):
         return None
 
 

@@ -47,7 +47,7 @@ class Refuse(Guard):
         rows = max(rows, len(find_rows(payload.document)[0]))  # rows may be keyed by their ids
         if self.max_rows is not None and rows > self.max_rows:
             over = f"{self.max_rows} rows"
-        elif not self.limit.fits(payload.text):
+        elif not payload.fits(self.limit):
             over = f"{self.limit.tokens} tokens"
         else:
             return UNCHANGED

@@ -69,7 +69,7 @@ class Spill(Guard):
 
     def apply(self, payload: Payload, request: Request) -> Any:
         limit, text = self.limit.or_budget(request.tool), payload.text
-        if limit.fits(text):
+        if payload.fits(limit):
             return UNCHANGED
         try:
             seconds = self.seconds or _spill_files.seconds_in(current_settings().spill_expires)

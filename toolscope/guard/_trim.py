@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
-from toolscope.guard._cut_json import Smaller, cut_json
+from toolscope.guard._cut_json import Smaller, first_fit, stages
 from toolscope.guard._cut_text import cut_text
-from toolscope.guard._limit import GuardError, Limit
+from toolscope.guard._limit import GuardError, Limit, Written
 from toolscope.guard._payload import Payload, annotated
 from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
 from toolscope.measure.fingerprint import parse_json
@@ -70,28 +70,30 @@ class Trim(Guard):
 
     def apply(self, payload: Payload, request: Request) -> Any:
         limit = self.limit.or_budget(request.tool)
-        if limit.fits(payload.text):
+        if payload.fits(limit):
             return UNCHANGED
         if payload.document is None:
             return payload.with_text(self._text(payload, limit))
         return payload.with_document(self.document(payload, limit))
 
     def document(self, payload: Payload, limit: Limit) -> Any:
-        if limit.fits(payload.render(payload.document)):
+        if limit.fits(payload.written(payload.document)):
             return payload.document  # losing its white space was enough
-        chars = len(payload.text)
 
         def marked(wording: str | None, smaller: Smaller) -> Any:
-            fields: dict[str, Any] = {"truncated": True}
-            if wording is not None:
-                fields["notice"] = _json_notice(wording, smaller, payload)
-            return annotated(smaller.document, fields)
+            said = (
+                _counts(smaller) if wording is None else {"notice": _json_notice(wording, smaller, payload)}
+            )
+            return annotated(smaller.document, {"truncated": True, **said})
 
-        for wording in (*self._wordings(), None):
-            mark = functools.partial(marked, wording)
-            smaller = cut_json(payload.document, limit, lambda part: payload.render(mark(part)), chars)  # noqa: B023
-            if smaller is not None:
-                return mark(smaller)
+        def written(wording: str | None, smaller: Smaller) -> Written:
+            return payload.written(marked(wording, smaller))
+
+        for ways in stages(payload.document, len(payload.text)):
+            # The wording gives way before the data does.
+            for wording in (*self._wordings(), None):
+                if (smaller := first_fit(ways, limit, functools.partial(written, wording))) is not None:
+                    return marked(wording, smaller)
         return {"truncated": True}
 
     def _text(self, payload: Payload, limit: Limit) -> str:
@@ -116,6 +118,14 @@ class Trim(Guard):
 def _notice(wording: str, shown: int, total: int, unit: str) -> str:
     values = {"shown": shown, "total": total, "unit": unit}
     return write_notice("marked", _PLACEHOLDER.sub(lambda found: str(values[found[1]]), wording))
+
+
+def _counts(smaller: Smaller) -> dict[str, int]:
+    """The shortest way to state them. A clipped string states its own."""
+    rows = smaller.rows if smaller.rows_shown < smaller.rows else 0
+    return {
+        name: count for name, count in (("total_rows", rows), ("left_out", smaller.items_dropped)) if count
+    }
 
 
 def _json_notice(wording: str, smaller: Smaller, payload: Payload) -> str:

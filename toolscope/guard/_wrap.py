@@ -85,9 +85,12 @@ def _guard_function(
     if guard.parameter and not parameter:
         parameter = guard.parameter.name_beside(inspect.signature(function).parameters)
 
+    # A guard with a parameter shows the model its next call, and a default or bound value may be a secret.
+    by_name = inner.binder.chosen if guard.parameter else inner.binder.named
+
     def read(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
         added = kwargs.pop(parameter, None)
-        return Request(inner.name, inner.binder.named(args, kwargs), parameter, added)
+        return Request(inner.name, by_name(args, kwargs), parameter, added)
 
     def apply(result: Any, request: Request) -> Any:
         nonlocal paired

@@ -37,7 +37,7 @@ class Binder:
         }
 
     def named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The arguments that the model chose, by name."""
+        """The arguments by name, with defaults, and without what a framework injects."""
         named = {**self._defaults, **dict(zip(self._names, args, strict=False)), **kwargs}
         if len(args) > len(self._names):
             named["*"] = args[len(self._names) :]
@@ -47,6 +47,22 @@ class Binder:
             if name not in self._ignored and (type(value) in _PLAIN or type(value).__name__ not in _INJECTED)
         }
 
+    def chosen(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """`named`, less each default or bound value, even when a framework has filled it in."""
+        return {
+            name: value
+            for name, value in self.named(args, kwargs).items()
+            if name not in self._defaults or not _is_default(value, self._defaults[name])
+        }
+
     def encoded(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | bytes:
         """A copy as JSON, taken before the tool can change them."""
         return encode(self.named(args, kwargs))
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    if value is default:
+        return True
+    if type(default).__name__ == "FieldInfo":  # `limit: int = Field(20)`
+        default = default.default
+    return encode(value) == encode(default)  # a framework may pass a copy
