@@ -1,5 +1,6 @@
 import base64
 import dataclasses
+import decimal
 import gzip
 import importlib.util
 import itertools
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 from toolscope.measure import tokens, vocabulary
 from toolscope.measure.tokens import Tokenizer
 from toolscope.measure.usage import read_usage
+from toolscope.sources.spans.reading import is_hidden
 
 IMAGE = base64.b64encode(bytes(range(256)) * 400).decode()
 SOURCE = vocabulary.source_of("o200k_base")
@@ -47,6 +49,7 @@ class Line:
         (ValueError("no such order"), "ValueError: no such order"),
         ({"half": "\ud83d"}, '{"half": "\ud83d"}'),
         (None, "null"),
+        ("café\n".encode(), "café\n"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -70,6 +73,89 @@ def test_it_measures_what_a_model_would_get(meter, value, text):
 def test_media_is_not_counted_as_text(meter, block):
     size = meter.result([{"type": "text", "text": "a chart"}, block])
     assert (size.chars, size.tokens, size.media_count, size.media_bytes) == (7, 2, 1, 102_400)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"id": 1, "type": "document", "source": "https://wiki/1", "title": "T", "snippet": "words"},
+        {"type": "document", "source": "https://wiki/1", "title": "T"},
+        {"id": 1, "type": "file", "source": "upload", "name": "a"},
+        {"type": "file", "data": "none"},
+        {"type": "image", "url": "https://cdn/1.png", "title": "T"},
+        {"id": 1, "type": "text", "text": "hello"},
+        {"type": "search_result", "title": "T"},
+        {"document": {"url": "https://wiki/1", "snippet": "words"}},
+    ],
+)
+def test_rows_that_resemble_blocks_are_data(meter, row):
+    size = meter.result([row, row])
+    assert (size.digest, size.media_count) == (meter.text(json.dumps([row, row])).digest, 0)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(b"\x89PNG\r\n", b"\0" * 9, b"%PDF-1.4\n"),
+        {"type": "image", "data": "aGk=", "mimeType": "image/png"},
+        {"type": "image_url", "image_url": {"url": "https://cdn/1.png", "detail": "low"}},
+        {"type": "document", "source": {"type": "url", "url": "https://cdn/1.pdf"}, "title": "T"},
+        {"type": "file", "file": {"file_id": "file-1"}},
+        {"type": "image", "id": "lc_1", "base64": "aGk=", "mime_type": "image/png"},
+    ],
+)
+def test_binary_small_and_linked_media_are_media(meter, value):
+    size = meter.result(value)
+    assert (size.tokens, size.media_count) == (0, 1)
+
+
+@pytest.mark.parametrize("write", [str, json.dumps, lambda text: text.replace("\n", "\r\n")])
+def test_wrapped_base64_is_found(meter, write):
+    size = meter.text(write(base64.encodebytes(bytes(range(256)) * 40).decode()))
+    assert size.base64_tokens > 0.9 * size.tokens
+
+
+def test_long_paths_are_not_base64(meter):
+    paths = (f"src/main/java/com/Example/BigWidgetFactory/Quickly/JumpingOver/Zebra{n}" for n in range(99))
+    assert meter.text("\n".join(paths)).base64_tokens == 0
+
+
+@pytest.mark.parametrize("write", [str, lambda rows: "\n".join(json.dumps(r, default=str) for r in rows)])
+def test_json_lines_and_reprs_have_a_shape(meter, write):
+    text = write([{"id": n, "total": decimal.Decimal(n), "note": None} for n in range(50)])
+    size, cut = meter.text(text), meter.text(text[:-5])
+    assert (size.shape.rows, size.whole_json, size.compact_tokens) == (50, True, None)
+    assert [field.name for field in size.shape.fields if field.empty] == ["note"]
+    assert (cut.shape, cut.whole_json, cut.truncation) == (None, False, "silent")
+
+
+@pytest.mark.parametrize("name", ["block", "position", "start_char", "part", "index", "from", "pageNumber"])
+def test_a_later_position_pages(meter, name):
+    assert [meter.arguments({name: value}).pages for value in (2, "2", 0, "ann")] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+
+
+def test_a_first_page_or_a_filter_does_not_page(meter):
+    first = {"offset": 0, "page": 1, "cursor": None, "date_range": "7d", "after": "2026-01-01"}
+    later = {"offset": 1, "page": 2, "cursor": "c1", "line_range": [1, 50], "after": "c1"}
+    assert not meter.arguments(first).pages
+    assert all(meter.arguments({name: value}).pages for name, value in later.items())
+
+
+def test_only_a_command_waits(meter):
+    assert meter.arguments({"command": "cd /app && sleep 30 && tail -1 log"}).waits
+    assert meter.arguments({"chars": ""}).waits
+    assert not meter.arguments({"text": "", "status": "x"}).waits
+    assert not meter.arguments({"command": "cd /app && grep sleep log"}).waits
+
+
+def test_a_placeholder_is_hidden_in_any_case():
+    assert all(map(is_hidden, ["<redacted>", "[Redacted]", "__REDACTED__", "***"]))
+    assert not is_hidden("[redacted] and more")
 
 
 def test_an_iterator_is_never_consumed(meter):

@@ -11,6 +11,8 @@ EMPTY = [
     "Chunk ID: 1a\nWall time: 0.1 seconds\nProcess exited with code 0\nOutput:\n",
     '{"results": [], "total": 0, "meta": {"page": 1}}',
     '{"output": "", "metadata": {"exit_code": 0}}',
+    *('{"orders": [], "customer_id": 4}', '{"data": {"orders": []}}', '{"hits": {"total": 0, "hits": []}}'),
+    "Nothing matched your query",
 ]
 ERRORS = [
     *("Error: no such user", "ValueError: bad", "requests.HTTPError: 500", "fatal: not a repository"),
@@ -20,6 +22,10 @@ ERRORS = [
     "Chunk ID: 1a\nProcess exited with code 127\nOutput:\n",
     '{"error": "denied", "rows": []}',
     '{"ok": false}',
+    *("404 Not Found", "HTTP 500 Internal Server Error", "Connection refused", "File not found: a.txt"),
+    *("cat: x: No such file or directory", "bash: foo: command not found", "sh: ./a: Permission denied"),
+    *('{"id": 1, "error": "x"}', '{"message": "bad", "success": false}', '{"errors": [{"message": "x"}]}'),
+    *("Error: Cannot cancel order with status: processing", "RuntimeError: database not ready"),
     '{"output": "", "metadata": {"exit_code": 1}}',
 ]
 PENDING = [
@@ -29,13 +35,27 @@ PENDING = [
     '{"state": "in_progress", "steps": [{"n": 1}]}',
     '{"done": false}',
     "<status>running</status>",
+    *('{"status": "working"}', '{"status": "provisioning"}', '{"status": "started"}', '{"running": true}'),
+    *("Pipeline #12 is running", "Tests are running", "CI pending", "Deploying...", "Please wait"),
+    "Your request is being processed. Check back later.",
+    '{"id": 7, "status": "queued", "result": null, "updated_at": "2026-01-01T10:00:00Z"}',
+    '{"data": {"status": "pending"}}',
+    '{"build": 12, "branch": "main", "status": "running"}',
 ]
 ORDINARY = [
     *("0", "ok", "No smoking", "Error handling is described below", "Running 12 tests\nall passed"),
     "errors.py\nmain.py",
     "WARNING: Running pip as root",
     '{"error": null, "rows": [1]}',
-    '{"user_id": "7", "orders": []}',
+    '{"user_id": "7", "name": "Ann", "orders": []}',
+    '{"name": "Ann", "city": "Oslo", "tags": []}',
+    '{"data": {"id": 7, "tags": []}}',
+    '{"order_id": 1, "status": "pending", "total": 20}',
+    "{'order_id': 1, 'status': 'processing', 'total': 20}",
+    '{"items": [{"operation": "manual"}], "status": "pending"}',
+    '{"title": "Buy milk", "completed": false}',
+    *('{"id": 1, "error": null}', '{"mean": 3, "error": 0.2}', '{"saved": 3, "errors": []}'),
+    *("404 orders", "Tests are working", 'a.py:3: raise OSError("Permission denied")'),
     '{"order_id": "7", "status": "pending", "items": [{"sku": 1}]}',
     '{"status": "done"}',
 ]
@@ -43,5 +63,5 @@ ORDINARY = [
 
 @pytest.mark.parametrize("text", EMPTY + ERRORS + PENDING + ORDINARY)
 def test_state(text):
-    found = is_empty(text, parse_json(text)), is_error(text), is_pending(text)
+    found = tuple(test(text, parse_json(text)) for test in (is_empty, is_error, is_pending))
     assert found == (text in EMPTY, text in ERRORS, text in PENDING)

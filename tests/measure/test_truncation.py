@@ -237,6 +237,20 @@ def test_data_that_stops_short_is_silent(write):
     assert cut(text) == Cut()
 
 
+@pytest.mark.parametrize("heading", ["Orders:\n", "Orders: ", "Found 30 orders\n\n```json\n"])
+def test_data_that_stops_short_under_a_heading_is_silent(heading):
+    text = heading + json.dumps(ROWS)
+    assert cut(text[:500]) == Cut("silent", "json_stops_short")
+    assert cut(text) == cut(text + "\nThat's all.") == Cut()
+
+
+def test_json_lines_cut_inside_an_object_are_silent():
+    whole = "".join(json.dumps({"id": n, "owner": {"name": "Ann"}, "n": 1}) + "\n" for n in range(3))
+    line = whole.partition("\n")[0]
+    assert {cut(whole + line[:end]).evidence for end in range(1, len(line))} == {"json_stops_short"}
+    assert cut(whole) == cut(whole + line) == cut(whole + "done") == Cut()
+
+
 def test_a_loop_warning_does_not_hide_a_silent_cut():
     warning = "\n\n[toolscope: you have made this call 3 times. Its result is truncated.]"
     assert cut(json.dumps(ROWS)[:300] + warning).kind == "silent"
@@ -245,7 +259,7 @@ def test_a_loop_warning_does_not_hide_a_silent_cut():
 @pytest.mark.parametrize(
     "text",
     [
-        '{"a": 1}\n{"a": 2}\n{"a": ',
+        '{"a": 1}\n{"a": 2}\n',
         "[2026-01-01 10:00:00] started [pool",
         "[1/3] building {",
         '{"a": NaN, "b": [Infinity]}',

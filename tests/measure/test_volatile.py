@@ -6,7 +6,20 @@ from hypothesis import strategies as st
 
 from toolscope.measure.volatile import without_volatile
 
+UUIDS = "7f9c2ba4-e88f-41ee-a506-0242ac120002", "0b1d77c0-aaaa-42ee-8c90-1f2e3d4c5b6a"
 NOISE = [
+    ('{{"ok": true, "id": "{}"}}', *UUIDS),
+    ("Message sent (id: {})", *UUIDS),
+    ("Sent message {}.", *UUIDS),
+    ("Error 500 (request {})", *UUIDS),
+    ('{{"status": "sent", "id": "msg_{}"}}', "1001", "1002"),
+    ("Error 500 [req-{}]", "ab12cd34", "90ffe1d2"),
+    ('{{"duration": {0}, "pid": {0}}}', "123", "4567"),
+    ("[pid 1{0}] exited 0 after 0.{0}s", "42", "7"),
+    ("timed out after {} seconds", "30.12", "30.4"),
+    ("build ok [{}ms]", "123", "98"),
+    ('{{"rows": [' + '{{"n": 1}}, ' * 99 + '{{"n": 2}}], "query_id": "{}"}}', *UUIDS),
+    ('{{"executionId": "{0}", "run_id": "{0}"}}', "e1", "e2"),
     ("at {} ok", "2026-01-31T23:59:59.123Z", "2026-02-01T00:00:01+01:00"),
     ("{} INFO up", "2026-01-31 23:59:59,123", "2026-02-01 00:00:01,004"),
     ("Date: {} GMT", "Sat, 31 Jan 2026 23:59:59", "Sun, 01 Feb 2026 00:00:01"),
@@ -33,6 +46,16 @@ NOISE = [
     ("<Job object at 0x{}>", "7f3a2c1b9d90", "10a2c1b90"),
 ]
 PROGRESS = [
+    ('[{{"id": "{}"}}]', *UUIDS),
+    ('{{"runs": [{{"run_id": "{}"}}]}}', *UUIDS),
+    ("{0}\n{0}\n{0}", *UUIDS),
+    ("a long record " * 30 + "{}", *UUIDS),
+    ("wrote /data/{}.csv", *UUIDS),
+    ('{{"ok": true, "id": "{}"}}', "O-1041", "O-1042"),
+    ("created {}", "REQ-1041", "REQ-1042"),
+    ("expires after {} days", "30", "60"),
+    ("{}", "2026-03-01T10:00:00", "2026-03-02T10:00:00"),
+    ('{{"start": "{}"}}', "2026-03-01T10:00:00Z", "2026-03-02T10:00:00Z"),
     ("{} passed", "3", "4"),
     ("{}% done in 2s", "40", "50"),
     ('{{"order_id": "{}"}}', "O-1", "O-2"),

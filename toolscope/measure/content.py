@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -25,9 +26,33 @@ _PAYLOAD_KEYS = (
 )
 # Bedrock and Gemini blocks have no type: their one key says what they are.
 _UNTYPED_MEDIA = frozenset({"image", "document", "video", "inline_data", "inlineData"})
-_TEXT_BLOCK_KEYS = frozenset(
-    {"type", "text", "annotations", "cache_control", "citations", "_meta", "meta", "id", "index", "extras"}
+# A row of data may have a block's `type` too. It gives itself away by a key that no block has.
+_COMMON_KEYS = frozenset(
+    {"type", "kind", "id", "index", "annotations", "cache_control", "citations", "_meta", "meta", "extras"}
+    | {"providerOptions"}
 )
+_MIME_KEYS = ("mime_type", "mimeType", "media_type", "mediaType", "format")
+_MEDIA_KEYS = frozenset(
+    {*_COMMON_KEYS, *_PAYLOAD_KEYS, *_MIME_KEYS, "url", "file_id", "file_url", "filename", "detail"}
+    | {"title", "context", "source_type", "metadata", "identifier", "vendor_metadata"}
+)
+_BLOCK_KEYS = {
+    **dict.fromkeys(_TEXT_BLOCKS, _COMMON_KEYS | {"text", "logprobs"}),
+    **dict.fromkeys(_MEDIA_BLOCKS, _MEDIA_KEYS),
+    "text-plain": _MEDIA_KEYS | {"text"},
+    "resource": _COMMON_KEYS | {"resource"},
+    "resource_link": _COMMON_KEYS | {"uri", "name", "title", "description", "size", "icons", *_MIME_KEYS},
+    "tool_reference": _COMMON_KEYS | {"tool_name"},
+    "search_result": _COMMON_KEYS | {"source", "title", "content"},
+}
+# Blocks that the model reads as their JSON, each with the key that it cannot do without.
+_REFERENCES = {"resource_link": "uri", "tool_reference": "tool_name", "search_result": "content"}
+_BASE64 = re.compile(r"[A-Za-z0-9+/_\r\n-]+={0,2}\s*")
+_DATA_URL = re.compile(r"data:[^,\s]{0,200},")
+_SAMPLE_CHARS = 200
+# Any word is valid base64, so a payload shorter than this has to be declared as such.
+_UNDECLARED_CHARS = 100
+_BINARY = re.compile(rb"\A%PDF-|[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 
 
 class Content(NamedTuple):
@@ -132,8 +157,12 @@ _encoder = msgspec.json.Encoder(enc_hook=_plain)
 _sorted_encoder = msgspec.json.Encoder(enc_hook=_plain, order="sorted")
 
 
+def _fields(value: Any) -> dict[Any, Any]:
+    return value if isinstance(value, dict) else getattr(value, "__dict__", {})
+
+
 def _get(value: Any, *names: str) -> Any:
-    fields = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    fields = _fields(value)
     return next((fields[name] for name in names if fields.get(name) is not None), None)
 
 
@@ -179,38 +208,64 @@ def _parts(value: Any) -> list[str | _Media] | None:
 
 def _block(block: Any) -> str | _Media | None:
     if isinstance(block, (bytes, bytearray, memoryview)):
-        return _Media(len(block))
+        return _text_or_media(bytes(block))
     kind = _get(block, "type", "kind")
     if not isinstance(kind, str):
         if isinstance(block, dict) and len(block) == 1 and block.keys() <= _UNTYPED_MEDIA:
             return _payload(block) if isinstance(next(iter(block.values())), dict) else None
         return _payload(block) if type(block).__name__ in ("Image", "Audio") else None
-    if kind in _TEXT_BLOCKS and isinstance(text := _get(block, "text"), str):
-        return text if not isinstance(block, dict) or block.keys() <= _TEXT_BLOCK_KEYS else None
+    if kind not in _BLOCK_KEYS or not _has_only(block, _BLOCK_KEYS[kind]):
+        return None
+    if kind in _TEXT_BLOCKS:
+        return text if isinstance(text := _get(block, "text"), str) else None
     if kind == "resource":
         text = _get(_get(block, "resource"), "text")
         return text if isinstance(text, str) else _payload(block)
-    if kind in ("resource_link", "tool_reference", "search_result"):
-        return Content(encode(block)).text()
+    if kind in _REFERENCES:
+        return None if _get(block, _REFERENCES[kind]) is None else Content(encode(block)).text()
     if kind == "document" and _get(source := _get(block, "source"), "type") == "text":
         return str(_get(source, "data"))
-    return _payload(block) if kind in _MEDIA_BLOCKS else None
+    return _payload(block)
+
+
+def _has_only(block: Any, keys: frozenset[str]) -> bool:
+    fields = _fields(block)
+    others = (name for name in fields.keys() - keys if not str(name).startswith("_") or fields is block)
+    return isinstance(fields.get("id"), (str, type(None))) and all(fields[name] is None for name in others)
+
+
+def _text_or_media(data: bytes) -> str | _Media:
+    try:
+        return _Media(len(data)) if _BINARY.search(data, 0, 4096) else data.decode()
+    except UnicodeDecodeError:
+        return _Media(len(data))
 
 
 def _payload(holder: Any, depth: int = 0) -> _Media | None:
     """The media in a block. A row that only has `"type": "file"` holds none, and stays data."""
-    if depth and isinstance(holder, (bytes, bytearray)):
-        return _Media(len(holder))
-    if depth and isinstance(holder, str):
-        if holder.startswith(("http://", "https://")):
-            return _Media(0)
-        start = holder.find(",", 0, 200) + 1 if holder.startswith("data:") else 0
-        if " " in holder[start : start + 200]:
-            return None
-        padding = holder[-2:].count("=")
-        return _Media((len(holder) - start) * 3 // 4 - padding, holder[start : start + 200])
-    inner = _get(holder, *_PAYLOAD_KEYS, *(("url", "file_id") if depth else ()))
-    return None if inner is None or depth > 3 else _payload(inner, depth + 1)
+    fields = _fields(holder)
+    key = next((key for key in (*_PAYLOAD_KEYS, "url", "file_id") if fields.get(key) is not None), None)
+    if key is None or depth > 3:
+        return None
+    inner = fields[key]
+    if isinstance(inner, (bytes, bytearray)):
+        return _Media(len(inner))
+    if not isinstance(inner, str):
+        return _payload(inner, depth + 1)
+    if prefix := _DATA_URL.match(inner):
+        return _encoded(inner, prefix.end())
+    if key in ("url", "file_id", "image_url"):
+        # Rows have links too, so only a block's own wrapping makes one media.
+        wrapped = key == "image_url" or (depth and fields.keys() <= _MEDIA_KEYS)
+        return _Media(0) if wrapped and (key == "file_id" or "://" in inner[:16]) else None
+    declared = key in ("base64", "blob", "bytes", "file_data") or _get(holder, *_MIME_KEYS)
+    if key == "source" or not (declared or len(inner) >= _UNDECLARED_CHARS):
+        return None
+    return _encoded(inner, 0) if _BASE64.fullmatch(inner, 0, _SAMPLE_CHARS) else None
+
+
+def _encoded(text: str, start: int) -> _Media:
+    return _Media((len(text) - start) * 3 // 4 - text[-2:].count("="), text[start : start + _SAMPLE_CHARS])
 
 
 def _join(parts: list[str | _Media]) -> Content:

@@ -51,8 +51,12 @@ ID_OWNERS = (
     "correlation",
     "process",
     "invocation",
+    "query",
+    "execution",
+    "run",
 )
-ID_WORDS = frozenset({"pid", "ppid", *ID_OWNERS, *(f"{owner}id" for owner in ID_OWNERS)})
+ID_WORDS = frozenset({"pid", "ppid", *(f"{owner}id" for owner in ID_OWNERS)})
+_VOLATILE_WORDS = (*ID_WORDS, *ID_OWNERS, "id", "traceparent", "ago", "in", "after", "x")
 _TIMED = ("", "wall", "run", "cpu", "total", "query", "response", "execution", "processing", "build", "load")
 _DURATIONS = ("time", "duration", "elapsed", "latency", "uptime", "took")
 
@@ -64,7 +68,7 @@ _SPELLINGS = {
         for timed in _TIMED
         for unit in ("", "ms", "ns", "s", "sec", "secs", "seconds", "millis", "time", "timems", "taken")
     },
-    **{word: word for word in (*NOTICE_CUES, *TABLE_WORDS, *ID_WORDS, "traceparent", "ago", "in", "x")},
+    **{word: word for word in (*NOTICE_CUES, *TABLE_WORDS, *_VOLATILE_WORDS)},
 }
 _CUES = {(escape + spelling).encode(): word for escape in ("n", "") for spelling, word in _SPELLINGS.items()}
 _CUE_SET = frozenset(_CUES)

@@ -12,6 +12,7 @@ from toolscope.measure import fast, state
 from toolscope.measure.content import Content, encode, snapshot
 from toolscope.measure.estimate import estimate_tokens
 from toolscope.measure.fingerprint import digest, fingerprint_arguments, outline, parse_json
+from toolscope.measure.literals import parse_rows
 from toolscope.measure.shape import compact_tokens, shape_of
 from toolscope.measure.tokens import MAX_COUNTED_CHARS, shared_tokenizer
 from toolscope.measure.truncation import find_cut
@@ -24,8 +25,16 @@ _REMEMBERED = 4096
 # Smaller JSON is not worth reshaping.
 _MIN_SHAPE_TOKENS = 100
 _NOT_LETTERS = (string.whitespace + string.punctuation).encode()
+_ENDINGS = "\n.!?)]}>。"
+# Padding and repeated filler use fewer.
+_FILLER_SYMBOLS = 12
 _JSON_START = re.compile(r"\s*[\[{]")
-_BASE64_RUN = b"b" * 400
+_MIN_BASE64_CHARS = 400
+_BASE64_LINE = b"b" * 64
+# Further lines, at the widths of MIME and PEM. In a JSON string their breaks are escaped.
+_BASE64_WRAPPED = re.compile(
+    b"|".join(rb"(?:(?:\r?\n|(?:\\r)?\\n)[A-Za-z0-9+/]{%d})+" % width for width in (76, 64))
+)
 _BASE64_MASK = bytes(
     ord("b") if chr(code) in string.ascii_letters + string.digits + "+/" else ord(" ") for code in range(256)
 )
@@ -106,15 +115,18 @@ class Meter:
     def _measure(self, text: str, raw: bytes, key: int) -> Size:
         tokens, exact = self._count(text)
         within_limit = len(text) <= MAX_COUNTED_CHARS
-        document = parse_json(raw) if within_limit and _JSON_START.match(text) else None
+        document = data = None
+        if within_limit and _JSON_START.match(text):
+            document = parse_json(raw)
+            data = parse_rows(text) if document is None else document
         cut = find_cut(text, document, self.settings.notices)
         stable = without_volatile(text) if within_limit else text
         short = len(text) <= state.SHORT_CHARS
         shape = compact = None
-        if document is not None and tokens >= _MIN_SHAPE_TOKENS:
+        if data is not None and tokens >= _MIN_SHAPE_TOKENS:
             try:
-                shape = shape_of(document, tokens, self.count)
-                compact = compact_tokens(text, tokens, self.count)
+                shape = shape_of(data, tokens, self.count)
+                compact = None if document is None else compact_tokens(text, tokens, self.count)
             except RecursionError:
                 pass  # nested too deep to be rows
         return Size(
@@ -131,10 +143,11 @@ class Meter:
             evidence=cut.evidence,
             original_size=cut.original_size,
             original_unit=cut.unit,
-            whole_json=document is not None,
+            unfinished=not short and text[-1] not in _ENDINGS and len(set(text[-200:])) > _FILLER_SYMBOLS,
+            whole_json=data is not None,
             empty=short and state.is_empty(text, document),
-            pending=short and state.is_pending(text),
-            reads_as_error=state.is_error(text),
+            pending=short and state.is_pending(text, document),
+            reads_as_error=state.is_error(text, document),
             base64_tokens=0 if short else min(tokens, self._base64_tokens(raw)),
             compact_tokens=compact,
             shape=shape,
@@ -144,8 +157,12 @@ class Meter:
     def _base64_tokens(self, raw: bytes) -> int:
         mask = raw.translate(_BASE64_MASK)
         length, sample, end = 0, b"", 0
-        while (start := mask.find(_BASE64_RUN, end)) >= 0:
+        while (start := mask.find(_BASE64_LINE, end)) >= 0:
             end = mask.find(b" ", start) % (len(mask) + 1)
+            if wrapped := _BASE64_WRAPPED.match(raw, end):
+                end = wrapped.end()
+            if end - start < _MIN_BASE64_CHARS:
+                continue
             head = raw[start : start + 2000 if end - start > 2000 else end]
             # Hex, DNA and padding are long runs too, but use few of the 64 symbols.
             if len(set(head)) > 30:

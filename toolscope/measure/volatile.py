@@ -42,9 +42,25 @@ _IDS = re.compile(
     rb"id(?=[\\\"':= >])(?:(?<=\bpid)|(?<=[_p]pid)|%b)%b((?=(?<=[\"'])|[a-z_-]{0,64}0"
     rb"|[a-f]{6}\b|[a-z]{16})%b)" % (_OWNED, _IS, _ID)
 )
-_ROW_OWNER = re.compile(rb"message|msg|chunk")
+_ROW_OWNER = re.compile(rb"(?:message|msg|chunk|(query|execution|run))[ _-]?\Z")
 _MAX_OWN_IDS = 2
-_TIMINGS = re.compile(rb"\((?=0)(%b)\)" % _DURATION), re.compile(rb"\t(0{1,4}(?:m0{1,2})?\.0{1,3}s)\b")
+# A result this short, with an id or two, is a receipt: the id names the call, and no record.
+_RECEIPT_CHARS = 300
+# By a literal that each needs.
+_RECEIPT_IDS = {
+    b"-": re.compile(rb"(?<![\w/-])([0a-f]{8}(?:-[0a-f]{4}){3}-[0a-f]{12})(?![\w/-]|\.\w)"),
+    b"msg": re.compile(rb"msg(?<![\w/]msg)[_-]((?=[a-z]{0,64}0|[a-f]{8})[0a-z]{1,64})\b(?!\.\w)"),
+    b"req": re.compile(rb"req(?<![\w/]req)[_=-]((?=[a-z]{0,64}[a-z]0|0{0,64}0[a-z]|0{8}|[a-f]{8})\w{6,64})"),
+    b"id": re.compile(rb"id(?<!\wid)%b([0a-f]{32})\b" % _IS),
+}
+_LIST = re.compile(rb"""\[(?:\s|\\n)*(?:\{|\\?["'])""")
+_TIMINGS = (
+    re.compile(rb"\((?=0)(%b)\)" % _DURATION),
+    re.compile(rb"\[(?=0)(%b)\]" % _DURATION),
+    re.compile(rb"\t(0{1,4}(?:m0{1,2})?\.0{1,3}s)\b"),
+)
+_PROCESS_DURATION = re.compile(rb"duration%b(%b)" % (_IS, _AMOUNT))
+_ONLY_A_TIME = re.compile(rb"""\W{0,3}(?:(\w{1,30}["']: ?["']))?%b\W{0,3}""" % _ISO.pattern)
 # By cue word. What goes is the last group that took part.
 _LABELLED = {
     word: re.compile(pattern)
@@ -55,6 +71,7 @@ _LABELLED = {
         "req": rb"req_([0a-z]{12,64})",
         "x": rb"0x(?:(?<= at 0x)([0a-f]{6,16})|(0[0a-f]{11}|[0a-f]00[0a-f]{7}))\b",
         "in": rb"in (?=0)(?<= in )(%b)" % _DURATION,
+        "after": rb"after (?=0+(?:\.0| ?ms))(%b)" % _DURATION,
         "took": rb"took(?:_?ms)?%b(%b|(?<!took )%b)" % (_IS, _DURATION, _AMOUNT),
         "time": rb"time(?:[ _]?(?:taken|spent))?" + _TIMING,
         "duration": rb"duration" + _TIMING,
@@ -86,12 +103,19 @@ def without_volatile(text: str) -> str:
     """`text` less its timestamps, durations, process and request ids, addresses and loop warning."""
     text = without_loop_warning(text)
     folded = fold(text)
+    # A time with nothing beside it is the answer, unless its name makes it a stamp.
+    if (alone := _ONLY_A_TIME.fullmatch(folded)) and not _TIME_KEY.search(alone[1] or b""):
+        return text
     words = cue_words(text, folded)
     patterns = [*_TIMINGS, *(_LABELLED[word] for word in _LABELLED.keys() & words)]
+    if "duration" in words and "pid" in words:
+        patterns.append(_PROCESS_DURATION)
     spans = [match.span(match.lastindex or 0) for pattern in patterns for match in pattern.finditer(folded)]
     spans += _times(folded, words)
-    if not words.isdisjoint(ID_WORDS):
+    if not words.isdisjoint(ID_WORDS) or ("id" in words and not words.isdisjoint(ID_OWNERS)):
         spans += _ids(folded)
+    if len(text) <= _RECEIPT_CHARS:
+        spans += _receipt_ids(folded)
     if not spans:
         return text
     kept, at = [], 0
@@ -104,10 +128,27 @@ def without_volatile(text: str) -> str:
 
 
 def _ids(folded: bytes) -> list[tuple[int, int]]:
-    ids = list(_IDS.finditer(folded))
-    # Several messages or chunks in one result are rows, and their ids are those of records.
-    rows = {match for match in ids if _ROW_OWNER.search(folded, max(0, match.start() - 8), match.start())}
-    return [match.span(1) for match in ids if len(rows) <= _MAX_OWN_IDS or match not in rows]
+    spans, owned = [], []
+    for match in _IDS.finditer(folded):
+        if owner := _ROW_OWNER.search(folded, max(0, match.start() - 10), match.start()):
+            owned.append((match.span(1), bool(owner[1])))
+        else:
+            spans.append(match.span(1))
+    # Several messages or runs in one result are rows, and their ids are those of records.
+    if len(owned) <= _MAX_OWN_IDS:
+        spans += (span for span, of_run in owned if not (of_run and _in_list(folded, span[0])))
+    return spans
+
+
+def _receipt_ids(folded: bytes) -> list[tuple[int, int]]:
+    patterns = (pattern for literal, pattern in _RECEIPT_IDS.items() if literal in folded)
+    spans = [match.span(1) for pattern in patterns for match in pattern.finditer(folded)]
+    return [span for span in spans if not _in_list(folded, span[0])] if len(spans) <= _MAX_OWN_IDS else []
+
+
+def _in_list(folded: bytes, at: int) -> bool:
+    is_open = folded.count(b"[", 0, at) > folded.count(b"]", 0, at)
+    return is_open and bool(_LIST.search(folded, 0, at))
 
 
 def _times(folded: bytes, words: frozenset[str]) -> list[tuple[int, int]]:

@@ -12,7 +12,7 @@ from toolscope.measure.usage import Usage, lookup
 from toolscope.records import MAX_COUNT
 from toolscope.sources.messages import Part
 
-_PLACEHOLDERS = ("__REDACTED__", "<REDACTED>", "[REDACTED]", "<not specified>", "<not serializable>")
+_PLACEHOLDERS = ("__redacted__", "<redacted>", "[redacted]", "***", "<not specified>", "<not serializable>")
 _SCRUBBED = "[Scrubbed due to "
 
 
@@ -83,7 +83,7 @@ def usage(
 
 def is_hidden(value: Any) -> bool:
     """Whether this is a placeholder for content that was switched off or scrubbed."""
-    return isinstance(value, str) and (value in _PLACEHOLDERS or value.startswith(_SCRUBBED))
+    return isinstance(value, str) and (value[:32].lower() in _PLACEHOLDERS or value.startswith(_SCRUBBED))
 
 
 def parsed(value: Any) -> Any:
