@@ -41,10 +41,10 @@ fuzz: .venv/.all
 	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]" --group dev
 	touch $@ .venv/.core
 
-# Logfire and Phoenix pin different OTel versions.
+# Phoenix 20 does not start on the newest OTel SDK, so it has an environment to itself.
 .venv-peers/.all:
 	$(PYTHON) -m venv .venv-peers/decorators
 	.venv-peers/decorators/bin/python -m pip install --quiet logfire openinference-instrumentation
 	$(PYTHON) -m venv .venv-peers/phoenix
-	.venv-peers/phoenix/bin/python -m pip install --quiet arize-phoenix
+	.venv-peers/phoenix/bin/python -m pip install --quiet arize-phoenix "opentelemetry-sdk<1.45"
 	touch $@

@@ -17,6 +17,13 @@ from toolscope.store import open_store
 OUR_BATCHES = 500
 THEIR_BATCHES = 20
 SENDERS = 4
+# Phoenix's gRPC port listens on every address and has no switch, so it is left unopened.
+PHOENIX = """
+from phoenix.server import grpc_server, main
+async def unopened(self): pass
+grpc_server.GrpcServer.__aenter__ = unopened
+main.main()
+"""
 
 
 def measure(command, env, port, batches, stored):
@@ -33,7 +40,9 @@ def measure(command, env, port, batches, stored):
         wait_for(lambda: post(port, body) == 200, timeout=600)
 
     try:
-        wait_for(lambda: post(port, None, "/healthz") == 200, timeout=300)
+        wait_for(lambda: server.poll() is not None or post(port, None, "/healthz") == 200, timeout=300)
+        if server.poll() is not None:
+            raise SystemExit(f"{command} did not start.")
         warm_up, *timed = batches
         send(warm_up)
         wait_for(lambda: stored() >= otlp.SPANS, timeout=300)
@@ -56,7 +65,6 @@ def phoenix(folder, batches):
         PHOENIX_WORKING_DIR=str(folder),
         PHOENIX_HOST="127.0.0.1",
         PHOENIX_PORT=str(port),
-        PHOENIX_GRPC_PORT=str(free_port()),
         PHOENIX_TELEMETRY_ENABLED="false",
         PHOENIX_ALLOW_EXTERNAL_RESOURCES="false",
     )
@@ -65,7 +73,7 @@ def phoenix(folder, batches):
         with contextlib.closing(sqlite3.connect(f"file:{folder}/phoenix.db?mode=ro", uri=True)) as database:
             return database.execute("SELECT count(*) FROM spans").fetchone()[0]
 
-    return measure([PEERS / "phoenix/bin/phoenix", "serve"], env, port, batches, stored)
+    return measure([PEERS / "phoenix/bin/python", "-c", PHOENIX, "serve"], env, port, batches, stored)
 
 
 def ours(folder, batches, fast):

@@ -1,16 +1,22 @@
 """The store at ten million calls: reports, folds, long tasks and disk."""
 
 import shutil
+from functools import partial
 
 from harness import Figure, seconds
-from workload import Runs
+from workload import TOOLS, Runs
 
 from toolscope.measure import Meter
 from toolscope.report.build import build_report
+from toolscope.report.diff import build_diff
+from toolscope.report.overview import build_overview
+from toolscope.report.picture import analyse_stored, build_picture
+from toolscope.report.trend import size_trend
+from toolscope.report.what_if import WhatIf, replay
 from toolscope.settings import Settings
 from toolscope.store import open_store
 from toolscope.store.duck import TABLES, open_database
-from toolscope.store.queries import Selection
+from toolscope.store.queries import Selection, lists, loops, tools
 
 SEED_CALLS = 100_000
 COPIES = 100
@@ -91,18 +97,54 @@ def figures(folder):
     yield from queries(large)
 
 
+def pages(settings, tool, key):
+    """The queries that each page runs when nothing is cached."""
+
+    def report(selection):
+        return build_report(selection, settings)
+
+    def task_report(selection):
+        return report(selection.narrowed(variant=key[0], task_id=key[1]))
+
+    return {
+        "`report`, and the Tools page": [report],
+        "Overview": [report, lambda selection: build_overview(selection, settings, 1)],
+        "One tool": [
+            report,
+            *(partial(query, tool=tool) for query in (tools.fields, tools.sizes, size_trend)),
+            partial(replay, change=WhatIf(tool, cap=1000)),
+            lambda selection: lists.worst_calls(selection, tool, 25, 0),
+        ],
+        "Tasks": [
+            lambda selection: lists.task_count(selection, lists.TaskSearch()),
+            lambda selection: lists.tasks(selection, lists.TaskSearch(), 25, 0),
+        ],
+        "One task": [
+            task_report,
+            lambda selection: build_picture(analyse_stored(selection.reader, key, settings)),
+            lambda selection: lists.task_calls(selection, key, None, 25, 0),
+        ],
+        "Loops": [report, lambda selection: loops.costliest(selection, 25)],
+        "Compare": [lambda selection: build_diff(selection, "v1", "v2", settings)],
+    }
+
+
 def queries(store):
     def timed(work):
         def opened():
             with store.reading() as reader:
-                work(Selection(reader))
+                for step in work:
+                    step(Selection(reader))
 
         return seconds(opened, repeats=5)
 
-    floor = timed(lambda selection: selection.rows("SELECT tool, sum(tokens) FROM tool_calls GROUP BY tool"))
-    for name, work in {"`report`": lambda selection: build_report(selection, store.settings)}.items():
+    floor = timed(
+        [lambda selection: selection.rows("SELECT tool, sum(tokens) FROM tool_calls GROUP BY tool")]
+    )
+    _, (key,) = store.user_query("SELECT variant, task_id FROM tasks LIMIT 1")
+    for name, work in pages(store.settings, TOOLS[0], key).items():
         took = timed(work)
         detail = f"{took:.2f} s against {floor:.2f} s"
         yield Figure(
-            f"{name} over 10 million calls, against one sum by tool", took / floor, at_most=10, detail=detail
+            f"{name} at 10 million calls, against one sum by tool", took / floor, at_most=10, detail=detail
         )

@@ -98,6 +98,10 @@ LOOPS = {
     "error": acting(4, RuntimeError("service is down"), "error"),
     "JSON that stops short": acting(25, CUT, "silent_truncation"),
     "a cap on lines": acting(3, "a line\n" * 2000, "silent_truncation"),
+    "CSV that breaks off": acting(
+        3, "".join(f"O-{n},shipped,Lyon,{n * 7}\n" for n in range(500))[:4000], "silent_truncation"
+    ),
+    "an error that speaks of waiting": acting(5, RuntimeError("database not ready"), "error"),
     "a marked cut": acting(3, f"{CUT}\n[Output truncated]", "truncation"),
     "one result of a round size": acting(3, "x" * 4000, "unchanged_result"),
     "headless for ever": acting(10_943, "patch applied", "unchanged_result"),

@@ -65,6 +65,7 @@ class Size(_Value, frozen=True, kw_only=True):
     original_size: float | None = None
     original_unit: str = ""
     whole_json: bool = False
+    unfinished: bool = False  # it ends in the middle of a line or sentence
     empty: bool = False
     pending: bool = False  # it says that something is still under way
     reads_as_error: bool = False
@@ -158,5 +159,6 @@ class Task(_Record, frozen=True, kw_only=True, tag="task"):
     definitions: tuple[tuple[str, Count], ...] = ()  # (tool, tokens), from a source that sees no model calls
 
 
+Call = ToolCall | ModelCall
 Record = ToolCall | ModelCall | Task
 TaskKey = tuple[str, str]  # (variant, task id)

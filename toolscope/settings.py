@@ -128,9 +128,15 @@ class Settings(_Table, frozen=True, kw_only=True):
 def load_settings(**overrides: Any) -> Settings:
     """Read the nearest settings file at or above the working folder. Overrides of `None` are ignored."""
     path, values = _nearest_file()
-    for key in ("store", "vocabulary", "spill_folder"):
-        if path and isinstance(values.get(key), str) and "://" not in values[key]:
-            values[key] = str(path.parent / os.path.expanduser(values[key]))
+    paths = [
+        (values, "store"),
+        (values, "vocabulary"),
+        (values, "spill_folder"),
+        (values.get("check"), "baseline"),
+    ]
+    for table, key in paths:
+        if path and isinstance(table, dict) and isinstance(table.get(key), str) and "://" not in table[key]:
+            table[key] = str(path.parent / os.path.expanduser(table[key]))
     for key in _FROM_ENVIRONMENT:
         if value := os.environ.get(f"TOOLSCOPE_{key.upper()}"):
             values[key] = value

@@ -44,6 +44,21 @@ def test_dropped_reasoning_ends_nothing(reasoning):
     assert carried(run.think()) == [6000]
 
 
+def test_a_dip_too_small_to_be_a_result_ends_nothing():
+    run = Run(opening=10_000).step("read", words(4000)).think().think(input_tokens=12_500).think()
+    assert carried(run) == [12_000]
+
+
+@pytest.mark.parametrize("model", ["gpt-4.1", "a-small-model"])
+def test_a_side_call_holds_nothing_and_ends_nothing(model):
+    run = Run()
+    for _ in range(4):
+        run.step("read", words(1000)).think(0, input_tokens=200, model=model)
+    rows = run.think().rows()
+    assert [row.carried_tokens for row in rows.tool_calls] == [4000, 3000, 2000, 1000]
+    assert ([loop.calls for loop in rows.loops], rows.model_calls[-1].context) == ([4], "main, side calls")
+
+
 def test_clearing_the_oldest_result_keeps_the_others():
     run = Run()
     for word in ("cat", "dog", "fox", "hen"):
@@ -64,7 +79,7 @@ def test_a_result_too_large_to_have_been_sent_takes_only_the_growth():
     run = Run().step("read", words(50_000))
     run.input = 1527
     (row,) = run.think().rows().tool_calls
-    assert (row.carried_tokens, row.returned_tokens, row.tokens_basis) == (500, 50_000, "usage")
+    assert (row.carried_tokens, row.tokens, row.tokens_basis) == (500, 50_000, "counted")
 
 
 @pytest.mark.parametrize(

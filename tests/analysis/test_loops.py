@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from loop_cases import LOOPS, QUIET, repeat
+from msgspec.structs import replace
 from runs import METER, Run, orders, words
 
 from toolscope.settings import Polling
@@ -24,6 +25,19 @@ def test_what_is_no_loop_stays_quiet(case):
 def test_a_loop_is_found_whole_with_its_cause(case):
     run, expected = LOOPS[case]
     assert loops(run()) == [expected]
+
+
+def test_a_tool_is_not_taken_for_polling_by_part_of_a_word():
+    assert loops(repeat(4, "get_watchlist", "a, b")) == [("get_watchlist", 4, "unchanged_result")]
+    assert loops(repeat(4, "waitForBuild", "a, b")) == []
+
+
+def test_failed_spans_without_a_result_are_a_loop():
+    run = repeat(4, "pay", "x")
+    run.records = [
+        replace(it, result=None, error="Timeout") if hasattr(it, "tool") else it for it in run.records
+    ]
+    assert loops(run) == [("pay", 4, "error")]
 
 
 def test_polling_has_an_allowance_in_tokens():

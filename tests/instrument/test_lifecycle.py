@@ -31,6 +31,18 @@ def test_importing_and_recording_load_neither_duckdb_nor_streamlit(python, calls
     assert (done.stdout, done.stderr, calls()) == ("set()\n", "", 1)
 
 
+@pytest.mark.parametrize(
+    "late",
+    [
+        "atexit.register(work, 1)",
+        "atexit.register(work, 1); toolscope.init()",
+        "threading.Thread(target=lambda: (threading.main_thread().join(), work(1))).start()",
+    ],
+)
+def test_calls_made_after_the_main_thread_ends_are_kept(python, calls, late):
+    assert (python(f"{AGENT}import atexit, threading\n{late}").stderr, calls()) == ("", 1)
+
+
 def test_a_forked_child_that_exits_hard_is_kept_and_doubles_nothing(python, calls):
     python(AGENT + "work(0)\nif not os.fork():\n    work(1); os._exit(7)\nassert os.wait()[1] >> 8 == 7")
     assert calls() == 2

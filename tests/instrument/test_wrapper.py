@@ -207,6 +207,25 @@ def test_retries_add_up_and_the_last_outcome_stands(sql):
     assert sql("SELECT outcome, input_tokens FROM tasks") == [{"outcome": "resolved", "input_tokens": 150}]
 
 
+@pytest.mark.parametrize(("grows", "carried", "loops"), [(0, [9, 9, 9], 0), (100, [45, 27, 9], 1)])
+def test_a_retry_is_a_new_context_but_a_conversation_that_goes_on_is_not(sql, grows, carried, loops):
+    for turn in range(3):
+        with toolscope.task("t"):
+            toolscope.model_call(input_tokens=2000 + grows * turn)
+            echo(" cat" * 9)
+            toolscope.model_call(input_tokens=2060 + grows * turn)
+    assert [row["carried_tokens"] for row in sql("SELECT * FROM tool_calls ORDER BY started_at")] == carried
+    assert len(sql("SELECT * FROM loops")) == loops
+
+
+def test_retries_without_model_calls_are_no_loop(sql):
+    for _ in range(4):
+        with toolscope.task("t") as task:
+            echo("same")
+            task.fail()
+    assert sql("SELECT tool_calls, loops FROM tasks") == [{"tool_calls": 4, "loops": 0}]
+
+
 def test_model_call_reads_a_real_response(sql):
     usage = {"input_tokens": 25, "output_tokens": 3, "cache_read_input_tokens": 75}
     toolscope.model_call(
@@ -242,7 +261,9 @@ def test_the_variant_defaults_to_the_service_version(sql):
 
 
 @pytest.mark.parametrize(
-    "options", [{"span_limits": SpanLimits(max_attribute_length=1028)}, {"sampler": ALWAYS_OFF}], ids=str
+    "options",
+    [{"span_limits": SpanLimits(max_attribute_length=1028)}, {"sampler": ALWAYS_OFF}],
+    ids=["limits", "sampling"],
 )
 def test_the_sdks_limits_and_sampling_do_not_change_what_is_stored(sql, options):
     toolscope.init(tracer_provider=TracerProvider(**options))

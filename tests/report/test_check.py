@@ -31,6 +31,15 @@ def test_growth_against_the_baseline(cli, tokens, outcome, code):
     assert json.loads(cli("check", "--variant", "branch", "--json", code=code))["passed"] == (code == 0)
 
 
+def test_the_baseline_is_found_from_a_subfolder(cli, tmp_path, monkeypatch):
+    save("main", 500)
+    cli("check", "--write-baseline")
+    save("branch", 900)
+    (tmp_path / "src").mkdir()
+    monkeypatch.chdir(tmp_path / "src")
+    assert "against 500" in cli("check", "--variant", "branch", code=1)
+
+
 def test_loops_fail_when_the_settings_say_so(cli, tmp_path):
     Run().step("a", "x").step("a", "x").step("a", "x").end().save()
     cli("check")

@@ -20,7 +20,7 @@ def findings(report):
 def test_a_healthy_agent_gets_no_findings(report):
     for n in range(20):
         run = Run(f"t{n}", opening=200, at=START + n * 1000 * SECOND)
-        run.step("search", {"total": 5, "rows": orders(5, n)}, {"q": n}).step(
+        run.step("search", {"total": 90, "rows": orders(25, n)}, {"q": n}).step(
             "get", words(150 + n), {"id": n}
         )
         run.end().save()
@@ -121,10 +121,27 @@ def test_a_silent_cut_is_priced_by_its_loop_and_nobody_is_told_to_cut_more(repor
     assert first["saving_tokens"] <= built["total_saving_tokens"] <= built["input_tokens"]
 
 
+def test_a_loop_without_usage_saves_at_least_its_repeated_results(findings):
+    run = Run()
+    for _ in range(4):
+        run.call("fetch", words(50))
+    run.save()
+    assert findings()["fetch", "loop"]["saving_tokens"] == 150
+
+
 def test_a_ceiling_shows_across_tasks(findings):
     for word in ("cat", "dog", "fox"):
         Run(word).step("read", words(2000, word)[:4000], {"file": word}).end().save()
     assert "pile up" in findings()["read", "silent_truncation"]["evidence"]
+
+
+def test_first_blocks_of_one_size_are_no_ceiling(findings):
+    for word in ("cat", "dog", "fox"):
+        run = Run(word)
+        for block in range(2):
+            run.step("read", f"{block}{words(2000, word)}"[:2048], {"file": word, "block": block})
+        run.end().save()
+    assert findings() == {}
 
 
 @pytest.mark.parametrize("by_variant", [False, True])

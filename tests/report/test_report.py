@@ -140,4 +140,6 @@ def test_diff_does_not_take_noise_or_one_task_for_a_change(cli):
     Run("c", "c").end("failed").save()
     assert "no clear difference" in cli("diff", "a", "b").splitlines()[0]
     assert json.loads(cli("diff", "a", "c", "--json"))["verdict"] == "too_few_tasks"
-    assert "Variants: 'a', 'b', 'c'" in cli("diff", "a", "z", code=2)
+    Run("d", "d").think(input_tokens=None).end().save()
+    assert "usage is missing" in cli("diff", "a", "d").splitlines()[0]
+    assert "Variants: 'a', 'b', 'c', 'd'" in cli("diff", "a", "z", code=2)

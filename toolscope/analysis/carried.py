@@ -109,7 +109,8 @@ class Ledger:
 
     def tokens(self, stay: Stay) -> float:
         """A stay's size as the provider counts it."""
-        return (stay.tokens or 0) * (1.0 if stay.result.basis == "usage" else self._scale)
+        from_usage = stay.result.basis == "usage" or stay.result.sent_tokens is not None
+        return (stay.tokens or 0) * (1.0 if from_usage else self._scale)
 
     def sends(self, stay: Stay) -> int:
         return round(self._served[min(stay.end, len(self.weights))] - self._served[stay.start])

@@ -7,7 +7,7 @@ import random
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-Verdict = Literal["lower", "higher", "no_clear_difference", "too_few_tasks"]
+Verdict = Literal["lower", "higher", "no_clear_difference", "too_few_tasks", "missing_usage"]
 
 RESAMPLES = 2000
 # Fewer decided tasks say nothing of their spread.

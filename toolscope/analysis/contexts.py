@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 
-from toolscope.records import ModelCall, Record, Task, ToolCall
+from toolscope.analysis.breaks import attempts, split_side_calls
+from toolscope.records import Call, Record, Task, ToolCall
 
-Call = ToolCall | ModelCall
 # The tool call or agent span under which a record runs, and its agent's name.
 _Place = tuple[str, str]
 
@@ -14,20 +15,23 @@ _Place = tuple[str, str]
 def split_contexts(records: list[Record]) -> dict[str, list[Call]]:
     """The calls of each context, in order, under a name to show."""
     by_id = {record.id: record for record in records}
-    places = _Places(by_id, _concurrent_agents(records, by_id))
+    ends, concurrent_blocks = attempts(records)
+    places = _Places(by_id, _concurrent_agents(records, by_id) | concurrent_blocks)
     grouped: dict[_Place, list[Call]] = defaultdict(list)
     for record in records:
         if not isinstance(record, Task):
-            grouped[("", record.context) if record.context else places.of(record)].append(record)
+            under, agent = ("", record.context) if record.context else places.of(record)
+            grouped[under or f"attempt {bisect_left(ends, record.started_at)}", agent].append(record)
     _adopt_unnamed_tools(grouped)
 
     contexts: dict[str, list[Call]] = {}
     taken: Counter[str] = Counter()
     for (under, agent), calls in grouped.items():
+        main = agent or getattr(by_id.get(under), "tool", "main")
         for lane in _lanes(calls):
-            name = agent or getattr(by_id.get(under), "tool", "main")
-            taken[name] += 1
-            contexts[name if taken[name] == 1 else f"{name} ({taken[name]})"] = lane
+            for name, part in zip((main, f"{main}, side calls"), split_side_calls(lane), strict=False):
+                taken[name] += 1
+                contexts[name if taken[name] == 1 else f"{name} ({taken[name]})"] = part
     return contexts
 
 

@@ -25,11 +25,15 @@ def is_round(size: Size) -> bool:
 
 
 def may_be_capped(result: Result) -> bool:
-    """Whole JSON was not cut, and blocks that the caller asked for by offset are all one size by design."""
-    size, arguments = result.size, result.call.arguments
+    size = result.size
     if size is None or not size.digest or size.truncation != "none" or size.whole_json:
         return False
-    return (size.chars or 0) >= _MIN_CEILING_CHARS and not (arguments and arguments.pages)
+    return (size.chars or 0) >= _MIN_CEILING_CHARS
+
+
+def block_readers(results: Iterable[Result]) -> set[str]:
+    """Tools that were asked for a later part by offset. Their blocks are all one size by design."""
+    return {result.call.tool for result in results if result.call.arguments and result.call.arguments.pages}
 
 
 def find_cuts(results: Iterable[Result]) -> dict[Result, tuple[Truncation, str]]:
@@ -49,7 +53,7 @@ def find_cuts(results: Iterable[Result]) -> dict[Result, tuple[Truncation, str]]
         else:
             by_tool[result.call.tool].append((result, size))
     for sized in by_tool.values():
-        if len(sized) >= PILE:
+        if len(sized) >= PILE and not block_readers(result for result, _ in sized):
             cuts.update((result, ("silent", "ceiling")) for result in _at_ceiling(sized))
     return cuts
 
@@ -78,12 +82,12 @@ def _at_ceiling(sized: list[tuple[Result, Size]]) -> list[Result]:
         # New data under the same arguments is a stream, read in blocks.
         different = min(len({call[part] for call in calls}) for part in (0, 1))
         if all(is_round(size) for _, size in top):
-            # A file read again and again that ends on a round line was cut too: that is why it was re-read.
-            capped = different >= PILE or (measure == "lines" and ceiling >= 1000 and len(calls) == 1)
+            # One result fetched again and again that breaks off at a round size was cut too: hence the repeats.
+            broken_off = top[0][1].unfinished or (measure == "lines" and ceiling >= 1000)
+            capped = different >= PILE or (broken_off and len(calls) == 1)
         else:
-            capped = (
-                measure == "chars" and different >= 2 * PILE and ceiling >= 2000 and len(top) < len(sized)
-            )
+            varies = len(top) < len(sized) or all(size.unfinished for _, size in top)
+            capped = measure == "chars" and different >= 2 * PILE and ceiling > 1000 and varies
         if capped:
             piled += (result for result, _ in top)
     return piled

@@ -18,6 +18,10 @@ _LARGE_SHARE = 0.4
 _MIN_SAVING_TOKENS = 500
 _MIN_SAVING_SHARE = 0.01
 _MIN_ROWS = 10
+# The format of a smaller result, such as a page of rows, matters only in great numbers.
+_LARGE_RESULT_TOKENS = 1000
+_OF_FORMAT = ("tsv", "pretty_json", "heavy_fields", "dead_fields")
+_GREAT_SAVING_TOKENS = 100_000
 
 _CUT_EVIDENCE = {
     "json_stops_short": "their JSON stops short",
@@ -68,9 +72,7 @@ def find_all(tools: Sequence[ToolEvidence], input_tokens: int | None) -> list[Fi
     for evidence in tools:
         found += (*_bloat(evidence.tool), *_cuts_and_loops(evidence))
         sized = (*_replays(evidence), *_fields(evidence), *_creep(evidence))
-        found += (
-            finding for finding in sized if finding.saving_tokens >= least or _stands(finding, evidence)
-        )
+        found += (finding for finding in sized if _matters(finding, evidence, least))
     return sorted(found, key=lambda finding: (-finding.saving_tokens, finding.tool, finding.kind))
 
 
@@ -92,18 +94,21 @@ def is_bloated(tool: Figures) -> bool:
     p95, share = tool["p95_tokens"] or 0, tool["share_of_input"] or 0
     # What a loop repeats is the loop's fault, not the size's.
     share *= 1 - tool["carried_in_loops"] / max(1, tool["carried_tokens"] or 0)
-    return bool(p95 > tool["budget"] or (share >= _LARGE_SHARE and p95 > tool["budget"] / 4))
+    return bool(p95 > tool["budget"] or (share >= _LARGE_SHARE and p95 > tool["budget"] / 2))
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _stands(finding: Finding, evidence: ToolEvidence) -> bool:
-    """Faults that matter whatever they cost."""
+def _matters(finding: Finding, evidence: ToolEvidence, least: float) -> bool:
     if finding.kind == "volatile":
-        return bool(evidence.savings["volatile"]["calls"] > 1)
-    return finding.kind == "base64" and "base64:duplicated" in evidence.savings
+        return bool(evidence.tool["looping_calls"]) or finding.saving_tokens >= least
+    if finding.kind == "base64" and "base64:duplicated" in evidence.savings:
+        return True
+    if finding.kind in _OF_FORMAT and evidence.tool["max_tokens"] < _LARGE_RESULT_TOKENS:
+        least = max(_GREAT_SAVING_TOKENS, 5 * least)
+    return finding.saving_tokens >= least
 
 
 def _bloat(tool: Figures) -> Iterator[Finding]:
@@ -117,7 +122,9 @@ def _bloat(tool: Figures) -> Iterator[Finding]:
     else:
         evidence = f"Results reach {p95:,} tokens at p95.{share} The saving is for results half the size."
         saving, in_loops, cap = tool["carried_tokens"] // 2, -(-tool["carried_in_loops"] // 2), p95 // 2
-    advice = FIXES["bloated_and_cut" if tool["truncated_calls"] else "bloated"].format(cap=cap)
+    advice = FIXES["bloated_and_cut" if tool["truncated_calls"] > tool["calls"] / 10 else "bloated"].format(
+        cap=cap
+    )
     yield Finding("bloated", tool["tool"], saving, evidence, advice, tool["example"], in_loops)
 
 
@@ -146,8 +153,6 @@ def _replays(evidence: ToolEvidence) -> Iterator[Finding]:
 
 def _fields(evidence: ToolEvidence) -> Iterator[Finding]:
     tool = evidence.tool
-    if (tool["p95_tokens"] or 0) < savings.WORTH_RESHAPING_TOKENS:
-        return
     total = sum(row["tokens"] for row in evidence.fields)
     dead = [row for row in evidence.fields if row["rows"] >= _MIN_ROWS and (row["empty"] or row["constant"])]
     even_share = 1 / max(1, len(evidence.fields))
@@ -195,14 +200,23 @@ def _cuts_and_loops(evidence: ToolEvidence) -> Iterator[Finding]:
         if by_cuts:
             said += f" That caused {count(by_cuts['loops'], 'loop')} of {by_cuts['calls']:,} calls in all."
         example = (by_cuts or cuts[min(cuts)])["example"]
-        saving = (by_cuts and by_cuts["wasted_tokens"]) or 0
+        saving = _waste([by_cuts], evidence) if by_cuts else 0
         yield Finding("silent_truncation", name, saving, said, FIXES["silent_truncation"], example)
     if others := [row for row in evidence.loops if row is not by_cuts]:
         worst = max(others, key=lambda row: (row["wasted_tokens"] or 0, row["calls"]))
         loops, calls = (sum(row[key] for row in others) for key in ("loops", "calls"))
         said = f"{count(loops, 'loop')} of {calls:,} calls in all. Chief cause: {worst['cause'].replace('_', ' ')}."
-        saving = sum(row["wasted_tokens"] or 0 for row in others)
-        yield Finding("loop", name, saving, said, LOOP_FIXES[worst["cause"]], worst["example"])
+        yield Finding(
+            "loop", name, _waste(others, evidence), said, LOOP_FIXES[worst["cause"]], worst["example"]
+        )
+
+
+def _waste(loops: list[Figures], evidence: ToolEvidence) -> int:
+    """Without usage, what is known is that the repeated results were wasted."""
+    if known := [row["wasted_tokens"] for row in loops if row["wasted_tokens"] is not None]:
+        return int(sum(known))
+    share = sum(row["calls"] for row in loops) / sum(row["calls"] for row in evidence.loops)
+    return int(evidence.savings.get("loop", {}).get("saving_tokens", 0) * share)
 
 
 def _creep(evidence: ToolEvidence) -> Iterator[Finding]:

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from toolscope.analysis.contexts import Call
 from toolscope.analysis.matching import Matcher, without_telemetry_cuts
-from toolscope.records import OWN_ORIGIN, Basis, Held, ModelCall, Size, ToolCall
+from toolscope.records import OWN_ORIGIN, Basis, Call, Held, ModelCall, Size, ToolCall
 
 # What a request spends on wrapping one result: its role, its call id and separators.
 FRAMING_TOKENS = 7
@@ -28,6 +27,7 @@ class Result:
     turn: int = -1  # the model call that asked for it
     tokens: int | None = None
     basis: Basis = "counted"
+    sent_tokens: int | None = None  # set when it was counted, but is too large to have been sent whole
     observed: bool = False
     stays: list[Stay] = field(default_factory=list)
 
@@ -194,10 +194,13 @@ class _Walk:
             if fall > self._output_tokens or self._held_tokens > room:
                 lost = fall + sum(result.tokens or 0 for result in new)
                 # A summary replaces everything; a smaller loss is the oldest results being cleared.
-                self._compact(self._held_tokens + 1 if lost > self._held_tokens / 2 else lost)
+                if lost > self._held_tokens / 2:
+                    self._compact(self._held_tokens + 1)
+                elif lost > (self._open[0].tokens or 0) / 2:
+                    self._compact(lost)
         self._size_from_growth(call, new)
         for result in new:
-            self._hold(result, result.tokens)
+            self._hold(result, result.tokens if result.sent_tokens is None else result.sent_tokens)
 
     def _compact(self, tokens: int) -> None:
         gone = 0
@@ -244,7 +247,10 @@ class _Walk:
             return  # something else grew too, so the estimate is the better figure
         shares = [_share(result.size) for result in vague]
         for result, share in zip(vague, shares, strict=True):
-            result.tokens, result.basis = left * share // sum(shares), "usage"
+            if result.tokens is not None and result.basis == "counted":
+                result.sent_tokens = left * share // sum(shares)
+            else:
+                result.tokens, result.basis = left * share // sum(shares), "usage"
 
     def _hold(self, result: Result, tokens: int | None, former: Stay | None = None) -> None:
         if former is not None and former.tokens == tokens:

@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Literal
 
 from toolscope.analysis.holding import Context, Result
+from toolscope.measure import digest
 from toolscope.records import Truncation
 from toolscope.settings import Polling
 
@@ -25,7 +26,9 @@ _ROUNDS_ACROSS_COMPACTION = 10
 _SLOW_ROUND_SECONDS = 60
 # A few polls never use up the allowance, however far apart or dear they are.
 _FREE_POLLS = 6
-_POLLING_NAME = re.compile(r"(?<![a-z])(poll|wait|await|sleep|watch)|(bash|task)_?output|write_stdin", re.I)
+_POLLING_NAME = re.compile(
+    r"(?:(?<![a-z])(?:poll|a?wait|sleep|watch)|Poll|Wait|Sleep|Watch)(?![a-z])|(?i:(?:bash|task)_?output|write_stdin)"
+)
 
 
 @dataclass(slots=True)
@@ -43,8 +46,11 @@ def signature(result: Result) -> Signature | None:
     call = result.call
     # As returned, where that was seen: harnesses append their own warnings to repeated results.
     size = call.result if call.result is not None and call.result.digest else result.size
-    if call.arguments is None or size is None or not size.digest:
+    if call.arguments is None:
         return None
+    if size is None or not size.digest:
+        # The conventions put no result on a failed call's span.
+        return (call.tool, call.arguments.digest, digest(call.error)) if call.error else None
     return call.tool, call.arguments.digest, size.stable_digest or size.digest
 
 
@@ -171,9 +177,9 @@ def _waits(result: Result) -> bool:
     call = result.call
     if call.arguments and call.arguments.waits:
         return True
-    if result.size and result.size.pending:
-        return True
-    return bool(_POLLING_NAME.search(call.tool)) and not failed(result)
+    return bool((result.size and result.size.pending) or _POLLING_NAME.search(call.tool)) and not failed(
+        result
+    )
 
 
 def _seconds(results: list[Result]) -> float:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from toolscope.analysis.contexts import Call
-from toolscope.records import Held, ModelCall, ToolCall
+from toolscope.records import Call, Held, ModelCall, ToolCall
 
 if TYPE_CHECKING:
     from toolscope.analysis.holding import Result

@@ -193,7 +193,7 @@ def _follow_links(owned: list[tuple[Record, Record]]) -> dict[TaskKey, TaskKey]:
 def _choose(record: Record, newest_first: Iterable[_Offer], link: str) -> _Offer | None:
     if not link.startswith(("usage:", "running:")):
         reach = _IDLE_NS if link.startswith("connection:") else LINK_REACH_NS
-        offer = next(iter(newest_first), None)
+        offer = next((it for it in newest_first if _fits(record, it.record, link)), None)
         return offer if offer and record.started_at - offer.record.started_at <= reach else None
     # Two reports of one call.
     lag = REPORTING_LAG_NS if record.origin == OWN_ORIGIN and isinstance(record, ModelCall) else 0
@@ -207,6 +207,17 @@ def _choose(record: Record, newest_first: Iterable[_Offer], link: str) -> _Offer
     if offer:
         offer.taken_by.add(record.origin)
     return offer
+
+
+def _fits(record: Record, earlier: Record, link: str) -> bool:
+    """Unrelated runs reuse ids like `call_0`, so a tool call follows only its request or its own twin."""
+    if not isinstance(record, ToolCall) or not link.startswith("call:"):
+        return True
+    if isinstance(earlier, ModelCall):
+        return any(
+            call_id == record.call_id and record.tool.endswith(tool) for call_id, tool in earlier.issued
+        )
+    return earlier.origin != record.origin and record.started_at <= earlier.ended_at
 
 
 def _offers(record: Record) -> Iterator[str]:

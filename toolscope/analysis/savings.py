@@ -8,7 +8,7 @@ from toolscope.analysis.holding import Result
 from toolscope.analysis.rows import ToolCallRow
 
 # Smaller results are healthy whatever their format.
-WORTH_RESHAPING_TOKENS = 500
+_WORTH_RESHAPING_TOKENS = 300
 LONG_LIST_ROWS = 50
 PAGE_ROWS = 20
 EXTERNAL_TOKENS = 10_000
@@ -32,11 +32,13 @@ def fixes_for(
         yield "missing_count", 1.0
     if row.base64_tokens:
         yield "base64", min(1.0, row.base64_tokens / tokens)
-    if row.refetched and not row.in_loop and tokens >= _WORTH_REMEMBERING_TOKENS:
+    if row.refetched and row.in_loop:
+        yield "loop", 1.0
+    elif row.refetched and tokens >= _WORTH_REMEMBERING_TOKENS:
         yield "refetch", 1.0
     if row.refetched and volatile and not size.pending and not (arguments and arguments.waits):
         yield "volatile", 1.0
-    if tokens < WORTH_RESHAPING_TOKENS:
+    if tokens < _WORTH_RESHAPING_TOKENS:
         return
     if row.tsv_tokens is not None and row.tsv_tokens < 0.8 * tokens:
         yield "tsv", 1 - row.tsv_tokens / tokens

@@ -33,11 +33,13 @@ def page_walks(steps: list[Result], cuts: Cuts) -> Iterator[list[Result]]:
     def paging(result: Result) -> Hashable:
         arguments, size = result.call.arguments, result.size
         paged = cuts.get(result, ("none", ""))[0] == "paged" or (arguments and arguments.pages)
-        return result.call.tool if paged and size and size.shape else None
+        # A document that is read in parts has nothing to count.
+        lists = size and (size.shape or size.original_unit in ("pages", "rows", "items", "results"))
+        return result.call.tool if paged and lists else None
 
     for run in _runs(steps, paging):
         continued = sum(bool(result.call.arguments and result.call.arguments.pages) for result in run)
-        if continued >= len(run) - 1 and len({result.call.arguments for result in run}) == len(run):
+        if continued >= len(run) - 2 and len({result.call.arguments for result in run}) == len(run):
             yield run
 
 

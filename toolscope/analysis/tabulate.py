@@ -8,7 +8,7 @@ from typing import Any
 
 from toolscope.analysis import rows
 from toolscope.analysis.carried import whole
-from toolscope.analysis.cuts import is_round, may_be_capped
+from toolscope.analysis.cuts import block_readers, is_round, may_be_capped
 from toolscope.analysis.holding import Context, Result
 from toolscope.analysis.loops import Signature, signature, steps
 from toolscope.analysis.savings import fixes_for
@@ -107,10 +107,13 @@ class _Table:
         looping = {result for loop in self._analysis.loops[context] for result in loop.results}
         paging = {result for run in page_walks(walked, self._analysis.cuts) for result in run[1:]}
         calls: dict[tuple[str, int], list[rows.ToolCallRow]] = defaultdict(list)
+        read_in_blocks = block_readers(context.results)
         latest: dict[Signature, Result] = {}
         for result in context.results:
             row = self._tool_call(context, result)
             row.in_loop = result in looping
+            if row.tool in read_in_blocks:
+                row.ceiling_digest = None
             same = signature(result)
             earlier = latest.get(same) if same else None
             if same:

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from toolscope.analysis.contexts import Call
-from toolscope.records import OWN_ORIGIN, ModelCall, Record, Size, Task, ToolCall
+from toolscope.records import OWN_ORIGIN, Call, ModelCall, Record, Size, Task, ToolCall
 
 # Reports of one call start close together; this many other calls may start in between.
 _NEIGHBOURS = 64

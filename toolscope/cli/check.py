@@ -28,7 +28,7 @@ _DEFAULT_BASELINE = "toolscope-baseline.json"
 
 def check(
     baseline: Annotated[
-        Path | None, typer.Option(help=f"The baseline file. Default: {_DEFAULT_BASELINE}, if it exists.")
+        Path | None, typer.Option(help=f"The baseline file. Default: the nearest {_DEFAULT_BASELINE}.")
     ] = None,
     write: Annotated[
         bool, typer.Option("--write-baseline", help="Write the baseline from this store.")
@@ -41,7 +41,8 @@ def check(
     """Gate CI on budgets and on growth against a baseline. Prints Markdown; exits 1 on a failure."""
     settings = load_settings(store=store)
     named = baseline or settings.check.baseline
-    path = Path(named or _DEFAULT_BASELINE)
+    nearest = (folder / _DEFAULT_BASELINE for folder in (Path(), *Path.cwd().parents))
+    path = Path(named or next(filter(Path.is_file, nearest), _DEFAULT_BASELINE))
     earlier = read_baseline(path) if not write and (named or path.exists()) else None
     with open_store(settings).reading() as reader:
         report = build_report(Selection(reader, Filter(since=since_time(since), variant=variant)), settings)

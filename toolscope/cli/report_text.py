@@ -36,11 +36,11 @@ def print_report(report: Figures, *, everything: bool = False) -> None:
         ),
     )
     screen = console()
-    for section in sections:
-        if parts := list(section):
-            for part in parts:
-                screen.print(part)
+    for at, parts in enumerate(filter(None, map(list, sections))):
+        if at:
             screen.print()
+        for part in parts:
+            screen.print(part)
     if hidden := [
         f"{len(report[key]) - len(shown[key]):,} {key}" for key in _SHOWN if report[key] != shown[key]
     ]:

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 from opentelemetry.trace import Span
 
-from toolscope.measure import Content, Meter
+from toolscope.measure import Content, Meter, digest
 from toolscope.records import ModelCall, Record, Size, Task, ToolCall
 
 _EXCERPT_CHARS = 2000
@@ -47,6 +47,7 @@ class Sample:
 
     content: Content
     chars: int | None = None
+    digest: int = 0  # of the whole text, so that it still equals results that were measured whole
 
     @property
     def weight(self) -> int:
@@ -56,6 +57,7 @@ class Sample:
         body = self.content.body
         if len(body) > _EXCERPT_CHARS:
             head = body[:_EXCERPT_CHARS]
+            self.digest = digest(body) if isinstance(body, str) and self.chars is None else 0
             text = head if isinstance(head, str) else head.decode("utf-8", "ignore")
             self.content, self.chars = self.content._replace(body=text), self.chars or len(body)
 
@@ -63,7 +65,8 @@ class Sample:
         if self.chars is None:
             return meter.result(self.content)
         size = meter.excerpt(self.content.text()[:_EXCERPT_CHARS], self.chars)
-        return replace(size, media_count=self.content.media_count, media_bytes=self.content.media_bytes)
+        media = self.content.media_count, self.content.media_bytes
+        return replace(size, digest=self.digest or size.digest, media_count=media[0], media_bytes=media[1])
 
 
 class ToolJob(Job):

@@ -27,6 +27,12 @@ _REMEMBERED_CALLS = 20_000
 _EPITAPH_SECONDS = 0.5
 
 
+def _is_exiting() -> bool:
+    """Whether this is an exit handler, after which no flush will come."""
+    main = threading.main_thread()
+    return threading.current_thread() is main and not main.is_alive()
+
+
 class Recorder:
     def __init__(self, settings: Settings, routes: Routes) -> None:
         self.settings, self._routes = settings, routes
@@ -55,6 +61,10 @@ class Recorder:
             return self._worker
 
     def submit(self, job: Job) -> None:
+        if self._worker is None and _is_exiting():
+            self._run(job)
+            self._settle(False)
+            return
         worker = self._worker or self.start()
         if self._write_ahead and self._routes.to_store:
             self._write(list(job.records(Meter(self.settings, rough=True))), durable=False)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+# The SDK and tiktoken import this late, and Python refuses to import it once the main thread has ended.
+import concurrent.futures.thread  # noqa: F401
 import functools
 import re
 import weakref
 from collections.abc import Callable
 
 from opentelemetry import trace
+from opentelemetry.sdk.resources import OTELResourceDetector
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 
 from toolscope.errors import shield, warn_once
@@ -31,7 +34,7 @@ class Tracing:
         if provider is not None:
             self._join(provider)
         elif not self.look_for_provider():
-            self._use(TracerProvider(shutdown_on_exit=False))
+            self._use(_private_provider())
             _waiting.add(self)
             _notice_global_provider()
 
@@ -62,6 +65,15 @@ class Tracing:
                 f"trace sampling is on ({sampler.split(',')[0]}). toolscope records its own calls regardless, "
                 "but spans of other instrumentation that are not sampled are missing from its numbers.",
             )
+
+
+def _private_provider() -> TracerProvider:
+    try:
+        return TracerProvider(shutdown_on_exit=False)
+    except (
+        RuntimeError
+    ):  # the SDK detects its resource in a thread pool, which is closed once the main thread ends
+        return TracerProvider(resource=OTELResourceDetector().detect(), shutdown_on_exit=False)
 
 
 def global_provider() -> TracerProvider | None:

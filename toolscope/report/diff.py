@@ -17,10 +17,13 @@ VERDICTS = {
     "lower": "clearly lower",
     "higher": "clearly higher",
     "no_clear_difference": "no clear difference",
+    "missing_usage": "too much usage is missing to tell",
     "too_few_tasks": f"too few tasks to tell (under {MIN_TASKS} with an outcome)",
 }
 # More tasks than this are resampled in groups, which is as valid and keeps the time flat.
 _GROUPS = 500
+# A few failed requests have no usage either, and cost nothing.
+_MISSING_SHARE = 0.05
 
 
 def build_diff(selection: Selection, a: str, b: str, settings: Settings) -> dict[str, Any]:
@@ -28,6 +31,10 @@ def build_diff(selection: Selection, a: str, b: str, settings: Settings) -> dict
     (first, first_tools), (second, second_tools) = (_side(side, settings) for side in sides)
     many = max(first["tasks"]["total"], second["tasks"]["total"]) > _GROUPS
     tokens, rate = changes_between(sides[0], sides[1], _GROUPS if many else 2**31)
+    if any(
+        side["model_calls_without_usage"] >= _MISSING_SHARE * side["model_calls"] for side in (first, second)
+    ):
+        tokens = Change(None, None, None, "missing_usage")
     changes = [_tool_change(name, first_tools, second_tools) for name in {**first_tools, **second_tools}]
     return {
         "a": first,

@@ -52,7 +52,7 @@ def interval(change: Mapping[str, Any], unit: str = "%") -> str:
         return otherwise if value is None else f"{value * 100:+,.0f}{unit}"
 
     value = point(change["value"], UNKNOWN)
-    if change["verdict"] == "too_few_tasks":
+    if change["verdict"] in ("too_few_tasks", "missing_usage"):
         return value
     return (
         f"{value} (95% interval {point(change['low'], 'unbounded')} to {point(change['high'], 'unbounded')})"

@@ -38,7 +38,7 @@ def rank_tools(
     for name, rows in groups.items():
         figures = {**_sums(name, rows, bill), **spreads.get(name, _NO_SIZES), "budget": budgets[name]}
         known = input_tokens and figures["carried_tokens"] is not None
-        figures["share_of_input"] = round(figures["billed_tokens"] / input_tokens, 4) if known else None
+        figures["share_of_input"] = round(figures["billed_tokens"] / input_tokens, 6) if known else None
         figures["bloated"] = is_bloated(figures)
         periods = [{**row, "calls": row["calls"] - row["unsized"]} for row in rows]
         ranked.append(ToolEvidence(figures, periods=list(periods)))

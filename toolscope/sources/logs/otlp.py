@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolscope.records import Record
-from toolscope.sources.files import Source
+from toolscope.sources.files import Source, UnreadableFile
 from toolscope.sources.spans import MalformedSpans, SpanReader, spans_from_json
 
 NAME = "OTLP/JSON spans"
@@ -31,5 +31,7 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
         except MalformedSpans as error:
             rejected.append(str(error))
         source.skipped.extend(f"request {number}: {reason}" for reason in rejected)
+    if source.skipped and not seen:
+        raise UnreadableFile(source.skipped.pop())
     if seen and not used:
         source.skipped.append(f"none of its {seen:,} spans is from a model, a tool or an agent")

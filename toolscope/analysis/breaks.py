@@ -1,0 +1,69 @@
+"""Where one transcript gives way to another, when only order and usage can tell."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+
+from toolscope.records import OWN_ORIGIN, Call, ModelCall, Record, Task, ToolCall
+
+# At most this many side calls come in a row.
+_SIDE_CALLS = 3
+
+
+def attempts(records: list[Record]) -> tuple[list[int], set[str]]:
+    """For a task entered several times: when each attempt ended, and the blocks that ran beside another.
+
+    A block whose input goes on growing from the last one's is the same conversation, and no retry.
+    """
+    blocks = [
+        record
+        for record in records
+        if isinstance(record, Task) and record.origin == OWN_ORIGIN and record.named_by == "task"
+        if record.ended_at > record.started_at > 0 and not record.agent
+    ]
+    billed = [
+        (it.started_at, it.input_tokens) for it in records if isinstance(it, ModelCall) and it.input_tokens
+    ]
+    starts = [started_at for started_at, _ in billed]
+    ids = {block.id for block in blocks}
+    ends, concurrent, busy_until = [], set(), 0
+    for block, following in zip(blocks, [*blocks[1:], None], strict=False):
+        if block.started_at < busy_until and block.parent_id not in ids:
+            concurrent.add(block.id)
+        busy_until = max(busy_until, block.ended_at)
+        if following is not None and following.started_at < busy_until:
+            continue
+        at = bisect_right(starts, busy_until)
+        if billed[at][1] <= billed[at - 1][1] if 0 < at < len(billed) else block.outcome != "unknown":
+            ends.append(busy_until)
+    return ends, concurrent
+
+
+def split_side_calls(calls: list[Call]) -> list[list[Call]]:
+    """Set apart model calls that did not hold the transcript, such as a guardrail's or a title's.
+
+    Like a compaction, such a call is far smaller than the last. Unlike one, the input comes straight back
+    with no results to explain it.
+    """
+    billed: list[tuple[ModelCall, int, float]] = []  # each with its input, and the results' tokens so far
+    returned = 0.0
+    for call in calls:
+        if isinstance(call, ToolCall):
+            size = call.delivered or call.result
+            returned += size.tokens if size and size.tokens is not None else 1e9
+        elif call.input_tokens is not None:
+            billed.append((call, call.input_tokens, returned))
+    aside: list[Call] = []
+    main = None
+    for at, (call, tokens, before) in enumerate(billed):
+        if main and call.held is None and call.compaction == "none" and not call.previous_response_id:
+            small = tokens < main[1] * (0.5 if call.model == main[0].model else 0.9)
+            later = billed[at + 1 : at + 1 + _SIDE_CALLS] if small else ()
+            if any(back - 1.3 * (after - before) >= 0.9 * main[1] for _, back, after in later):
+                aside.append(call)
+                continue
+        main = call, tokens
+    if not aside:
+        return [calls]
+    apart = set(map(id, aside))
+    return [[call for call in calls if id(call) not in apart], aside]
