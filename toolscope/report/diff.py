@@ -21,7 +21,7 @@ VERDICTS = {
     "too_few_tasks": f"too few tasks to tell (under {MIN_TASKS} with an outcome)",
 }
 # More tasks than this are resampled in groups, which is as valid and keeps the time flat.
-_GROUPS = 500
+_GROUPS = 200
 # A few failed requests have no usage either, and cost nothing.
 _MISSING_SHARE = 0.05
 

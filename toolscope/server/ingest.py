@@ -31,8 +31,6 @@ class Ingest:
         self._store, self._meter = store, meter
         self._spans = SpanReader(meter, meter.settings.variant)
         self._large = threading.Lock()
-        # Taken for one item at a time, so that a small request overtakes a large one.
-        self._measuring = threading.Lock()
 
     def receive(self, signal: str, body: bytes, media_type: str, encoding: str) -> Receipt:
         """Raises `wire.Refusal`."""
@@ -69,8 +67,7 @@ class Ingest:
         accepted, records = 0, []
         for item in items:
             try:
-                with self._measuring:
-                    records += read(item)
+                records += read(item)
                 accepted += 1
             except Exception as error:
                 # Any other message could quote content.
