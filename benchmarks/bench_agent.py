@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from harness import PEERS, Figure, probe, seconds
+from harness import PEERS, Figure, environment, probe, seconds
 
 
 def figures(folder):
@@ -52,13 +52,17 @@ def figures(folder):
     detail = f"{added['early']:.0f} MB after 200,000 calls, {added['late']:.0f} MB after a million"
     yield Figure("Memory added to the agent", added["peak"], " MB", at_most=120, detail=detail)
 
+    # With compiled bytecode, as after any install.
+    env = environment(store, PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(folder / "bytecode"))
+
     def importing(statement):
-        return seconds(lambda: subprocess.run([sys.executable, "-c", statement], check=True), repeats=15)
+        return seconds(
+            lambda: subprocess.run([sys.executable, "-c", statement], env=env, check=True), repeats=21
+        )
 
     start, sdk = importing("pass"), importing("import opentelemetry.sdk.trace")
-    for statement, target in (("import toolscope", 1.3), ("from toolscope import tool, task", None)):
+    # The names load on first use, so the second figure is the one that an agent pays.
+    for statement in ("import toolscope", "from toolscope import tool, task"):
         took = importing(statement) - start
         detail = f"{took * 1000:.0f} ms against {(sdk - start) * 1000:.0f} ms"
-        yield Figure(
-            f"`{statement}`, against the OTel SDK", took / (sdk - start), at_most=target, detail=detail
-        )
+        yield Figure(f"`{statement}`, against the OTel SDK", took / (sdk - start), at_most=1.3, detail=detail)

@@ -12,6 +12,7 @@ import argparse
 import base64
 import gettext
 import random
+import re
 import statistics
 import sysconfig
 from pathlib import Path
@@ -74,7 +75,7 @@ def texts(data: Path) -> dict[str, list[str]]:
 def fit(kinds: dict[str, list[str]], meter: Meter) -> list[float]:
     """Non-negative least squares on the relative error, by coordinate descent."""
     rows = [
-        [len(pattern.findall(text)) / tokens for pattern, _ in WEIGHTS]
+        [len(re.findall(pattern, text)) / tokens for pattern, _ in WEIGHTS]
         for found in kinds.values()
         for text in found[::2]
         if (tokens := meter.count(text))

@@ -18,7 +18,9 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def blocks(page, language):
     """(code, whether it needs the reader's own objects)"""
     pattern = rf"(<!-- fragment -->\s*)?^```(?:{language})\n(.*?)^```"
-    return [(code, bool(mark)) for mark, code in re.findall(pattern, page.read_text(), re.DOTALL | re.MULTILINE)]
+    return [
+        (code, bool(mark)) for mark, code in re.findall(pattern, page.read_text(), re.DOTALL | re.MULTILINE)
+    ]
 
 
 def commands(page):

@@ -49,6 +49,6 @@ shield = _Shield()
 
 def missing_extra(extra: str, purpose: str) -> ToolscopeError:
     return ToolscopeError(
-        f"{purpose} needs toolscope's `{extra}` extra. In a checkout, run: pip install \".[{extra}]\"\n"
+        f'{purpose} needs toolscope\'s `{extra}` extra. In a checkout, run: pip install ".[{extra}]"\n'
         f'or from the repository: pip install "toolscope[{extra}] @ git+URL"'
     )

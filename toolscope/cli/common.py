@@ -17,7 +17,7 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from toolscope.errors import ToolscopeError
+from toolscope.errors import missing_extra
 from toolscope.measure import Meter
 from toolscope.settings import Settings, parse_duration
 
@@ -59,10 +59,6 @@ def say(message: str, style: str | None = None, *, stderr: bool = False) -> None
     console(stderr=stderr).print("\n".join(map(plain, message.split("\n"))), style=style, soft_wrap=True)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def complain(message: str) -> None:
     say(message, "red", stderr=True)
 
@@ -95,11 +91,8 @@ def needs_dashboard_extra(what: str) -> Iterator[None]:
     """Stands around the imports that only the `dashboard` extra satisfies."""
     try:
         yield
-    except ModuleNotFoundError as error:
-        raise ToolscopeError(
-            f"{what} needs the `dashboard` extra ({error.name} is missing). In toolscope's checkout, run "
-            'pip install ".[dashboard]"; or pip install "toolscope[dashboard] @ git+URL", with its git URL.'
-        ) from None
+    except ModuleNotFoundError:
+        raise missing_extra("dashboard", what) from None
 
 
 def _json_default(value: Any) -> Any:

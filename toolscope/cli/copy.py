@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from toolscope.cli.common import counted, say
+from toolscope.analysis.findings import count
+from toolscope.cli.common import say
 from toolscope.cli.importing import count_stored, describe_new, store_all
 from toolscope.cli.prune import warn_of_retention
 from toolscope.errors import ToolscopeError
@@ -34,7 +35,7 @@ def copy(
     with origin.reading() as reader:
         store_all(_records(reader), destination)
     news = describe_new(count_stored(destination) - before)
-    say(f"Copied {counted(tasks, 'task')} from {origin.location} to {destination.location}. {news}")
+    say(f"Copied {count(tasks, 'task')} from {origin.location} to {destination.location}. {news}")
     warn_of_retention(destination, settings.retention)
 
 

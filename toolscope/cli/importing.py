@@ -11,7 +11,8 @@ from typing import Annotated
 
 import typer
 
-from toolscope.cli.common import StoreOption, console, counted, next_command, plain, ready_meter, say
+from toolscope.analysis.findings import count
+from toolscope.cli.common import StoreOption, console, next_command, plain, ready_meter, say
 from toolscope.cli.prune import warn_of_retention
 from toolscope.errors import ToolscopeError
 from toolscope.records import Record
@@ -110,6 +111,7 @@ def store_all(records: Iterator[Record], target: Store) -> None:
     try:
         while batch := list(islice(records, _BATCH_RECORDS)):
             target.append(batch)
+            target.tend()  # a long import is folded on another core as it goes
     except OSError as error:
         raise ToolscopeError(f"Cannot write to {target.location}: {error}") from None
 
@@ -120,11 +122,11 @@ def count_stored(target: Store) -> Counter[str]:
             "SELECT count(*) AS tasks, sum(t.model_calls) AS model_calls, sum(t.tool_calls) AS tool_calls "
             "FROM tasks AS t"
         )
-    return Counter({name: count or 0 for name, count in row.items()})
+    return Counter({name: number or 0 for name, number in row.items()})
 
 
 def describe_new(added: Counter[str]) -> str:
     news = ", ".join(
-        counted(count, name.replace("_", " ").removesuffix("s")) for name, count in added.items()
+        count(number, name.replace("_", " ").removesuffix("s")) for name, number in added.items()
     )
     return f"New: {news or 'nothing'}."

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from toolscope.cli.common import StoreOption, counted, say
+from toolscope.analysis.findings import count
+from toolscope.cli.common import StoreOption, say
 from toolscope.errors import ToolscopeError
 from toolscope.settings import load_settings
 from toolscope.store import Store, open_store
@@ -31,13 +32,13 @@ def prune(
     pruned = target.prune(before, dry_run=dry_run)
     last_active = f"last active before {before:%Y-%m-%d %H:%M} UTC"
     if pruned.tasks:
-        removed = f"{counted(pruned.tasks, 'task')} ({counted(pruned.calls, 'call')}) {last_active}"
+        removed = f"{count(pruned.tasks, 'task')} ({count(pruned.calls, 'call')}) {last_active}"
         say(f"{'Would remove' if dry_run else 'Removed'} {removed} from {target.location}.")
     else:
         say(f"No task in {target.location} was {last_active}.")
     freed = f" Freed {decimal(pruned.freed_bytes)}." if pruned.freed_bytes else ""
     undated = f", {pruned.undated:,} of them for having no times" if pruned.undated else ""
-    kept = counted(pruned.recent + pruned.undated, "task")
+    kept = count(pruned.recent + pruned.undated, "task")
     say(f"{'Would keep' if dry_run else 'Kept'} {kept}{undated}.{freed}")
 
 
@@ -49,7 +50,7 @@ def warn_of_retention(target: Store, retention: str | None) -> None:
         expired = count_expired(reader, cutoff(retention)).tasks
     if expired:
         say(
-            f"The `retention` setting ({retention}) will remove {counted(expired, 'older task')} within a day, "
+            f"The `retention` setting ({retention}) will remove {count(expired, 'older task')} within a day, "
             "possibly at the next command. To keep old runs, raise or remove the setting.",
             "yellow",
         )

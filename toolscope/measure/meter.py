@@ -2,42 +2,22 @@
 
 from __future__ import annotations
 
-import re
-import string
+import functools
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
-from toolscope.measure import fast, state
 from toolscope.measure.content import Content, encode, snapshot
 from toolscope.measure.estimate import estimate_tokens
-from toolscope.measure.fingerprint import digest, fingerprint_arguments, outline, parse_json
-from toolscope.measure.literals import parse_rows
-from toolscope.measure.shape import compact_tokens, shape_of
-from toolscope.measure.tokens import MAX_COUNTED_CHARS, shared_tokenizer
-from toolscope.measure.truncation import find_cut
-from toolscope.measure.volatile import without_volatile
+from toolscope.measure.fingerprint import digest, fingerprint_arguments
+from toolscope.measure.loading import loading
+from toolscope.measure.tokens import shared_tokenizer
 from toolscope.records import Arguments, Size
 from toolscope.settings import Settings
 
 # Every request repeats the results before it, so sizes are remembered by hash.
 _REMEMBERED = 4096
-# Smaller JSON is not worth reshaping.
-_MIN_SHAPE_TOKENS = 100
-_NOT_LETTERS = (string.whitespace + string.punctuation).encode()
-_ENDINGS = "\n.!?)]}>。"
-# Padding and repeated filler use fewer.
-_FILLER_SYMBOLS = 12
-_JSON_START = re.compile(r"\s*[\[{]")
-_MIN_BASE64_CHARS = 400
-_BASE64_LINE = b"b" * 64
-# Further lines, at the widths of MIME and PEM. In a JSON string their breaks are escaped.
-_BASE64_WRAPPED = re.compile(
-    b"|".join(rb"(?:(?:\r?\n|(?:\\r)?\\n)[A-Za-z0-9+/]{%d})+" % width for width in (76, 64))
-)
-_BASE64_MASK = bytes(
-    ord("b") if chr(code) in string.ascii_letters + string.digits + "+/" else ord(" ") for code in range(256)
-)
 
 
 class Meter:
@@ -49,7 +29,7 @@ class Meter:
 
     def __init__(self, settings: Settings | None = None, *, rough: bool = False, bulk: bool = False) -> None:
         self.settings = settings = settings or Settings()
-        use_fast = bulk and settings.fast and fast.available()
+        use_fast = bulk and settings.fast
         self.tokenizer = shared_tokenizer(settings.encoding, settings.vocabulary, settings.download, use_fast)
         self._rough = rough
         self._sizes: dict[int, Size] = {}
@@ -84,7 +64,7 @@ class Meter:
         raw = text.encode("utf-8", "surrogatepass")
         key = digest(raw)
         if (size := self._sizes.get(key)) is None:
-            size = self._measure(text, raw, key)
+            size = _size_of()(text, raw, key, *self._count(text), self.count, self.settings)
             if size.basis == "counted":
                 _remember(self._sizes, key, size)
         return size
@@ -112,62 +92,13 @@ class Meter:
     def _count(self, text: str) -> tuple[int, bool]:
         return (estimate_tokens(text), False) if self._rough else self.tokenizer.count(text)
 
-    def _measure(self, text: str, raw: bytes, key: int) -> Size:
-        tokens, exact = self._count(text)
-        within_limit = len(text) <= MAX_COUNTED_CHARS
-        document = data = None
-        if within_limit and _JSON_START.match(text):
-            document = parse_json(raw)
-            data = parse_rows(text) if document is None else document
-        cut = find_cut(text, document, self.settings.notices)
-        stable = without_volatile(text) if within_limit else text
-        short = len(text) <= state.SHORT_CHARS
-        shape = compact = None
-        if data is not None and tokens >= _MIN_SHAPE_TOKENS:
-            try:
-                shape = shape_of(data, tokens, self.count)
-                compact = None if document is None else compact_tokens(text, tokens, self.count)
-            except RecursionError:
-                pass  # nested too deep to be rows
-        return Size(
-            chars=len(text),
-            bytes=len(raw),
-            tokens=tokens,
-            basis="counted" if exact else "estimated",
-            lines=raw.count(b"\n") + (not raw.endswith(b"\n")) if raw else 0,
-            letters=len(raw.translate(None, _NOT_LETTERS)),
-            digest=key,
-            stable_digest=0 if stable == text else digest(stable),
-            outline=outline(text) if short else 0,
-            truncation=cut.kind,
-            evidence=cut.evidence,
-            original_size=cut.original_size,
-            original_unit=cut.unit,
-            unfinished=not short and text[-1] not in _ENDINGS and len(set(text[-200:])) > _FILLER_SYMBOLS,
-            whole_json=data is not None,
-            empty=short and state.is_empty(text, document),
-            pending=short and state.is_pending(text, document),
-            reads_as_error=state.is_error(text, document),
-            base64_tokens=0 if short else min(tokens, self._base64_tokens(raw)),
-            compact_tokens=compact,
-            shape=shape,
-            preview=text[: self.settings.preview_chars].encode("utf-8", "replace").decode(),
-        )
 
-    def _base64_tokens(self, raw: bytes) -> int:
-        mask = raw.translate(_BASE64_MASK)
-        length, sample, end = 0, b"", 0
-        while (start := mask.find(_BASE64_LINE, end)) >= 0:
-            end = mask.find(b" ", start) % (len(mask) + 1)
-            if wrapped := _BASE64_WRAPPED.match(raw, end):
-                end = wrapped.end()
-            if end - start < _MIN_BASE64_CHARS:
-                continue
-            head = raw[start : start + 2000 if end - start > 2000 else end]
-            # Hex, DNA and padding are long runs too, but use few of the 64 symbols.
-            if len(set(head)) > 30:
-                length, sample = length + end - start, sample or head
-        return self.count(sample.decode()) * length // len(sample) if sample else 0
+@functools.cache
+def _size_of() -> Callable[..., Size]:
+    # Compiling the detectors' patterns takes as long as importing OpenTelemetry, so it waits for the first result.
+    with loading():
+        from toolscope.measure.sizing import size_of
+    return size_of
 
 
 def _remember(memory: dict[int, Any], key: int, value: Any) -> None:

@@ -7,17 +7,19 @@ import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Sized
+from typing import TYPE_CHECKING
 
 from toolscope.errors import shield, warn_once
-from toolscope.measure import vocabulary
 from toolscope.measure.estimate import estimate_tokens
-from toolscope.measure.fast import FastEncoder
+from toolscope.measure.loading import loading
+
+if TYPE_CHECKING:
+    from toolscope.measure.vocabulary import Source
 
 # A longer text is sampled and its count flagged, so that one result cannot occupy a core for long.
 MAX_COUNTED_CHARS = 4_000_000
 # tiktoken is slow on long unbroken runs and panics on very long ones, so it gets the text in chunks.
 _CHUNK_CHARS = 16_384
-_FORK_WAIT_SECONDS = 3
 # No token spans these places, so cutting there leaves the count exact.
 _BOUNDARY = re.compile(r'\S(?= )|[A-Za-z0-9](?=[",.\n，。])|[^\W\d_](?=[，。、\n])')
 
@@ -29,14 +31,13 @@ class Tokenizer:
         self._encode: Callable[[str], Sized] | None = None
         self._download: threading.Thread | None = None
         self._searched = False
-        self._lock = threading.Lock()
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
+            os.register_at_fork(after_in_child=self._after_fork)
 
     def load(self, wait_seconds: float = 0) -> bool:
         """Whether counts are exact. Only commands pass `wait_seconds`; an agent never waits on a download."""
         if not self._searched:
-            with self._lock:
+            with loading():
                 if not self._searched:
                     with shield:
                         self._search()
@@ -64,6 +65,8 @@ class Tokenizer:
         return sum(len(encode(sample)) for sample in samples) * len(text) // sum(map(len, samples)), False
 
     def _search(self) -> None:
+        from toolscope.measure import vocabulary
+
         source = vocabulary.source_of(self._encoding)
         if data := vocabulary.read_local(source, self._folder):
             self._build(source, data)
@@ -73,14 +76,18 @@ class Tokenizer:
             )
             self._download.start()
 
-    def _fetch(self, source: vocabulary.Source) -> None:
+    def _fetch(self, source: Source) -> None:
+        from toolscope.measure import vocabulary
+
         with shield:
             if data := vocabulary.download(source):
                 self._build(source, data)
 
-    def _build(self, source: vocabulary.Source, data: bytes) -> None:
-        if self._fast:
-            self._encode = FastEncoder(source.name, data)
+    def _build(self, source: Source, data: bytes) -> None:
+        from toolscope.measure import fast, vocabulary
+
+        if self._fast and fast.available():
+            self._encode = fast.FastEncoder(source.name, data)
             return
         import tiktoken
 
@@ -91,13 +98,7 @@ class Tokenizer:
         ranks.clear()  # the Rust side has its own copy
         self._encode = encoding.encode_ordinary
 
-    def _before_fork(self) -> None:
-        # A child forked during the load would inherit import locks that nobody is left to release.
-        if self._lock.acquire(timeout=_FORK_WAIT_SECONDS):
-            self._lock.release()
-
     def _after_fork(self) -> None:
-        self._lock = threading.Lock()
         self._download = None
         self._searched = self._encode is not None
 

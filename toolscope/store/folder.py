@@ -28,7 +28,7 @@ _LOCK_SECONDS = 120
 # A writer starts a fold when the spool has this many batches, or it has itself written this many bytes.
 _DUE_BATCHES = 500
 _DUE_BYTES = 16_000_000
-_TEND_SECONDS = 30
+_TEND_SECONDS = 10
 
 
 class FolderStore:

@@ -1,0 +1,94 @@
+"""Runs every detector over one text."""
+
+from __future__ import annotations
+
+import re
+import string
+
+from toolscope.measure import state
+from toolscope.measure.fingerprint import digest, outline, parse_json
+from toolscope.measure.literals import parse_rows
+from toolscope.measure.shape import Count, compact_tokens, shape_of
+from toolscope.measure.tokens import MAX_COUNTED_CHARS
+from toolscope.measure.truncation import find_cut
+from toolscope.measure.volatile import without_volatile
+from toolscope.records import Size
+from toolscope.settings import Settings
+
+# Smaller JSON is not worth reshaping.
+_MIN_SHAPE_TOKENS = 100
+_NOT_LETTERS = (string.whitespace + string.punctuation).encode()
+_ENDINGS = "\n.!?)]}>。"
+# Padding and repeated filler use fewer.
+_FILLER_SYMBOLS = 12
+_JSON_START = re.compile(r"\s*[\[{]")
+_MIN_BASE64_CHARS = 400
+_BASE64_LINE = b"b" * 64
+# Further lines, at the widths of MIME and PEM. In a JSON string their breaks are escaped.
+_BASE64_WRAPPED = re.compile(
+    b"|".join(rb"(?:(?:\r?\n|(?:\\r)?\\n)[A-Za-z0-9+/]{%d})+" % width for width in (76, 64))
+)
+_BASE64_MASK = bytes(
+    ord("b") if chr(code) in string.ascii_letters + string.digits + "+/" else ord(" ") for code in range(256)
+)
+
+
+def size_of(
+    text: str, raw: bytes, key: int, tokens: int, exact: bool, count: Count, settings: Settings
+) -> Size:
+    """`raw` is the text as UTF-8, and `key` its digest."""
+    within_limit = len(text) <= MAX_COUNTED_CHARS
+    document = data = None
+    if within_limit and _JSON_START.match(text):
+        document = parse_json(raw)
+        data = parse_rows(text) if document is None else document
+    cut = find_cut(text, document, settings.notices)
+    stable = without_volatile(text) if within_limit else text
+    short = len(text) <= state.SHORT_CHARS
+    shape = compact = None
+    if data is not None and tokens >= _MIN_SHAPE_TOKENS:
+        try:
+            shape = shape_of(data, tokens, count)
+            compact = None if document is None else compact_tokens(text, tokens, count)
+        except RecursionError:
+            pass  # nested too deep to be rows
+    return Size(
+        chars=len(text),
+        bytes=len(raw),
+        tokens=tokens,
+        basis="counted" if exact else "estimated",
+        lines=raw.count(b"\n") + (not raw.endswith(b"\n")) if raw else 0,
+        letters=len(raw.translate(None, _NOT_LETTERS)),
+        digest=key,
+        stable_digest=0 if stable == text else digest(stable),
+        outline=outline(text) if short else 0,
+        truncation=cut.kind,
+        evidence=cut.evidence,
+        original_size=cut.original_size,
+        original_unit=cut.unit,
+        unfinished=not short and text[-1] not in _ENDINGS and len(set(text[-200:])) > _FILLER_SYMBOLS,
+        whole_json=data is not None,
+        empty=short and state.is_empty(text, document),
+        pending=short and state.is_pending(text, document),
+        reads_as_error=state.is_error(text, document),
+        base64_tokens=0 if short else min(tokens, _base64_tokens(raw, count)),
+        compact_tokens=compact,
+        shape=shape,
+        preview=text[: settings.preview_chars].encode("utf-8", "replace").decode(),
+    )
+
+
+def _base64_tokens(raw: bytes, count: Count) -> int:
+    mask = raw.translate(_BASE64_MASK)
+    length, sample, end = 0, b"", 0
+    while (start := mask.find(_BASE64_LINE, end)) >= 0:
+        end = mask.find(b" ", start) % (len(mask) + 1)
+        if wrapped := _BASE64_WRAPPED.match(raw, end):
+            end = wrapped.end()
+        if end - start < _MIN_BASE64_CHARS:
+            continue
+        head = raw[start : start + 2000 if end - start > 2000 else end]
+        # Hex, DNA and padding are long runs too, but use few of the 64 symbols.
+        if len(set(head)) > 30:
+            length, sample = length + end - start, sample or head
+    return count(sample.decode()) * length // len(sample) if sample else 0
