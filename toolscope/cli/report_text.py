@@ -42,7 +42,7 @@ def print_report(report: Figures, *, everything: bool = False) -> None:
         for part in parts:
             screen.print(part)
     if hidden := [
-        f"{len(report[key]) - len(shown[key]):,} {key}" for key in _SHOWN if report[key] != shown[key]
+        count(len(report[key]) - len(shown[key]), key[:-1]) for key in _SHOWN if report[key] != shown[key]
     ]:
         screen.print(f"Not shown: {', '.join(hidden)}. Add --all to see them.", style="dim")
 

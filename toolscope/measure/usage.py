@@ -33,7 +33,12 @@ def as_count(value: Any) -> int | None:
 
 def lookup(holder: Any, *paths: str) -> Any:
     """The first value found at any of these dotted paths, through mappings and attributes alike."""
+    is_dict = type(holder) is dict
     for path in paths:
+        if is_dict and "." not in path:  # by far the commonest case
+            if (value := holder.get(path)) is not None:
+                return value
+            continue
         value = holder
         for name in path.split("."):
             value = value.get(name) if isinstance(value, (dict, Mapping)) else getattr(value, name, None)

@@ -117,10 +117,12 @@ def replay_tsv(selection: Selection, tool: str) -> dict[str, Any]:
 
 
 def _replay(selection: Selection, tool: str, smaller: str) -> dict[str, Any]:
-    saving = _whole(f"coalesce(carried_tokens, tokens) * ((tokens - {smaller}) / tokens)")
+    # Rounded for each size, as `spread` does, so that a cap at the budget gives the finding's own figure.
     return selection.row(
-        f"""SELECT count(*) AS calls, coalesce(sum({saving}), 0) AS saving_tokens
-        FROM tool_calls WHERE tool = $tool AND tokens > {smaller} AND {{selected}}""",
+        f"""SELECT coalesce(sum({_whole("carried * (excess / tokens)")}), 0) AS saving_tokens FROM (
+            SELECT tokens, tokens - {smaller} AS excess, sum(coalesce(carried_tokens, tokens)) AS carried
+            FROM tool_calls WHERE tool = $tool AND tokens > {smaller} AND {{selected}} GROUP BY tokens, excess
+        )""",
         tool=tool,
     )
 
