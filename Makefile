@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := PYTHONWARNINGS=ignore $(BIN)/python -m pip install --quiet
 EXTRAS := alerts,clickhouse,dashboard,fast,mcp,offline,otlp,server
 
 .PHONY: setup demo test lint bench soak fuzz
@@ -30,15 +31,15 @@ fuzz: .venv/.all
 # Dependency groups need pip 25.1.
 .venv/.pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(INSTALL) "pip>=25.1"
 	touch $@
 
 .venv/.core: pyproject.toml .venv/.pip
-	$(BIN)/python -m pip install --quiet --editable ".[offline]"
+	$(INSTALL) --editable ".[offline]"
 	touch $@
 
 .venv/.all: pyproject.toml .venv/.pip
-	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]" --group dev
+	$(INSTALL) --editable ".[$(EXTRAS)]" --group dev
 	touch $@ .venv/.core
 
 # Phoenix 20 does not start on the newest OTel SDK, so it has an environment to itself.

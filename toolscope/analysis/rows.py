@@ -1,4 +1,4 @@
-"""What the analysis of one task yields. Each class is a table of the store; `docs/sql.md` has the meanings.
+"""What the analysis of one task yields. Each class is a table of the store; `docs/store.md` has the meanings.
 
 Times are microseconds since the epoch.
 """
