@@ -36,7 +36,7 @@ def write():
                 toolscope.model_call(input_tokens=1000 + 200 * n)
                 lookup(n)
         if toolscope.flush():
-            print(task.id, flush=True)
+            os.write(1, f"{task.id}\n".encode())  # in one piece, since the writers share the file
         time.sleep(0.05)
 
 
@@ -109,6 +109,10 @@ def soak(folder, seconds):
         f"{kills} kills; {2 * sum(acknowledged.values()):,} calls acknowledged in {len(acknowledged):,} tasks "
         f"({served:,} through the server); {len(wrong)} tasks with a call lost or doubled."
     )
+    for task in wrong[:10]:
+        print(
+            f"{task}: {acknowledged[task]} of each acknowledged, (tool, model) calls found: {found.get(task)}"
+        )
     return not wrong and len(found) == len(rows) and 0 < served < len(acknowledged)
 
 

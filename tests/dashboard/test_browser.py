@@ -37,6 +37,7 @@ def card(page, label):
 
 
 def click(page, name):
+    settle(page)
     page.get_by_role("link", name=name, exact=True).first.click()
 
 

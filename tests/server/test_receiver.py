@@ -197,7 +197,8 @@ def test_an_endpoint_gets_the_records_that_a_store_gets(server, store, tmp_path)
 
 def test_metrics_are_bounded_and_pass_promtool(server):
     cut = json.dumps([{"id": number} for number in range(400)])[:2000]
-    server.send(rounds(5, range(3), START, tool='odd "name"\n', result=cut))
+    # Only a recent loop is a live incident, and START is as old as the test run.
+    server.send(rounds(5, range(3), time.time_ns(), tool='odd "name"\n', result=cut))
     series = 'toolscope_truncations_total{tool="odd \\"name\\"\\n",truncation="silent"}'
     until(lambda: server.metrics().get(series) == 3)
     many = [rounds(6, [number], START, tool=f"many{number}")[1] for number in range(3 * MAX_TOOLS)]

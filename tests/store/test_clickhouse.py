@@ -220,9 +220,12 @@ def test_a_silent_server_does_not_hold_up_the_agent(monkeypatch, caplog):
 
 def test_a_pool_worker_never_writes_from_the_agents_thread(monkeypatch, tmp_path):
     writers = set()
-    monkeypatch.setattr(
-        clickhouse.ClickHouseStore, "append", lambda *_, **__: writers.add(threading.get_ident())
-    )
+
+    def append(store, *_, **__):
+        if str(tmp_path) in store.location:  # another test's worker may still be on its last write
+            writers.add(threading.get_ident())
+
+    monkeypatch.setattr(clickhouse.ClickHouseStore, "append", append)
     monkeypatch.setattr(multiprocessing, "parent_process", object)
     monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
     toolscope.init(store=f"chdb://{tmp_path}")
