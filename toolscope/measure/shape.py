@@ -24,6 +24,7 @@ _EXTENT_KEY = re.compile(r"total|count|cursor|more|next|page|offset|limit|remain
 _FIELD_NAME = re.compile(r"(?!.*\d{3})[$@]?[^\W\d][\w .:#()%-]*")
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 _ABSENT = object()
+_encode = msgspec.json.Encoder().encode
 
 
 def find_rows(document: Any, depth: int = 3) -> tuple[Rows, list[dict[str, Any]]]:
@@ -45,8 +46,8 @@ def shape_of(document: Any, tokens: int, count: Count) -> Shape | None:
     rows, enclosing = find_rows(document)
     if len(rows) < 2:
         return None
-    row_bytes = len(msgspec.json.encode(rows))
-    all_bytes = row_bytes if rows is document else len(msgspec.json.encode(document))
+    row_bytes = len(_encode(rows))
+    all_bytes = row_bytes if rows is document else len(_encode(document))
     row_tokens = tokens * min(1, row_bytes / all_bytes)
     # About a tenth of the rows, so that this costs a fraction of counting the result.
     wanted = max(2, min(len(rows) // 10, _SAMPLE_CHARS * len(rows) // row_bytes))
@@ -68,7 +69,7 @@ def shape_of(document: Any, tokens: int, count: Count) -> Shape | None:
     tsv_tokens = None
     if is_table(rows):
         header, _, body = to_tsv(sample, list(rows[0])).partition("\n")
-        body_tokens = _sampled(body + "\n", count) * row_bytes / len(msgspec.json.encode(sample))
+        body_tokens = _sampled(body + "\n", count) * row_bytes / len(_encode(sample))
         tsv_tokens = round(tokens - row_tokens + count(header) + body_tokens)
     return Shape(
         rows=len(rows),
@@ -80,7 +81,8 @@ def shape_of(document: Any, tokens: int, count: Count) -> Shape | None:
 
 def compact_tokens(text: str, tokens: int, count: Count) -> int | None:
     """The tokens of indented JSON without its white space; None when it is not indented."""
-    if "\n " not in text and "\n\t" not in text:
+    # One character is found far sooner than two.
+    if "\n" not in text or ("\n " not in text and "\n\t" not in text):
         return None
     compact = msgspec.json.format(text, indent=-1)
     return min(tokens, _sampled(compact, count, max(400, len(compact) // 8)))
@@ -100,7 +102,7 @@ def _is_field_name(name: str) -> bool:
 
 
 def _text(value: Any) -> str:
-    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    return msgspec.json.format(_encode(value), indent=0).decode()
 
 
 def _field(name: str, tokens: int, rows: Rows) -> Field:

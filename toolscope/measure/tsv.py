@@ -18,6 +18,7 @@ _UNESCAPE = {escaped: plain for plain, escaped in _ESCAPES.items()}
 _READS_AS_JSON = re.compile(
     r'null|true|false|NaN|-?Infinity|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|\[\]|\{\}|".*', re.DOTALL
 )
+_JSON_OPENINGS = frozenset('ntfNI-0123456789[{"')
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -27,9 +28,9 @@ def is_table(rows: Any) -> bool:
     if not isinstance(rows, list) or not rows or not isinstance(rows[0], dict) or not rows[0]:
         return False
     # This runs on every row of every result, so the loops are left to C.
-    if not all(map(isinstance, rows, repeat(dict))) or not all(
-        map(rows[0].keys().__eq__, map(dict.keys, rows))
-    ):
+    if not all(map(isinstance, rows, repeat(dict))):
+        return False
+    if len(set().union(*rows)) * len(rows) != sum(map(len, rows)):  # some row lacks a key
         return False
     values = list(chain.from_iterable(map(dict.values, rows)))
     return _SCALARS.issuperset(map(type, values)) or all(
@@ -39,7 +40,7 @@ def is_table(rows: Any) -> bool:
 
 def to_tsv(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> str:
     lines = [columns, *([row[column] for column in columns] for row in rows)]
-    return "\n".join("\t".join(map(_write_cell, line)) for line in lines)
+    return "\n".join(["\t".join(map(_write_cell, line)) for line in lines])
 
 
 def from_tsv(text: str) -> list[dict[str, Any]]:
@@ -48,8 +49,8 @@ def from_tsv(text: str) -> list[dict[str, Any]]:
 
 
 def _write_cell(value: Any) -> str:
-    if isinstance(value, str) and not _READS_AS_JSON.fullmatch(value):
-        return value.translate(_ESCAPE)
+    if isinstance(value, str) and not (value[:1] in _JSON_OPENINGS and _READS_AS_JSON.fullmatch(value)):
+        return value if value.isprintable() and "\\" not in value else value.translate(_ESCAPE)
     return repr(value) if type(value) in (int, float) and abs(value) < 1e300 else _to_json(value)
 
 
