@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +15,7 @@ import typer
 
 from toolscope.analysis.findings import count
 from toolscope.cli.common import StoreOption, console, next_command, plain, ready_meter, say
+from toolscope.cli.interleave import interleave
 from toolscope.cli.prune import warn_of_retention
 from toolscope.errors import ToolscopeError
 from toolscope.records import Record
@@ -22,6 +25,8 @@ from toolscope.store import Store, open_store
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz")
 _BATCH_RECORDS = 5000
+_THREADS = 2
+_LARGE_BYTES = 4 * 2**20
 _SKIPS_SHOWN = 20
 _SKIPS_SHOWN_A_FILE = 5
 
@@ -40,30 +45,37 @@ def import_files(
     files = list({path.resolve(): path for path in _files(paths)}.values())
     target, meter = open_store(settings.without_retention()), ready_meter(settings)
     before = count_stored(target)
-    skipped: list[str] = []
-    read = 0
+    sources = [Source(path, meter, settings.variant) for path in files]
+    unreadable: list[Source] = []
+    large = threading.Lock()
 
-    def records(progress: Progress) -> Iterator[Record]:
-        nonlocal read
-        bar, done = progress.add_task("Importing", total=sum(map(_size, files))), 0
-        for path in files:
-            source = Source(path, meter, settings.variant)
+    def records(source: Source) -> Iterator[Record]:
+        done = 0
+
+        def reached(at: int) -> None:
+            nonlocal done
+            progress.advance(bar, at - done)
+            done = at
+
+        with large if _may_fill_memory(source.path) else nullcontext():
             try:
-                yield from read_file(source, lambda at, done=done: progress.update(bar, completed=done + at))  # type: ignore[misc]
-                read += 1
+                yield from read_file(source, reached)
             except UnreadableFile as error:
                 source.skipped.append(str(error))
-            skipped.extend(f"{path}: {reason}" for reason in _shortened(source.skipped))
-            done += _size(path)
-            progress.update(bar, completed=done)
+                unreadable.append(source)
+        source.skipped = _shortened(source.skipped)
+        reached(_size(source.path))
 
     screen = console(stderr=True)
     columns = (*Progress.get_default_columns(), DownloadColumn())
     with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as progress:
-        store_all(records(progress), target)
+        bar = progress.add_task("Importing", total=sum(map(_size, files)))
+        store_all(interleave(map(records, sources), _THREADS), target)
         progress.add_task("Analysing", total=None)
         added = count_stored(target) - before
 
+    read = len(sources) - len(unreadable)
+    skipped = [f"{source.path}: {reason}" for source in sources for reason in source.skipped]
     for line in skipped[:_SKIPS_SHOWN]:
         say(f"Skipped {plain(line)}", "yellow", stderr=not read)
     if len(skipped) > _SKIPS_SHOWN:
@@ -105,6 +117,11 @@ def _shortened(reasons: list[str]) -> list[str]:
 
 def _size(path: Path) -> int:
     return path.stat().st_size if path.is_file() else 0
+
+
+def _may_fill_memory(path: Path) -> bool:
+    """A JSON document is parsed whole, so large ones take turns. Lines are streamed."""
+    return _size(path) > _LARGE_BYTES and {".jsonl", ".ndjson"}.isdisjoint(path.suffixes)
 
 
 def store_all(records: Iterator[Record], target: Store) -> None:
