@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import json
+import sys
 
 import pytest
 from google.protobuf.json_format import MessageToDict
@@ -28,6 +29,10 @@ import toolscope
 from toolscope import hooks
 
 ASK = {"messages": [{"role": "user", "content": "Which orders are paid?"}]}
+OLD_PYTHON = sys.version_info < (3, 11)
+passes_callbacks = pytest.mark.skipif(
+    OLD_PYTHON, reason="async LangChain keeps callbacks from the model on 3.10"
+)
 
 
 def config(**more):
@@ -38,7 +43,7 @@ def agent(tools=TOOLS, model=None, **options):
     return create_agent(ChatOpenAI(model="gpt-4.1", max_retries=0, **(model or {})), tools, **options)
 
 
-@pytest.mark.parametrize("asynchronous", [False, True])
+@pytest.mark.parametrize("asynchronous", [False, pytest.param(True, marks=passes_callbacks)])
 @pytest.mark.parametrize(
     "options",
     [
@@ -53,7 +58,8 @@ def test_a_run_matches_the_server(options, asynchronous, scripted, sql):
     model = scripted(SCRIPT)
     graph = agent(model=options)
     asyncio.run(graph.ainvoke(ASK, config())) if asynchronous else graph.invoke(ASK, config())
-    assert_matches(sql, model, definitions_within=1 if options else 0)
+    # The last langchain-openai for Python 3.10 sends definitions to Responses in a shorter form than it binds.
+    assert_matches(sql, model, definitions_within=(4 if OLD_PYTHON else 1) if options else 0)
     assert sql("select * from tool_calls where truncation != 'none' or returned_chars is null") == []
     assert not hooks.langchain()._runs
 
@@ -123,6 +129,7 @@ def test_failures_and_missing_usage_are_recorded(scripted, sql):
     assert [row["usage_gap"] for row in gaps] == [None, "error", "streaming"]
 
 
+@passes_callbacks
 def test_the_wrapper_keeps_schemas_and_injection(scripted, sql):
     async def waiting(status: str, limit: int = 5) -> str:
         """List orders slowly."""

@@ -1,4 +1,5 @@
 import asyncio
+import sys
 
 import pytest
 from pydantic_ai import Agent, ModelRetry, RunContext, UsageLimitExceeded, UsageLimits
@@ -33,6 +34,8 @@ def agent(tools=TOOLS, model="openai-chat:gpt-4.1", others=(), **options):
     "name", ["openai-chat:gpt-4.1", "openai-responses:gpt-4.1", "anthropic:claude-haiku-5-5"]
 )
 def test_a_run_matches_the_server(name, way, scripted, sql):
+    if sys.version_info < (3, 11) and name.startswith("anthropic"):
+        pytest.skip("the last pydantic-ai for Python 3.10 cannot drive today's Anthropic client")
     model = scripted(SCRIPT, cached_tokens=40)
 
     async def listen(ctx, events):

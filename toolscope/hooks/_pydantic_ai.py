@@ -71,6 +71,9 @@ class Toolscope(AbstractCapability[Any]):
                 run.waiting = ModelStep(_ORIGIN, _transcript(request_context), fields, parent=run)
         return request_context
 
+    if not hasattr(AbstractCapability, "prepare_model_request"):  # older releases make one attempt a request
+        before_model_request = prepare_model_request
+
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:

@@ -43,9 +43,11 @@ def over_time(trend: Trend, counted: str, colour: str = ALL_TOOLS, height: int =
         | {"From": f"{start:%Y-%m-%d %H:%M} UTC", counted: amount}
         for start, value, amount in trend.points
     ]
-    days = (trend.points[-1][0] - trend.points[0][0]).days
+    spanned = trend.points[-1][0] - trend.points[0][0]
+    days = spanned.days
     dates = "%H:%M" if days < 1 else "%d %b %H:%M" if days < 5 else "%d %b" if days < 300 else "%b %Y"
-    axis = alt.Axis(format=dates, tickCount=5, grid=False, labelOverlap=True)
+    # Ticks closer together than the periods would repeat their labels.
+    axis = alt.Axis(format=dates, tickCount=min(5, spanned // trend.width + 1), grid=False, labelOverlap=True)
     x = alt.X("x:T", title=f"Time (UTC), by {trend.period}", scale=alt.Scale(type="utc"), axis=axis)
     y = alt.Y("y:Q", title="Tokens", axis=short_axis(4))
     figure = alt.Tooltip("y:Q", title=trend.measure, format=",")
