@@ -43,6 +43,35 @@ def test_calls_made_after_the_main_thread_ends_are_kept(python, calls, late):
     assert (python(f"{AGENT}import atexit, threading\n{late}").stderr, calls()) == ("", 1)
 
 
+@pytest.mark.parametrize("fast", [False, True])
+def test_a_count_under_way_at_exit_leaves_the_exit_status_alone(python, fast):
+    script = f"""
+        import atexit, threading, time
+
+        @atexit.register
+        def last():
+            seen = len(counts)
+            while len(counts) < seen + 2:
+                time.sleep(0.01)
+            print(counts[-1][1], tokenizer.count("word")[1])
+
+        from toolscope.measure.tokens import Tokenizer
+
+        tokenizer, counts = Tokenizer("o200k_base", None, False, {fast}), []
+
+        def count():
+            while True:
+                counts.append(tokenizer.count("word and 123 " * 300))
+
+        threading.Thread(target=count, daemon=True).start()
+        while not counts:
+            time.sleep(0.01)
+        raise SystemExit(7)
+    """
+    # The background thread has gone over to estimates, and the exiting one still counts.
+    assert python(script, code=7).stdout == "False True\n"
+
+
 def test_a_forked_child_that_exits_hard_is_kept_and_doubles_nothing(python, calls):
     python(AGENT + "work(0)\nif not os.fork():\n    work(1); os._exit(7)\nassert os.wait()[1] >> 8 == 7")
     assert calls() == 2

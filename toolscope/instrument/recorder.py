@@ -27,12 +27,6 @@ _REMEMBERED_CALLS = 20_000
 _EPITAPH_SECONDS = 0.5
 
 
-def _is_exiting() -> bool:
-    """Whether this is an exit handler, after which no flush will come."""
-    main = threading.main_thread()
-    return threading.current_thread() is main and not main.is_alive()
-
-
 class Recorder:
     def __init__(self, settings: Settings, routes: Routes) -> None:
         self.settings, self._routes = settings, routes
@@ -61,11 +55,11 @@ class Recorder:
             return self._worker
 
     def submit(self, job: Job) -> None:
-        if self._worker is None and _is_exiting():
-            self._run(job)
-            self._settle(False)
+        if (worker := self._worker or self._start_unless_exiting()) is None:
+            with self._starting:
+                self._run(job)
+                self._settle(False)
             return
-        worker = self._worker or self.start()
         if self._write_ahead and self._routes.to_store:
             self._write(list(job.records(Meter(self.settings, rough=True))), durable=False)
         if not worker.submit(job):
@@ -105,6 +99,17 @@ class Recorder:
         for route in (self._alerts, self._export):
             if route is not None:
                 route.close()
+
+    def _start_unless_exiting(self) -> Worker | None:
+        main = threading.main_thread()
+        if main.is_alive():
+            return self.start()
+        if threading.current_thread() is main:
+            return None  # this is an exit handler, after which no flush will come
+        try:
+            return self.start()
+        except RuntimeError:  # early releases of Python 3.12 start no thread once the main one has ended
+            return None
 
     def _start_routes(self) -> None:
         if self._routes.start_alerts:

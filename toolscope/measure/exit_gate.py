@@ -1,0 +1,45 @@
+"""Keeps background threads out of the tokenizer while the interpreter exits.
+
+Python ends a daemon thread when it next asks for the GIL. Inside gigatoken, or tiktoken before 0.14, that
+aborts the whole process.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import time
+from collections.abc import Callable, Sized
+
+_WAIT_SECONDS = 2
+_inside: set[int] = set()
+_exiting_thread: int | None = None
+
+
+class Exiting(Exception):
+    pass
+
+
+def tokens_in(text: str, encode: Callable[[str], Sized]) -> int:
+    thread = threading.get_ident()
+    _inside.add(thread)
+    try:
+        if _exiting_thread not in (None, thread):
+            raise Exiting
+        return len(encode(text))
+    finally:
+        _inside.discard(thread)
+
+
+# Handlers run last to first, so this follows the last flush, which is registered later.
+@atexit.register
+def _close() -> None:
+    global _exiting_thread
+    _exiting_thread, deadline = threading.get_ident(), time.monotonic() + _WAIT_SECONDS
+    while _inside and time.monotonic() < deadline:
+        time.sleep(0.002)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_inside.clear)
