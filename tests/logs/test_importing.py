@@ -1,5 +1,7 @@
 import gzip
 import json
+import os
+import re
 import tracemalloc
 
 import pytest
@@ -21,6 +23,8 @@ from made_logs import (
 )
 
 from toolscope.analysis.ownership import distinct
+from toolscope.cli import import_reading
+from toolscope.settings import load_settings
 from toolscope.sources.files import Source, UnreadableFile
 from toolscope.sources.logs import read_file
 from toolscope.store.codec import from_lines, to_lines
@@ -173,3 +177,18 @@ def test_nothing_readable_is_bad_input(cli, tmp_path):
     (tmp_path / "notes.txt").write_text("hello\n")
     assert "Known formats" in cli("import", "notes.txt", code=2)
     assert "does not exist" in cli("import", "absent", code=2)
+
+
+def test_two_processes_give_what_one_does(cli, rows_in, tmp_path, monkeypatch):
+    (tmp_path / "logs").mkdir()
+    for name, rows in LOGS.items():
+        (tmp_path / "logs" / f"{name}.jsonl").write_bytes(b"".join(lines_of(rows)) + b'{"torn')
+    (tmp_path / "logs" / "other.jsonl").write_text('{"what": 1}\n')
+    alone = cli("import", "logs", "--store", "one")
+
+    monkeypatch.setattr(import_reading, "_WORTH_LENDING_BYTES", 1)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    assert 0 < len(import_reading._half(list((tmp_path / "logs").iterdir()), load_settings())) < 5
+    assert cli("import", "logs", "--store", "two") == re.sub(r"(?<=[/ ])one\b", "two", alone)
+    assert "Read 4 of 5 files" in alone and alone.count("torn last line") == 4
+    assert rows_in(tmp_path / "two") == rows_in(tmp_path / "one")

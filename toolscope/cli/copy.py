@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from toolscope.analysis.findings import count
 from toolscope.cli.common import say
-from toolscope.cli.importing import count_stored, describe_new, store_all
+from toolscope.cli.import_reading import store_all
+from toolscope.cli.importing import count_stored, describe_new
 from toolscope.cli.prune import warn_of_retention
 from toolscope.errors import ToolscopeError
 from toolscope.records import Record, Task

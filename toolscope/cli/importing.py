@@ -3,32 +3,24 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from toolscope.analysis.findings import count
-from toolscope.cli.common import StoreOption, console, next_command, plain, ready_meter, say
-from toolscope.cli.interleave import interleave
+from toolscope.cli.common import StoreOption, console, next_command, plain, say
+from toolscope.cli.import_reading import read_files
 from toolscope.cli.prune import warn_of_retention
 from toolscope.errors import ToolscopeError
-from toolscope.records import Record
 from toolscope.settings import load_settings
-from toolscope.sources.files import UNKNOWN_FORMAT, Source, UnreadableFile
+from toolscope.sources.files import UNKNOWN_FORMAT
 from toolscope.store import Store, open_store
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz")
-_BATCH_RECORDS = 5000
-_THREADS = 2
-_LARGE_BYTES = 4 * 2**20
 _SKIPS_SHOWN = 20
-_SKIPS_SHOWN_A_FILE = 5
 
 
 def import_files(
@@ -37,45 +29,24 @@ def import_files(
     store: StoreOption = None,
 ) -> None:
     """Read logs, transcripts and spans. Formats go by content; importing twice changes nothing."""
-    from rich.progress import DownloadColumn, Progress
+    from rich.progress import Progress
 
-    from toolscope.sources.logs import FORMATS, read_file
+    from toolscope.sources.logs import FORMATS
 
     settings = load_settings(store=store, variant=variant)
     files = list({path.resolve(): path for path in _files(paths)}.values())
-    target, meter = open_store(settings.without_retention()), ready_meter(settings)
+    keeping_all = settings.without_retention()
+    target = open_store(keeping_all)
     before = count_stored(target)
-    sources = [Source(path, meter, settings.variant) for path in files]
-    unreadable: list[Source] = []
-    large = threading.Lock()
-
-    def records(source: Source) -> Iterator[Record]:
-        done = 0
-
-        def reached(at: int) -> None:
-            nonlocal done
-            progress.advance(bar, at - done)
-            done = at
-
-        with large if _may_fill_memory(source.path) else nullcontext():
-            try:
-                yield from read_file(source, reached)
-            except UnreadableFile as error:
-                source.skipped.append(str(error))
-                unreadable.append(source)
-        source.skipped = _shortened(source.skipped)
-        reached(_size(source.path))
-
     screen = console(stderr=True)
-    columns = (*Progress.get_default_columns(), DownloadColumn())
-    with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as progress:
-        bar = progress.add_task("Importing", total=sum(map(_size, files)))
-        store_all(interleave(map(records, sources), _THREADS), target)
+    with Progress(console=screen, transient=True, disable=not screen.is_terminal) as progress:
+        bar = progress.add_task("Importing", total=1)
+        readings = read_files(files, keeping_all, target, lambda share: progress.update(bar, completed=share))
         progress.add_task("Analysing", total=None)
         added = count_stored(target) - before
 
-    read = len(sources) - len(unreadable)
-    skipped = [f"{source.path}: {reason}" for source in sources for reason in source.skipped]
+    read = sum(readable for readable, _ in readings.values())
+    skipped = [f"{path}: {reason}" for path in files for reason in readings[path].skipped]
     for line in skipped[:_SKIPS_SHOWN]:
         say(f"Skipped {plain(line)}", "yellow", stderr=not read)
     if len(skipped) > _SKIPS_SHOWN:
@@ -105,32 +76,6 @@ def _files(paths: list[Path]) -> Iterator[Path]:
             subfolders[:] = [] if is_store else sorted(subfolders)
             found = (Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES))
             yield from filter(Path.is_file, found)
-
-
-def _shortened(reasons: list[str]) -> list[str]:
-    """One damaged file must not crowd out the others. Its last reason may be why it was given up."""
-    if len(reasons) <= _SKIPS_SHOWN_A_FILE:
-        return reasons
-    shown = _SKIPS_SHOWN_A_FILE - 2
-    return [*reasons[:shown], f"{len(reasons) - shown - 1:,} more parts", reasons[-1]]
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.is_file() else 0
-
-
-def _may_fill_memory(path: Path) -> bool:
-    """A JSON document is parsed whole, so large ones take turns. Lines are streamed."""
-    return _size(path) > _LARGE_BYTES and {".jsonl", ".ndjson"}.isdisjoint(path.suffixes)
-
-
-def store_all(records: Iterator[Record], target: Store) -> None:
-    try:
-        while batch := list(islice(records, _BATCH_RECORDS)):
-            target.append(batch)
-            target.tend()  # a long import is folded on another core as it goes
-    except OSError as error:
-        raise ToolscopeError(f"Cannot write to {target.location}: {error}") from None
 
 
 def count_stored(target: Store) -> Counter[str]:
