@@ -13,6 +13,8 @@ from opentelemetry.trace import SpanKind
 
 from toolscope.analysis.ownership import assign_tasks
 from toolscope.analysis.task import analyse
+from toolscope.analysis.twins import merge_twins
+from toolscope.records import ModelCall, ToolCall
 from toolscope.settings import Settings
 from toolscope.store import open_store
 
@@ -308,3 +310,19 @@ def test_any_order_duplication_and_batching_gives_the_same_rows(mixed, pick, fol
     sent = records + pick.sample(records, len(records) // 3)
     pick.shuffle(sent)
     assert stored_rows(sent[at::folds] for at in range(folds)) == expected
+
+
+def test_a_call_with_an_empty_id_is_nobodys_twin():
+    def inside(started_at):
+        return {"task_id": "t", "parent_id": "root", "started_at": started_at, "ended_at": started_at + 1}
+
+    merged = merge_twins(
+        [
+            ModelCall(id="root", task_id="t", started_at=1, ended_at=30),
+            ModelCall(id="", input_tokens=70, **inside(2)),
+            ToolCall(id="a", tool="find", **inside(10)),
+            ModelCall(id="b", task_id="t", started_at=40, input_tokens=90),
+        ]
+    )
+    assert [call.tool for call in merged if isinstance(call, ToolCall)] == ["find"]
+    assert [call.input_tokens for call in merged if isinstance(call, ModelCall)] == [70, 90]

@@ -25,21 +25,23 @@ class _Group(NamedTuple):
 
 def merge_twins(records: list[Record]) -> list[Record]:
     """Fold each second report of a call into the first. A plain span stays in its place, as a parent."""
-    by_id = {record.id: record for record in records}
+    by_id = {record.id: record for record in records if record.id}
     repeats, only_children = _nested_model_calls(records, by_id)
     if not repeats and not only_children and len({r.origin for r in records if not isinstance(r, Task)}) < 2:
         return records
     merged: list[Record] = []
-    groups: dict[str, _Group] = {}  # by the ids of their records, and the ids that the model issued
+    # For each kind of call: by the ids of their records, and the ids that the model issued.
+    by_key: dict[type, dict[str | None, _Group]] = {ToolCall: {}, ModelCall: {}}
     recent: dict[type, deque[_Group]] = {kind: deque(maxlen=_NEIGHBOURS) for kind in (ToolCall, ModelCall)}
     for record in records:
         if isinstance(record, Task) or record.id in repeats:
             merged.append(record if isinstance(record, Task) else _as_span(record, record.parent_id))
             continue
+        groups = by_key[type(record)]
         issued = [f"call:{record.call_id}"] if isinstance(record, ToolCall) and record.call_id else []
         above = [up.id for up in _ancestors(record, by_id) if type(up) is type(record)]
         known = [groups[key] for key in (*above, *issued) if key in groups]
-        group = groups.get(only_children.get(record.id, "")) or _find_twin(
+        group = groups.get(only_children.get(record.id)) or _find_twin(
             record, [*known, *reversed(recent[type(record)])], above
         )
         if group:
