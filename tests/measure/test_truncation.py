@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from toolscope.measure import notices
 from toolscope.measure.fingerprint import parse_json
 from toolscope.measure.truncation import Cut, find_cut
 from toolscope.settings import Notice
@@ -324,3 +325,11 @@ def test_real_runs(shared, run, marked):
     )
     assert kinds.keys() == {"none", "marked"}
     assert kinds["marked"] == marked
+
+
+def test_repeated_near_misses_get_a_bounded_number_of_looks(monkeypatch):
+    looks, look = [], notices._notice_start
+    monkeypatch.setattr(notices, "_notice_start", lambda *place: looks.append(place) or look(*place))
+    text = "'page 1 of 3Showing lines 1-20 of 99,\t\ttruncated<{>more,more]]Error: 1e999\\truncated" * 300
+    cut(text)
+    assert 0 < len(looks) < 100 + len(text) // 1000

@@ -75,7 +75,7 @@ def cut_in_notices(text: str, folded: bytes, words: frozenset[str], quote: str) 
     if not cues:
         return Cut()
     cuts: list[Cut] = []
-    seen: set[tuple[str, int]] = set()
+    seen: set[tuple[str, bool, int]] = set()
     found_at: list[int] = []
     for at in _hits(folded, cues):
         if found_at and any(abs(at - other) < 40 for other in found_at):
@@ -95,7 +95,8 @@ def cut_in_notices(text: str, folded: bytes, words: frozenset[str], quote: str) 
             continue
         line = (left + right).rstrip()
         last = len(after) < _REACH and not _TAG.sub("", below).strip()
-        if (place := (line, len(left) // 50)) in seen and not last:
+        # On the last line each cue gets a look of its own.
+        if (place := (line, last, len(left) if last else len(left) // 50)) in seen:
             continue
         seen.add(place)
         start = _notice_start(line.lower(), len(left), last)
