@@ -31,6 +31,7 @@ ERRORS = [
 PENDING = [
     *("pending", "Running...", "Job 42 is still running", "Not ready yet", "Waiting for the lock"),
     "Process running with session ID 7",
+    *("No output yet.", "(no results yet)", "Nothing new so far"),
     '{"job_id": "7", "status": "PENDING"}',
     '{"state": "in_progress", "steps": [{"n": 1}]}',
     '{"done": false}',
@@ -55,7 +56,7 @@ ORDINARY = [
     '{"items": [{"operation": "manual"}], "status": "pending"}',
     '{"title": "Buy milk", "completed": false}',
     *('{"id": 1, "error": null}', '{"mean": 3, "error": 0.2}', '{"saved": 3, "errors": []}'),
-    *("404 orders", "Tests are working", 'a.py:3: raise OSError("Permission denied")'),
+    *("No orders yet", "404 orders", "Tests are working", 'a.py:3: raise OSError("Permission denied")'),
     '{"order_id": "7", "status": "pending", "items": [{"sku": 1}]}',
     '{"status": "done"}',
 ]

@@ -77,6 +77,7 @@ _PENDING = re.compile(
 )
 _OPENS_PENDING = re.compile(
     rf"\W{{0,9}}(?:{_UNDER_WAY}(?:\W*\Z| for |\W{{1,4}}\d+ ?[%/])"
+    r"|(?:no (?:new |more )?(?:output|results?|response|reply|updates?)|nothing(?: new)?) (?:yet|so far)\b"
     r"|[a-z]{2,20}ing(?<!thing)(?: \S{1,40}){0,3} ?(?:\.\.\.|…)\W*\Z)"
 )
 # Wording that an order or a ticket may hold too.
