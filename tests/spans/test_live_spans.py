@@ -1,6 +1,7 @@
 """`toolscope.init()` beside real instrumentation, against what a scripted model received."""
 
 import json
+from importlib import import_module
 
 import pytest
 from google.protobuf.json_format import MessageToDict
@@ -50,7 +51,7 @@ def instrument(traced):
     started = []
 
     def start(library):
-        module = pytest.importorskip(f"openinference.instrumentation.{library.lower()}")
+        module = import_module(f"openinference.instrumentation.{library.lower()}")
         started.append(getattr(module, f"{library}Instrumentor")())
         started[-1].instrument(tracer_provider=traced[0])
 
