@@ -115,6 +115,10 @@ class Settings(_Table, frozen=True, kw_only=True):
         except ToolscopeError as error:
             raise ValueError(f"retention: {error}") from None
 
+    @property
+    def store_is_url(self) -> bool:
+        return "://" in self.store
+
     def without_retention(self) -> Settings:
         """For a command that must remove nothing by the way."""
         return msgspec.structs.replace(self, retention=None)

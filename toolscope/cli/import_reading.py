@@ -67,7 +67,7 @@ def store_all(records: Iterator[Record], target: Store) -> None:
 def _half(files: Sequence[Path], settings: Settings) -> set[Path]:
     """The files for the second process. Only JSON lines go, since a whole document may fill the memory."""
     # The `fast` extra is quick enough alone, and twice its memory would be too much.
-    if (settings.fast and fast.available()) or (os.cpu_count() or 1) < 2 or "://" in settings.store:
+    if (settings.fast and fast.available()) or (os.cpu_count() or 1) < 2 or settings.store_is_url:
         return set()
     sizes = {path: _size(path) for path in files}
     half, taken, lent = sum(sizes.values()) // 2, 0, set()

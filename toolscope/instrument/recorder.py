@@ -130,7 +130,7 @@ class Recorder:
             # A pool kills its workers without notice, so they first write each record with estimated sizes.
             # The measured record then replaces it.
             # That write is in the agent's thread, so it never goes over a network.
-            self._write_ahead = multiprocessing.current_process().daemon and "://" not in self.settings.store
+            self._write_ahead = multiprocessing.current_process().daemon and not self.settings.store_is_url
 
     def _run(self, job: Job) -> None:
         counted: list[tuple[Record, int]] = []

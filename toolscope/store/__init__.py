@@ -12,7 +12,7 @@ __all__ = ["Reader", "Store", "StoreError", "open_store"]
 
 def open_store(settings: Settings) -> Store:
     """The store that the settings name. Nothing is opened or created until it is used."""
-    if "://" in settings.store:
+    if settings.store_is_url:
         from toolscope.store.clickhouse import open_url
 
         return open_url(settings)
