@@ -82,6 +82,13 @@ def test_names_cannot_steer_the_terminal(cli):
         assert "\x1b" not in printed
 
 
+def test_what_the_output_cannot_encode_is_spelt_out(python, monkeypatch):
+    Run().step("café", words(3000)).end().save()
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    for arguments in (["report"], ["sql", "--csv", "SELECT tool FROM tool_calls"]):
+        assert "caf\\xe9" in python("from toolscope.cli import main\nmain()", *arguments).stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"), [(("--since", "soon"), "not a duration"), (("--task", "nope"), "no task 'nope'")]
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 
 import typer
@@ -52,6 +53,8 @@ app.command(context_settings=mcp.CONTEXT)(mcp.mcp)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal or pipe takes UTF-8
     try:
         app()
     except ToolscopeError as error:
