@@ -14,7 +14,7 @@ import phoenix_server
 from harness import HERE, Figure, environment, free_port, megabytes, post, wait_for
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.measure.json_text import parse_json
 from toolscope.settings import Settings
 from toolscope.sources.spans.otlp import spans_from_protobuf
@@ -96,13 +96,13 @@ def released(folder):
 
 def floor(batches, fast):
     """Spans a second for one core that only decodes each batch, parses each result and counts its tokens."""
-    meter = Meter(Settings(fast=fast == "true"), bulk=True)
-    meter.tokenizer.load()
+    measurer = Measurer(Settings(fast=fast == "true"), bulk=True)
+    measurer.tokenizer.load()
     start = time.process_time()
     for body in batches:
         for span in spans_from_protobuf(ExportTraceServiceRequest.FromString(body)):
             if result := span.text("gen_ai.tool.call.result"):
-                parse_json(result), meter.count(result)
+                parse_json(result), measurer.count(result)
     return otlp.SPANS * len(batches) / (time.process_time() - start)
 
 

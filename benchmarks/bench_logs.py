@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import Figure, run_watched, seconds
 from workload import rows_json
 
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 
 GIGABYTE = 10**9
 STEPS = 200
@@ -74,10 +74,10 @@ def floor(folder, count):
 
 
 def figures(folder):
-    logs, meter = folder / "logs", Meter()
+    logs, measurer = folder / "logs", Measurer()
     write_logs(logs, GIGABYTE)
-    meter.tokenizer.load()
-    least = seconds(lambda: floor(logs, meter.count))
+    measurer.tokenizer.load()
+    least = seconds(lambda: floor(logs, measurer.count))
     for name, fast in (("tiktoken", "false"), ("the `fast` extra", "true")):
         command = [sys.executable, "-m", "toolscope", "import", str(logs)]
         took, peak = run_watched(command, folder / f"store-{fast}", TOOLSCOPE_FAST=fast)

@@ -6,19 +6,19 @@ from functools import partial
 from harness import Figure, seconds
 from workload import TOOLS, Runs
 
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
+from toolscope.replay.build import build_replay
+from toolscope.replay.curve import SAMPLE_CALLS, build_curve
+from toolscope.replay.what_if import WhatIf, replay
 from toolscope.report.build import build_report
 from toolscope.report.diff import build_diff
 from toolscope.report.groups import build_groups
 from toolscope.report.overview import build_overview
 from toolscope.report.picture import analyse_stored, build_picture
-from toolscope.report.replay import build_curve, build_replay
-from toolscope.report.replay.curve import SAMPLE_CALLS
 from toolscope.report.trend import size_trend
-from toolscope.report.what_if import WhatIf, replay
 from toolscope.settings import Settings
 from toolscope.store import open_store
-from toolscope.store.duck import open_database
+from toolscope.store.duckdb.database import open_database
 from toolscope.store.queries import Selection, lists, loops, tools
 from toolscope.store.schema import TASK_TABLES
 
@@ -67,7 +67,7 @@ def small_folds(store, runs):
 
 
 def figures(folder):
-    runs = Runs(Meter())
+    runs = Runs(Measurer())
     took = {}
     for calls in (5000, 50_000):
         store = store_at(folder / f"long-{calls}")
@@ -90,7 +90,7 @@ def figures(folder):
 
     large = store_at(shutil.copytree(small.folder, folder / "large"))
     multiply(large)
-    at_small, at_large = (small_folds(store, Runs(Meter(), seed=1)) for store in (small, large))
+    at_small, at_large = (small_folds(store, Runs(Measurer(), seed=1)) for store in (small, large))
     detail = f"{at_large * 1000:.0f} ms against {at_small * 1000:.0f} ms"
     yield Figure(
         "Folding 1,000 records at 10 million calls against 100,000",

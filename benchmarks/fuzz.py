@@ -26,12 +26,12 @@ from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import toolscope
-from toolscope.analysis.ownership import assign_tasks
-from toolscope.analysis.tabulate import tabulate
+from toolscope.analysis.assemble.ownership import assign_tasks
+from toolscope.analysis.tables.tabulate import tabulate
 from toolscope.analysis.task import analyse
 from toolscope.mcp.framing import Relay
 from toolscope.mcp.session import Session
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.settings import Settings
 from toolscope.sources.files import Source, UnreadableFile, json_values, open_utf8
 from toolscope.sources.logs import read_file
@@ -163,14 +163,14 @@ def samples_in(folders):
                 :4
             ]:
                 with contextlib.suppress(UnreadableFile), open_utf8(path) as lines:
-                    next(read_file(Source(path, METER)), None)
+                    next(read_file(Source(path, MEASURER)), None)
                     yield [shortened(value) for value in islice(json_values(lines, []), 40)]
 
 
 def fuzz_notices(chance, folder, samples):
     text = "".join(chance.choices(PIECES, k=chance.randint(1, 30)))
-    METER.text(text * chance.choice([1, 1, 1, 5, 2000]))
-    METER.result(mutated({"total": 9, "rows": [{"id": n, "note": text} for n in range(30)]}, chance))
+    MEASURER.text(text * chance.choice([1, 1, 1, 5, 2000]))
+    MEASURER.result(mutated({"total": 9, "rows": [{"id": n, "note": text} for n in range(30)]}, chance))
 
 
 def fuzz_files(chance, folder, samples):
@@ -178,7 +178,7 @@ def fuzz_files(chance, folder, samples):
     (path := folder / "input.json").write_bytes(as_lines(chance.choice(samples), chance))
     records = []
     with contextlib.suppress(UnreadableFile):
-        records += read_file(Source(path, METER))
+        records += read_file(Source(path, MEASURER))
     records, damaged = codec.from_lines(codec.to_lines(records))
     assert not damaged, damaged[0][:300]
     for key, members in assign_tasks(records).items():
@@ -199,7 +199,7 @@ def fuzz_mcp(chance, folder, samples):
     assert toolscope.flush()
 
 
-METER = Meter(Settings(download=False))
+MEASURER = Measurer(Settings(download=False))
 
 
 def main(seconds=60, seed=None, *folders):

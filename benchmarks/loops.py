@@ -16,14 +16,14 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from loop_cases import LOOPS, QUIET
 
-from toolscope.analysis.ownership import assign_tasks
+from toolscope.analysis.assemble.ownership import assign_tasks
 from toolscope.analysis.task import Analysis, analyse
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.settings import Settings
 from toolscope.sources.files import Source
 from toolscope.sources.logs import read_file
 
-METER = Meter()
+MEASURER = Measurer()
 
 
 class Run(NamedTuple):
@@ -71,7 +71,7 @@ def analysed(records):
 
 
 def read(paths):
-    return analysed([record for path in sorted(paths) for record in read_file(Source(path, METER, None))])
+    return analysed([record for path in sorted(paths) for record in read_file(Source(path, MEASURER, None))])
 
 
 def with_messages(path):

@@ -22,7 +22,8 @@ from harness import environment, free_port, post
 import toolscope
 from toolscope.report.build import build_report
 from toolscope.settings import Settings, load_settings
-from toolscope.store import backlog, open_store
+from toolscope.store import open_store
+from toolscope.store.fold import backlog
 from toolscope.store.queries import Selection
 
 CALLS = 10

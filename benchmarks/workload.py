@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.records import Arguments, ModelCall, Record, TaskEvent, ToolCall
 
 START_NS = 1_780_000_000 * 10**9
@@ -34,13 +34,13 @@ def rows_json(chars: int, chance: random.Random) -> str:
 class Runs:
     """Tasks as the wrapper records them, with ids and hashes as random as real ones."""
 
-    def __init__(self, meter: Meter, seed: int = 0) -> None:
+    def __init__(self, measurer: Measurer, seed: int = 0) -> None:
         self._chance = chance = random.Random(seed)
         lengths = [min(20_000, int(chance.lognormvariate(6.7, 1.1))) for _ in range(600)]
         texts = (
             rows_json(n, chance) if at % 2 else "some words " * (n // 11) for at, n in enumerate(lengths)
         )
-        self._sizes = [meter.text(text) for text in texts]
+        self._sizes = [measurer.text(text) for text in texts]
         self._now = START_NS + seed * 10**15
 
     def task(self, steps: int = 20) -> Iterator[Record]:

@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from toolscope.report.figures import variant_name
-from toolscope.report.filters import FILTERS, make_filter
+from toolscope.figures import variant_name
 from toolscope.store.queries import Filter
+from toolscope.store.queries.filters import FILTERS, make_filter
 
 Value = str | list[str] | None
 

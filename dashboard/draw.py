@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import streamlit as st
 
-from toolscope.report import charts, markup
-from toolscope.report.csv import to_csv
+from toolscope.render import charts, markup
+from toolscope.render.csv import to_csv
+from toolscope.render.markup import Column, link, tag
 from toolscope.report.headline import Figures
-from toolscope.report.markup import Column, link, tag
 
 from . import address
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from streamlit import net_util
 from streamlit.web import cli
 
-from toolscope.report.colours import ACCENT
+from toolscope.render.colours import ACCENT
 
 from . import source
 

@@ -11,12 +11,12 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from toolscope.errors import ToolscopeError
-from toolscope.report.colours import ToolColours
-from toolscope.report.filters import FilterOption
-from toolscope.report.markup import stylesheet, tag
-from toolscope.report.sections import Names
+from toolscope.render.colours import ToolColours
+from toolscope.render.markup import stylesheet, tag
+from toolscope.render.sections import Names
 from toolscope.store import StoreError
 from toolscope.store.queries import Filter, Selection, contents, lists
+from toolscope.store.queries.filters import FilterOption
 
 from . import address, controls, draw, source
 from .views import compare, loops, overview, replay, tasks, tools

@@ -11,10 +11,10 @@ from PIL import Image
 
 from toolscope.analysis.task import analyse
 from toolscope.records import Arguments, ModelCall, Size, ToolCall
-from toolscope.report import charts
-from toolscope.report.colours import MUTED, PARTS, ToolColours
+from toolscope.render import charts
+from toolscope.render.colours import MUTED, PARTS, ToolColours
+from toolscope.render.picture_chart import task_picture
 from toolscope.report.picture import build_picture
-from toolscope.report.picture_chart import task_picture
 from toolscope.settings import Settings
 
 OPENING, ANSWER, SUMMARY = 3_200, 180, 1_400

@@ -9,7 +9,7 @@ import toolscope
 from toolscope import guard
 from toolscope.demo.agent import run_agent
 from toolscope.demo.designs import list_orders, send_reply
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.settings import load_settings
 
 # For each kind of finding, the guard that its advice names.
@@ -27,14 +27,14 @@ def command(store, *arguments):
 
 def main(store):
     toolscope.init(store=store)
-    meter = Meter(load_settings())
-    run_agent("every-row", [list_orders, send_reply], meter)
+    measurer = Measurer(load_settings())
+    run_agent("every-row", [list_orders, send_reply], measurer)
     findings = {
         finding["kind"]: finding for finding in json.loads(command(store, "report", "--json"))["findings"]
     }
 
     for kind, (variant, guarded) in FIXES.items():
-        run_agent(variant, [guarded, send_reply], meter)
+        run_agent(variant, [guarded, send_reply], measurer)
         diff = json.loads(command(store, "diff", "every-row", variant, "--json"))
         measured = diff["a"]["input_tokens"] - diff["b"]["input_tokens"]
         print(f"Finding: {findings[kind]['evidence']}\nAdvice: {findings[kind]['advice']}")

@@ -40,7 +40,7 @@ def made_once(tmp_path_factory):
     """Building the command line and an empty database takes longer than most tests do."""
     import typer
 
-    from toolscope.store import duck
+    from toolscope.store.duckdb import database as duck
 
     create = duck._create
     create(empty := tmp_path_factory.mktemp("empty") / "toolscope.duckdb")
@@ -89,11 +89,11 @@ def expected(shared):
 
 
 @pytest.fixture(scope="session")
-def meter():
-    from toolscope.measure import Meter
+def measurer():
+    from toolscope.measure import Measurer
     from toolscope.settings import Settings
 
-    return Meter(Settings(download=False))
+    return Measurer(Settings(download=False))
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,14 @@
 """Builds a task's records by hand, with usage that adds up as a provider's would."""
 
-from toolscope.analysis.ownership import assign_tasks
-from toolscope.analysis.tabulate import tabulate
+from toolscope.analysis.assemble.ownership import assign_tasks
+from toolscope.analysis.tables.tabulate import tabulate
 from toolscope.analysis.task import analyse
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.records import ModelCall, TaskEvent, ToolCall
 from toolscope.settings import Polling, Settings, load_settings
 from toolscope.store import open_store
 
-METER = Meter(Settings(download=False))
+MEASURER = Measurer(Settings(download=False))
 SECOND = 10**9
 START = 1_780_000_000 * SECOND
 
@@ -44,10 +44,10 @@ class Run:
         return self
 
     def call(self, tool, result, arguments=None, **fields):
-        size = METER.result(result)
+        size = MEASURER.result(result)
         self.input += round(size.tokens * self.scale) + 7
         return self._add(
-            ToolCall, tool=tool, result=size, arguments=METER.arguments(arguments or {}, tool), **fields
+            ToolCall, tool=tool, result=size, arguments=MEASURER.arguments(arguments or {}, tool), **fields
         )
 
     def step(self, tool, result, arguments=None, *, wait=0, **fields):

@@ -13,7 +13,7 @@ import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.settings import Settings
 
 FRAMING_TOKENS = 7  # for each message
@@ -52,7 +52,7 @@ class ScriptedModel:
         steps = None if callable(script) else iter(script)
         self._next_step = script if steps is None else lambda request: next(steps, Refuse(410))
         self._cached_tokens = cached_tokens
-        self.count = Meter(Settings(download=False)).count
+        self.count = Measurer(Settings(download=False)).count
         self.requests = []
         self.tools = {}  # call id -> tool, for every call issued
         self._stored = {}  # response id -> the items up to and including that response

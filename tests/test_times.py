@@ -2,7 +2,7 @@ from datetime import datetime, timezone
 
 import pytest
 
-from toolscope.report.filters import parse_time
+from toolscope.store.queries.filters import parse_time
 from toolscope.times import nanoseconds, parse_moment
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=timezone.utc)

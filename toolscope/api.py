@@ -9,15 +9,14 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from toolscope.errors import ToolscopeError
+from toolscope.replay.build import SAMPLE_CALLS, Replay, build_replay
 from toolscope.report.build import build_report
 from toolscope.report.data import Report
 from toolscope.report.diff import Diff, choose_diff
-from toolscope.report.filters import Time, make_filter
-from toolscope.report.replay import Replay, build_replay
-from toolscope.report.replay.build import SAMPLE_CALLS
 from toolscope.settings import Settings, load_settings
 from toolscope.store import open_store
 from toolscope.store.queries import Selection
+from toolscope.store.queries.filters import Time, make_filter
 
 if TYPE_CHECKING:
     import pandas

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from markupsafe import Markup
 
-from toolscope.report import sections, wording
-from toolscope.report.columns import dollar_column
-from toolscope.report.figures import UNKNOWN, number
+from toolscope.figures import UNKNOWN, number
+from toolscope.render import sections, wording
+from toolscope.render.columns import dollar_column
+from toolscope.render.markup import Column, badge, clipped, join, link, name, tag
+from toolscope.render.sections import Names
 from toolscope.report.findings import trace_link
 from toolscope.report.headline import Figures
-from toolscope.report.markup import Column, badge, clipped, join, link, name, tag
-from toolscope.report.sections import Names
 from toolscope.store.queries import Filter, lists
 
 from .. import draw, source

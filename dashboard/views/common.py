@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NoReturn
 
-from toolscope.report import sections, wording
-from toolscope.report.colours import MUTED
-from toolscope.report.figures import variant_name
-from toolscope.report.filters import no_match
+from toolscope.figures import variant_name
+from toolscope.render import sections, wording
+from toolscope.render.colours import MUTED
+from toolscope.render.markup import Column, join, link, name, tag
+from toolscope.render.picture_chart import task_picture
+from toolscope.render.sections import Names
 from toolscope.report.headline import Figures
-from toolscope.report.markup import Column, join, link, name, tag
 from toolscope.report.picture import Picture
-from toolscope.report.picture_chart import task_picture
-from toolscope.report.sections import Names
 from toolscope.store.queries import Filter
+from toolscope.store.queries.filters import no_match
 
 from .. import address, draw
 

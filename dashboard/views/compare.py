@@ -8,14 +8,14 @@ from typing import Any
 
 import streamlit as st
 
-from toolscope.report import charts, sections
-from toolscope.report.colours import ALARM, GOOD, MUTED
+from toolscope.figures import UNKNOWN, dollars, interval, number, percent, signed_dollars
+from toolscope.render import charts, sections
+from toolscope.render.colours import ALARM, GOOD, MUTED
+from toolscope.render.diff_wording import VERDICTS, Measure, causes_line, measures, scope_line
+from toolscope.render.markup import Column, badge, card, join, tag
+from toolscope.render.sections import Names
 from toolscope.report.diff import build_diff
-from toolscope.report.diff_wording import VERDICTS, Measure, causes_line, measures, scope_line
-from toolscope.report.figures import UNKNOWN, dollars, interval, number, percent, signed_dollars
 from toolscope.report.headline import Figures
-from toolscope.report.markup import Column, badge, card, join, tag
-from toolscope.report.sections import Names
 from toolscope.store.queries import Filter, lists, tasks
 
 from .. import address, controls, draw, source

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 
 from markupsafe import Markup
 
-from toolscope.analysis.stall_advice import STALL_CAUSES
+from toolscope.figures import SYMPTOMS, UNKNOWN, number, percent
+from toolscope.findings.stall_advice import STALL_CAUSES
 from toolscope.plural import count
-from toolscope.report import columns, sections
-from toolscope.report.colours import ALARM, CAUTION
-from toolscope.report.figures import SYMPTOMS, UNKNOWN, number, percent
+from toolscope.render import columns, sections
+from toolscope.render.colours import ALARM, CAUTION
+from toolscope.render.markup import Column, badge, tag
+from toolscope.render.sections import Names
 from toolscope.report.headline import Figures
-from toolscope.report.markup import Column, badge, tag
-from toolscope.report.sections import Names
 from toolscope.store.queries import Filter, loops
 
 from .. import draw, source

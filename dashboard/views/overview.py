@@ -8,12 +8,12 @@ from datetime import datetime
 import streamlit as st
 
 from toolscope.errors import ToolscopeError
-from toolscope.report import charts, columns, sections, wording
+from toolscope.render import charts, columns, sections, wording
+from toolscope.render.markup import join, link, name, tag
+from toolscope.render.sections import Names
 from toolscope.report.groups import PERIODS, build_groups, group_keys
 from toolscope.report.headline import Figures
-from toolscope.report.markup import join, link, name, tag
 from toolscope.report.overview import build_overview
-from toolscope.report.sections import Names
 from toolscope.store.queries import Filter, lists
 from toolscope.store.queries.groups import GROUPINGS
 

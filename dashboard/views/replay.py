@@ -7,16 +7,17 @@ from collections.abc import Sequence
 import streamlit as st
 from markupsafe import Markup
 
-from toolscope.analysis.replay.policy import Policy
 from toolscope.errors import ToolscopeError
+from toolscope.figures import dollars, number, percent
 from toolscope.plural import count
-from toolscope.report import replay_charts, sections
-from toolscope.report.figures import dollars, number, percent
+from toolscope.render import replay_charts, sections
+from toolscope.render import replay_wording as wording
+from toolscope.render.markup import badge, card, join, link, name, tag
+from toolscope.render.sections import Names
+from toolscope.replay.build import Replay, build_replay
+from toolscope.replay.curve import SAMPLE_CALLS, Curve, TaskFigures, build_curve, thresholds_of
+from toolscope.replay.policy import Policy
 from toolscope.report.headline import Figures
-from toolscope.report.markup import badge, card, join, link, name, tag
-from toolscope.report.replay import Curve, Replay, build_curve, build_replay, wording
-from toolscope.report.replay.curve import SAMPLE_CALLS, TaskFigures, thresholds_of
-from toolscope.report.sections import Names
 from toolscope.settings import Settings
 from toolscope.store.queries import Filter, Selection
 

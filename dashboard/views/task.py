@@ -9,15 +9,15 @@ import streamlit as st
 from markupsafe import Markup
 
 from toolscope.analysis.task import Analysis
+from toolscope.figures import dollars, number, percent
 from toolscope.plural import count
 from toolscope.records import TaskKey
-from toolscope.report import sections, wording
-from toolscope.report.colours import MUTED
-from toolscope.report.columns import dollar_column
-from toolscope.report.figures import dollars, number, percent
-from toolscope.report.filters import describe_filter
+from toolscope.render import sections, wording
+from toolscope.render.colours import MUTED
+from toolscope.render.columns import dollar_column
+from toolscope.render.markup import Column, badge, card, clipped, join, link, moment, name, tag
+from toolscope.render.sections import Names
 from toolscope.report.headline import Figures
-from toolscope.report.markup import Column, badge, card, clipped, join, link, moment, name, tag
 from toolscope.report.picture import (
     ContextSummary,
     Picture,
@@ -25,8 +25,8 @@ from toolscope.report.picture import (
     build_picture,
     summarise_contexts,
 )
-from toolscope.report.sections import Names
 from toolscope.store.queries import Filter, Selection, lists
+from toolscope.store.queries.filters import describe_filter
 
 from .. import address, controls, draw, source
 from . import calls, common

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import streamlit as st
 
+from toolscope.figures import dollars, variant_name
 from toolscope.plural import count
-from toolscope.report import sections, wording
-from toolscope.report.figures import dollars, variant_name
+from toolscope.render import sections, wording
+from toolscope.render.markup import Column, badge, moment, name, tag
+from toolscope.render.sections import Names
 from toolscope.report.headline import Figures
-from toolscope.report.markup import Column, badge, moment, name, tag
-from toolscope.report.sections import Names
 from toolscope.store.queries import Filter, lists
 
 from .. import address, controls, draw, source

@@ -8,14 +8,14 @@ import streamlit as st
 from markupsafe import Markup
 
 from toolscope.errors import ToolscopeError
+from toolscope.figures import UNKNOWN, dollars, flags, number, percent
 from toolscope.measure.operations import OTHER
 from toolscope.plural import count
-from toolscope.report import charts, sections, wording
-from toolscope.report.columns import dollar_column, share_column
-from toolscope.report.figures import UNKNOWN, dollars, flags, number, percent
+from toolscope.render import charts, sections, wording
+from toolscope.render.columns import dollar_column, share_column
+from toolscope.render.markup import Column, badge, card, join, link, name, swatch, tag
+from toolscope.render.sections import Names
 from toolscope.report.headline import Figures
-from toolscope.report.markup import Column, badge, card, join, link, name, swatch, tag
-from toolscope.report.sections import Names
 from toolscope.report.trend import size_trend
 from toolscope.store.queries import Filter, lists, tools
 

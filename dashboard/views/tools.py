@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from toolscope.report import sections, wording
-from toolscope.report.figures import dollars, flags, percent
+from toolscope.figures import dollars, flags, percent
+from toolscope.render import sections, wording
+from toolscope.render.markup import Column, tag
+from toolscope.render.sections import Names
 from toolscope.report.headline import Figures
-from toolscope.report.markup import Column, tag
-from toolscope.report.sections import Names
 from toolscope.store.queries import Filter
 
 from .. import address, draw, source

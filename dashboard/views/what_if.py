@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import streamlit as st
 
 from toolscope.errors import ToolscopeError
+from toolscope.figures import dollars, number, percent
 from toolscope.records import MAX_COUNT
-from toolscope.report.figures import dollars, number, percent
+from toolscope.render.markup import card, link, tag
+from toolscope.replay.what_if import WhatIf, replay
 from toolscope.report.headline import Figures
-from toolscope.report.markup import card, link, tag
-from toolscope.report.what_if import WhatIf, replay
 from toolscope.store.queries import Filter
 
 from .. import address, controls, draw, source

@@ -11,7 +11,7 @@ import toolscope
 from toolscope.alerts import in_process
 from toolscope.records import ModelCall, TaskEvent, ToolCall
 from toolscope.settings import AlertSettings, Settings
-from toolscope.store.fold import merge_records
+from toolscope.store.fold.merge import merge_records
 
 ROWS = json.dumps([{"id": number, "note": PRIVATE} for number in range(60)])
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from loop_cases import LOOPS, QUIET, repeat
 from msgspec.structs import replace
-from runs import METER, Run, orders, words
+from runs import MEASURER, Run, orders, words
 
 from toolscope.settings import Polling
 
@@ -116,8 +116,10 @@ def test_a_cut_shows_inside_a_frameworks_wrapper():
 
 def test_less_delivered_than_returned_is_a_cut_but_minifying_is_not():
     text = json.dumps(orders(100), indent=2)
-    cut = Run().step("read", words(900), delivered=METER.text(words(300)))
-    minified = Run().step("read", text, delivered=METER.text(json.dumps(orders(100), separators=(",", ":"))))
+    cut = Run().step("read", words(900), delivered=MEASURER.text(words(300)))
+    minified = Run().step(
+        "read", text, delivered=MEASURER.text(json.dumps(orders(100), separators=(",", ":")))
+    )
     assert evidence(cut) + evidence(minified) == ["delivered_less", None]
     assert [(row.tokens, row.returned_tokens) for row in cut.rows().tool_calls] == [(300, 900)]
 

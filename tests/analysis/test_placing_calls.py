@@ -3,7 +3,7 @@
 import pytest
 from runs import Run, words
 
-from toolscope.analysis.ownership import assign_tasks, links
+from toolscope.analysis.assemble.ownership import assign_tasks, links
 from toolscope.records import ModelCall, RequestDigests
 
 

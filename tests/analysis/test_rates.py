@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 import pytest
 from genai_prices import Usage, calc_price
 
-from toolscope.analysis.rates import listed_rates
+from toolscope.analysis.cost.rates import listed_rates
 from toolscope.records import ModelCall
 
 NOON = datetime(2025, 11, 3, 12, tzinfo=timezone.utc)

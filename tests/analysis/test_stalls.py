@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from loop_cases import LOOPS, QUIET, repeat
-from runs import METER, Run, orders, words
+from runs import MEASURER, Run, orders, words
 
-from toolscope.analysis.ownership import assign_tasks
+from toolscope.analysis.assemble.ownership import assign_tasks
 from toolscope.analysis.task import analyse
 from toolscope.settings import Settings, Stalls
 
@@ -169,5 +169,5 @@ def test_a_fresh_id_in_a_long_error_hides_no_loop():
     ],
 )
 def test_a_summary_for_the_model_is_no_cut(delivered, truncation):
-    run = Run().step("list_orders", orders(100), delivered=METER.result(delivered)).think()
+    run = Run().step("list_orders", orders(100), delivered=MEASURER.result(delivered)).think()
     assert [row.truncation for row in run.rows().tool_calls] == [truncation]

@@ -1,7 +1,7 @@
 """Other makers' tokenizers, and results that a client sends but the model does not read."""
 
 import pytest
-from runs import METER, Run, words
+from runs import MEASURER, Run, words
 
 from toolscope.records import BilledPass, Held
 
@@ -48,7 +48,7 @@ def test_text_that_a_harness_adds_is_not_charged_to_a_result():
 
 
 def held(call_id, tokens, **more):
-    return Held(call_id, METER.result(words(tokens)), "fetch", **more)
+    return Held(call_id, MEASURER.result(words(tokens)), "fetch", **more)
 
 
 def sends(run):

@@ -12,9 +12,9 @@ from playwright.sync_api import expect
 from using import box, card, choose, click, parameters, rows, settle
 
 from toolscope.report.build import build_report
-from toolscope.report.filters import make_filter
 from toolscope.settings import Settings
 from toolscope.store.queries import Selection
+from toolscope.store.queries.filters import make_filter
 
 pytestmark = pytest.mark.outside
 

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from made_up import long_task, run, text
 from msgspec.structs import replace
 
-from toolscope.analysis.tabulate import tabulate
+from toolscope.analysis.tables.tabulate import tabulate
 from toolscope.analysis.task import analyse
 from toolscope.records import ModelCall
-from toolscope.report.colours import TOOL_COLOURS, ToolColours
+from toolscope.render.colours import TOOL_COLOURS, ToolColours
 from toolscope.report.picture import MAX_BLOCKS, MAX_COLUMNS, build_picture
 from toolscope.settings import Settings
 from toolscope.store import open_store

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import toolscope
 from toolscope import guard
-from toolscope.analysis.loops import find_cycles, is_loop
-from toolscope.analysis.results import Context, Result
+from toolscope.analysis.detect.loops import find_cycles, is_loop
+from toolscope.analysis.tokens.results import Context, Result
 from toolscope.demo.agent import run_agent
 from toolscope.demo.orders import with_status
 from toolscope.guard import _loops
@@ -104,7 +104,7 @@ def test_polling_has_its_allowance(tmp_path):
     assert "waited long enough" in results[-1]
 
 
-def test_the_silent_cut_loop_ends_once_the_cut_is_marked(meter, sql):
+def test_the_silent_cut_loop_ends_once_the_cut_is_marked(measurer, sql):
     def list_orders(status=None):
         return json.dumps(with_status(status))
 
@@ -114,8 +114,8 @@ def test_the_silent_cut_loop_ends_once_the_cut_is_marked(meter, sql):
     def cut_silently(status=None):
         return list_orders(status)[:20_000]
 
-    run_agent("silent", [toolscope.tool(cut_silently), send_reply], meter)
-    run_agent("marked", [guard.trim(list_orders, max_chars=20_000), send_reply], meter)
+    run_agent("silent", [toolscope.tool(cut_silently), send_reply], measurer)
+    run_agent("marked", [guard.trim(list_orders, max_chars=20_000), send_reply], measurer)
     assert sql("select variant, outcome, loops, tool_calls from tasks order by variant") == [
         {"variant": "marked", "outcome": "resolved", "loops": 0, "tool_calls": 2},
         {"variant": "silent", "outcome": "failed", "loops": 1, "tool_calls": 25},

@@ -20,7 +20,7 @@ def reference_in(preview):
     return re.search(r'reference="([\w-]+)"', preview)[1]
 
 
-def test_pages_neither_skip_nor_repeat_while_rows_arrive(meter):
+def test_pages_neither_skip_nor_repeat_while_rows_arrive(measurer):
     rows = [{"id": n} for n in range(45)]
 
     @guard.page
@@ -31,7 +31,7 @@ def test_pages_neither_skip_nor_repeat_while_rows_arrive(meter):
     while True:
         page = json.loads(text)
         seen += page["rows"]
-        kinds.append(meter.result(text).truncation)
+        kinds.append(measurer.result(text).truncation)
         assert page["total"] == 45
         if page["next_cursor"] is None:
             break
@@ -107,10 +107,10 @@ def test_later_pages_save_nothing(sql):
     assert rows == [{"guard": "page", "chars": len(str(list(range(30))))}, {"guard": "page", "chars": 0}]
 
 
-def test_spill_shows_both_ends_and_writes_a_private_file(meter, spill_folder):
+def test_spill_shows_both_ends_and_writes_a_private_file(measurer, spill_folder):
     preview = guard.spill(lambda: LOG, max_tokens=200)()
     assert preview.startswith("line 0:") and preview.endswith("line 2999: all is well\n")
-    size = meter.result(preview)
+    size = measurer.result(preview)
     assert (size.truncation, size.original_size, size.tokens <= 200) == ("spilled", len(LOG), True)
     (path,) = spill_folder.glob("*/*")
     assert path.read_text() == LOG
@@ -120,36 +120,36 @@ def test_spill_shows_both_ends_and_writes_a_private_file(meter, spill_folder):
 
 @settings(max_examples=30)
 @given(st.text(st.characters(), min_size=10).map(lambda text: text * 40))
-def test_anything_spilled_reads_back_whole(meter, tmp_path, text):
+def test_anything_spilled_reads_back_whole(measurer, tmp_path, text):
     (tmp_path / "toolscope.toml").write_text("[tools.read_spilled]\nbudget = 150")
     reference = reference_in(guard.spill(lambda: text, max_chars=100)())
     read, kind = "", "paged"
     while kind == "paged":
         part = guard.read_spilled(reference, offset=len(read))
-        size = meter.result(part)
+        size = measurer.result(part)
         assert size.tokens <= 150
         read, kind = read + part.rpartition("\n")[0], size.truncation
     assert (read, kind) == (text, "none")
 
 
-def test_reading_back_by_range_and_by_search(meter):
+def test_reading_back_by_range_and_by_search(measurer):
     reference = reference_in(guard.spill(lambda: LOG)())
     offset = LOG.index("line 1234:")
     found = guard.read_spilled(reference, search="LINE 1234:")
     assert found.startswith(f"offset {offset}: line 1234: all is well\n")
-    assert meter.result(found).truncation == "none"
+    assert measurer.result(found).truncation == "none"
     assert guard.read_spilled(reference, offset, 9).startswith("line 1234\n[")
-    many = meter.result(guard.read_spilled(reference, search="well"))
+    many = measurer.result(guard.read_spilled(reference, search="well"))
     assert (many.truncation, many.tokens <= 2000) == ("paged", True)
     assert guard.read_spilled(reference, search="(.*)+").startswith("No matches")
     for offset in (-1, 10**30, "x"):
         assert guard.read_spilled(reference, offset).startswith("Error: offset")
 
 
-def test_the_limit_defaults_to_the_tools_budget(meter):
+def test_the_limit_defaults_to_the_tools_budget(measurer):
     inside = guard.spill(toolscope.tool(lambda: LOG, budget=300))
     outside = toolscope.tool(guard.spill(lambda: LOG), budget=300)
-    assert [250 < meter.result(tool()).tokens <= 300 for tool in (inside, outside)] == [True, True]
+    assert [250 < measurer.result(tool()).tokens <= 300 for tool in (inside, outside)] == [True, True]
 
 
 def test_nothing_outside_the_folder_can_be_read(tmp_path, spill_folder):
@@ -192,9 +192,9 @@ def test_tasks_have_folders_of_their_own(spill_folder):
     assert len(list(spill_folder.glob("task-*/*.txt"))) == 2
 
 
-def test_a_failed_write_falls_back_to_a_marked_trim(meter, spill_folder):
+def test_a_failed_write_falls_back_to_a_marked_trim(measurer, spill_folder):
     spill_folder.write_text("a file")
-    size = meter.result(guard.spill(lambda: LOG, max_chars=500)())
+    size = measurer.result(guard.spill(lambda: LOG, max_chars=500)())
     assert (size.truncation, size.chars <= 500) == ("marked", True)
 
 

@@ -28,10 +28,10 @@ def unclipped(kept, whole):
 
 @settings(max_examples=300)
 @given(st.lists(ROW | WIDE_ROW, min_size=1, max_size=12), st.integers(20, 900), st.booleans(), st.booleans())
-def test_kept_rows_are_whole_and_the_stated_count_is_true(meter, rows, limit, wrapped, as_text):
+def test_kept_rows_are_whole_and_the_stated_count_is_true(measurer, rows, limit, wrapped, as_text):
     value = {"rows": rows} if wrapped else rows
     result = trimmed(json.dumps(value) if as_text else value, max_chars=limit)
-    assert meter.result(result).chars <= limit
+    assert measurer.result(result).chars <= limit
     assert len(result if as_text else json.dumps(result, ensure_ascii=False)) <= limit
     if (result := json.loads(result) if as_text else result) == value:
         return
@@ -45,16 +45,16 @@ def test_kept_rows_are_whole_and_the_stated_count_is_true(meter, rows, limit, wr
 
 
 @given(st.lists(FLOATS | st.floats(), min_size=1, max_size=3), st.integers(1, 99), st.integers(20, 400))
-def test_limits_hold_however_floats_are_spelt(meter, floats, times, limit):
+def test_limits_hold_however_floats_are_spelt(measurer, floats, times, limit):
     for option, unit in (("max_chars", "chars"), ("max_tokens", "tokens")):
         result = trimmed(floats * times, **{option: limit})
         for written in (result, json.dumps(result, ensure_ascii=False)):
-            assert getattr(meter.result(written), unit) <= limit
+            assert getattr(measurer.result(written), unit) <= limit
 
 
-def test_a_result_that_is_over_only_as_json_dumps_writes_it(meter):
+def test_a_result_that_is_over_only_as_json_dumps_writes_it(measurer):
     value = [1e-7] * 100
-    limit = meter.result(value).chars
+    limit = measurer.result(value).chars
     for limited in (guard.trim, guard.spill):
         result = limited(lambda: value, max_chars=limit)()
         assert len(result if isinstance(result, str) else json.dumps(result)) <= limit
@@ -67,10 +67,10 @@ def test_the_wording_gives_way_before_the_data():
 
 
 @pytest.mark.parametrize(("limit", "shown"), [(40, 0), (60, 0), (100, 1), (120, 1)])
-def test_a_tight_limit_still_gives_the_count(meter, limit, shown):
+def test_a_tight_limit_still_gives_the_count(measurer, limit, shown):
     result = trimmed(ORDERS, max_chars=limit)
     assert (result.get("rows", []), result["total_rows"]) == (ORDERS[:shown], 100)
-    assert meter.result(result).truncation == "marked"
+    assert measurer.result(result).truncation == "marked"
 
 
 @pytest.mark.parametrize("count", [30, 100])
@@ -81,11 +81,11 @@ def test_rows_keyed_by_id_stay_whole(count):
         assert kept and kept.items() <= keyed.items()
 
 
-def test_bytes_of_text_are_limited_and_stay_bytes(meter):
+def test_bytes_of_text_are_limited_and_stay_bytes(measurer):
     log = "café\n".encode() * 20_000
     result = trimmed(log, max_chars=200)
     assert result.startswith(log[:12]) and len(result.decode()) <= 200
-    assert meter.result(result).truncation == "marked"
+    assert measurer.result(result).truncation == "marked"
     assert trimmed((log, "artifact"), max_chars=200) == (result, "artifact")
     assert json.loads(trimmed(json.dumps(ORDERS).encode(), max_chars=300))["rows"][0] == ORDERS[0]
     picture = b"\x89PNG\r\n\x1a\n\x00" * 999

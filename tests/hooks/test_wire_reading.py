@@ -52,7 +52,7 @@ def test_a_stream_cut_anywhere_gives_the_true_usage_or_none(api, share):
 
 
 @given(sent=JSON, received=JSON, streamed=st.booleans())
-def test_any_json_is_still_one_model_call(meter, sent, received, streamed):
+def test_any_json_is_still_one_model_call(measurer, sent, received, streamed):
     reply = (b"data: " if streamed else b"") + json.dumps(received).encode()
     job = ModelJob(COMMON, None, {}, WireRequest(json.dumps(sent).encode()), WireReply([reply]))
-    assert len(list(job.records(meter))) == 1
+    assert len(list(job.records(measurer))) == 1

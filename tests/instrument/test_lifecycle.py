@@ -5,8 +5,8 @@ import pytest
 
 import toolscope
 from toolscope.instrument import worker
-from toolscope.measure import Meter
-from toolscope.store.spool import Spool
+from toolscope.measure import Measurer
+from toolscope.store.duckdb.spool import Spool
 
 AGENT = """
 import os, sys, toolscope
@@ -139,8 +139,8 @@ work(1); work(2)
 
 
 def test_a_full_queue_estimates_then_drops_and_the_report_says_so(monkeypatch, report, cli):
-    go, measure = threading.Event(), Meter.arguments
-    monkeypatch.setattr(Meter, "arguments", lambda *given: go.wait() and measure(*given))
+    go, measure = threading.Event(), Measurer.arguments
+    monkeypatch.setattr(Measurer, "arguments", lambda *given: go.wait() and measure(*given))
     monkeypatch.setattr(worker, "QUEUE_BYTES", 250_000)
     monkeypatch.setattr(worker, "_RESERVE_BYTES", 50_000)
     fat = toolscope.tool(lambda n: f"{n:04}" + " cat" * 24_999, name="fat")

@@ -39,7 +39,7 @@ RECORDS = st.one_of([values(kind) for kind in kinds.multi_type_info([ToolCall, M
 
 @settings(max_examples=60)
 @given(record=RECORDS)
-def test_every_field_survives_otlp(meter, record):
+def test_every_field_survives_otlp(measurer, record):
     record = msgspec.structs.replace(
         record,
         id="ab" * 8,
@@ -57,4 +57,4 @@ def test_every_field_survives_otlp(meter, record):
     # A backend in JavaScript would round anything wider.
     assert all(abs(value) < 2**53 for value in span.attributes.values() if isinstance(value, int))
     (arrived,) = spans_from_protobuf(encode_spans([span]))
-    assert SpanReader(meter).read(arrived) == [record]
+    assert SpanReader(measurer).read(arrived) == [record]

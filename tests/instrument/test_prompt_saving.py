@@ -7,7 +7,7 @@ import time
 from peers import until
 
 import toolscope
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 
 # The vocabulary never finishes loading.
 STUCK = """
@@ -55,14 +55,14 @@ assert os.wait()[1] == 0
 
 
 def test_the_measured_record_replaces_its_estimate(monkeypatch, tmp_path, sql):
-    go, measure = threading.Event(), Meter.arguments
+    go, measure = threading.Event(), Measurer.arguments
 
     def held_up(*given, **options):
         if threading.current_thread().name == "toolscope":
             go.wait()
         return measure(*given, **options)
 
-    monkeypatch.setattr(Meter, "arguments", held_up)
+    monkeypatch.setattr(Measurer, "arguments", held_up)
     with toolscope.task("t"):
         toolscope.tool(lambda n: "one two three", name="echo")(1)
     until(lambda: any(b"echo" in it.read_bytes() for it in tmp_path.glob("store/spool/[!.]*.jsonl")))

@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import toolscope
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 
 
 @toolscope.tool
@@ -308,7 +308,7 @@ def test_a_fault_of_ours_reaches_neither_the_agent_nor_stdout(monkeypatch, capsy
         raise PanicException("secret")
 
     monkeypatch.delenv("TOOLSCOPE_STRICT")
-    monkeypatch.setattr(Meter, "result", panic)
+    monkeypatch.setattr(Measurer, "result", panic)
     monkeypatch.setattr("toolscope.instrument.tasks.read_usage", panic)
     toolscope.model_call({})
     assert [echo("a"), echo("b")] == ["a", "b"]

@@ -32,6 +32,6 @@ def llama_index(*blocks, **more):
     ],
     ids=range(8),
 )
-def test_only_the_content_is_measured(meter, value, text, media_bytes, error):
-    size = meter.result(value)
+def test_only_the_content_is_measured(measurer, value, text, media_bytes, error):
+    size = measurer.result(value)
     assert (size.chars, size.media_bytes, size.reads_as_error) == (len(text), media_bytes, error)

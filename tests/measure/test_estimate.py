@@ -20,8 +20,8 @@ TEXTS = {
 
 
 @pytest.mark.parametrize("kind", TEXTS)
-def test_the_estimate_is_near_the_count(kind, meter):
-    tokens, exact = meter.tokenizer.count(TEXTS[kind])
+def test_the_estimate_is_near_the_count(kind, measurer):
+    tokens, exact = measurer.tokenizer.count(TEXTS[kind])
     assert exact
     assert estimate_tokens(TEXTS[kind]) == pytest.approx(tokens, rel=0.25)
 

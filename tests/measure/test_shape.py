@@ -19,6 +19,6 @@ ROWS = orders(40)
         {row["id"]: row for row in ROWS},
     ],
 )
-def test_rows_are_found_inside_lists_and_objects(meter, document):
-    shape = meter.text(json.dumps(document)).shape
+def test_rows_are_found_inside_lists_and_objects(measurer, document):
+    shape = measurer.text(json.dumps(document)).shape
     assert (shape.rows, {field.name for field in shape.fields}) == (40, {"id", "status", "amount"})

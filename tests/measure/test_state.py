@@ -1,5 +1,5 @@
 import pytest
-from runs import METER
+from runs import MEASURER
 
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.state import is_empty, is_error, is_pending
@@ -74,12 +74,12 @@ def test_state(text):
     ['{"count": 0}', '{"total": 0, "page": 1}', '{"status": "ok", "num_results": 0}', '{"found": false}'],
 )
 def test_a_count_of_zero_is_empty(text):
-    assert METER.result(text).empty
+    assert MEASURER.result(text).empty
 
 
 @pytest.mark.parametrize("text", ['{"count": 2}', '{"count": 0, "name": "mugs"}', '{"id": 4, "total": 0}'])
 def test_a_record_with_a_count_is_not_empty(text):
-    assert not METER.result(text).empty
+    assert not MEASURER.result(text).empty
 
 
 @pytest.mark.parametrize(
@@ -92,10 +92,13 @@ def test_a_record_with_a_count_is_not_empty(text):
     ],
 )
 def test_an_exit_code_other_than_zero_is_an_error(ending):
-    assert [METER.result(f"3 != 4\n{ending.format(code)}").reads_as_error for code in (0, 2)] == [False, True]
+    assert [MEASURER.result(f"3 != 4\n{ending.format(code)}").reads_as_error for code in (0, 2)] == [
+        False,
+        True,
+    ]
 
 
 def test_an_exit_code_of_one_alone_is_told_from_an_error_with_words():
-    assert METER.result("Exit code 1").only_exit_code
-    assert METER.result('{"stdout": "", "exit_code": 1}').only_exit_code
-    assert not METER.result("Exit code 1\n3 != 4").only_exit_code
+    assert MEASURER.result("Exit code 1").only_exit_code
+    assert MEASURER.result('{"stdout": "", "exit_code": 1}').only_exit_code
+    assert not MEASURER.result("Exit code 1\n3 != 4").only_exit_code

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from runs import METER, orders
+from runs import MEASURER, orders
 
 PROSE = "shelf 3 holds nine boxes of nails, " * 200
 
@@ -26,5 +26,5 @@ PROSE = "shelf 3 holds nine boxes of nails, " * 200
     ids=range(13),
 )
 def test_a_cut_that_no_words_report(result, expected):
-    size = METER.result(result)
+    size = MEASURER.result(result)
     assert (size.truncation, size.original_size) == expected

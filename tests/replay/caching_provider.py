@@ -7,7 +7,7 @@ import json
 import random
 import re
 
-from runs import METER, SECOND, START, orders
+from runs import MEASURER, SECOND, START, orders
 
 from toolscope.measure.tsv import to_tsv
 from toolscope.records import Held, ModelCall, ToolCall
@@ -25,7 +25,7 @@ def prose(chance, tokens):
 
 def tokens_of(role, text):
     """Seven tokens frame a message. Rows of data are stood for by as many tokens as they count."""
-    words = text.split() if re.fullmatch("[a-z ]*", text) else [text] * METER.count(text)
+    words = text.split() if re.fullmatch("[a-z ]*", text) else [text] * MEASURER.count(text)
     return ["<", role, "|", "|", ">", *words, "<", "/>"]
 
 
@@ -71,7 +71,7 @@ class Agent:
         return self
 
     def _message(self, role, text, call_id=""):
-        held = Held(call_id, METER.result(text)) if call_id else None
+        held = Held(call_id, MEASURER.result(text)) if call_id else None
         return {"tokens": tokens_of(role, text), "held": held, "masked": False}
 
     def _size(self):
@@ -89,7 +89,7 @@ class Agent:
         else:
             tool, text = "read", prose(self.chance, int(self.chance.lognormvariate(5.8, 0.9)) + 1)
         cap = self.policy.get("cap") or (tool == "read" and self.policy.get("read_cap"))
-        if cap and METER.count(text) > cap:
+        if cap and MEASURER.count(text) > cap:
             text = prose(random.Random(call_id), cap)
         self.history.append(self._message("tool", text, call_id))
         self._record(ToolCall, tool=tool, call_id=call_id, result=self.history[-1]["held"].size)

@@ -5,7 +5,8 @@ from cached_runs import CachedRun
 from pytest import approx
 
 from toolscope.errors import ToolscopeError
-from toolscope.report.replay import build_curve, build_replay
+from toolscope.replay.build import build_replay
+from toolscope.replay.curve import build_curve
 from toolscope.settings import load_settings
 from toolscope.store import open_store
 from toolscope.store.queries import Selection

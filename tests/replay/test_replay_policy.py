@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolscope.analysis.replay.policy import Policy, WhatIf
 from toolscope.errors import ToolscopeError
+from toolscope.replay.policy import Policy, WhatIf
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,10 @@ from scripted_model import Call, ScriptedModel
 
 import toolscope
 from toolscope import hooks
-from toolscope.analysis.replay.engine import total
-from toolscope.analysis.replay.policy import Policy
-from toolscope.analysis.replay.timeline import lay_out
 from toolscope.analysis.task import analyse
+from toolscope.replay.engine import total
+from toolscope.replay.policy import Policy
+from toolscope.replay.timeline import lay_out
 from toolscope.settings import Settings
 
 PAUSES = {14: 900, 27: 1200, 33: 5000}  # seconds before these steps

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from pytest import approx
 
-from toolscope.analysis.stated_rates import stated_rates
 from toolscope.records import ModelCall
+from toolscope.replay.stated_rates import stated_rates
 
 
 def billed_run(fresh, read, output, calls=12, model="deepseek-chat"):

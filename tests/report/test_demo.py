@@ -2,7 +2,7 @@ import json
 import re
 
 import pytest
-from runs import METER
+from runs import MEASURER
 
 from toolscope.demo.orders import ORDERS
 from toolscope.measure.tsv import to_tsv
@@ -22,7 +22,7 @@ def test_the_five_designs(cli, report, sql):
 
     (table,) = sql("SELECT chars, tokens, tsv_tokens FROM tool_calls WHERE tool = 'list_orders'")
     assert table["chars"] == pytest.approx(190_000, rel=0.02)
-    assert table["tsv_tokens"] == pytest.approx(METER.count(to_tsv(ORDERS, list(ORDERS[0]))), rel=0.01)
+    assert table["tsv_tokens"] == pytest.approx(MEASURER.count(to_tsv(ORDERS, list(ORDERS[0]))), rel=0.01)
 
 
 def test_the_caching_agent_shows_a_priced_replay(cli, sql):

@@ -23,8 +23,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from peers import PRIVATE, attributes, need, program, request, root, rounds, serving, span, until
 
 import toolscope
+from toolscope.server.otlp_codec import JSON, MAX_BODY_BYTES, MAX_ITEMS, PROTOBUF
 from toolscope.server.totals import MAX_TOOLS
-from toolscope.server.wire import JSON, MAX_BODY_BYTES, MAX_ITEMS, PROTOBUF
 from toolscope.settings import Settings
 from toolscope.store import open_store
 

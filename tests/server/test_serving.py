@@ -17,7 +17,7 @@ import pytest
 from peers import hook, request, root, rounds, serving, until
 
 import toolscope
-from toolscope.server.intake import MAX_REQUESTS
+from toolscope.server.admission import MAX_REQUESTS
 from toolscope.settings import load_settings
 from toolscope.store import open_store
 

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.sources.exchange import describe_exchange
 from toolscope.sources.messages import parts_of
 
@@ -17,7 +17,7 @@ def parts(*messages):
 
 
 def describe(messages, reply=(), tools=TOOLS):
-    return describe_exchange(Meter(rough=True), parts(*messages), parts(*reply), tools)
+    return describe_exchange(Measurer(rough=True), parts(*messages), parts(*reply), tools)
 
 
 def asks(n, **more):

@@ -8,12 +8,12 @@ from contextlib import ExitStack
 from datetime import datetime, timedelta
 
 import pytest
-from runs import METER, Run, orders, words
+from runs import MEASURER, Run, orders, words
 
 from toolscope.alerts.stored import StoredIncidents
-from toolscope.analysis.replay.policy import WhatIf
 from toolscope.cli.copy import copy
 from toolscope.demo import run_demo
+from toolscope.replay.policy import WhatIf
 from toolscope.settings import Price, Settings
 from toolscope.store import open_store, queries
 from toolscope.store.clickhouse.schema import ROW_TABLES
@@ -79,7 +79,7 @@ def made_up():
 
 @pytest.fixture(scope="module")
 def stores(both_engines):
-    run_demo(both_engines[0], METER)
+    run_demo(both_engines[0], MEASURER)
     opened = [open_store(Settings(store=name)) for name in both_engines]
     opened[0].append(list(made_up()))
     copy(*both_engines)

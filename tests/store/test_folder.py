@@ -7,11 +7,12 @@ import duckdb
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from runs import METER, Run, words
+from runs import MEASURER, Run, words
 
 from toolscope.records import Held
 from toolscope.settings import Settings, load_settings
-from toolscope.store import codec, folder, open_store
+from toolscope.store import codec, open_store
+from toolscope.store.duckdb import folder
 from toolscope.store.schema import TASK_TABLES
 
 WRITER = """
@@ -67,7 +68,8 @@ def test_a_fold_killed_at_any_step_loses_and_doubles_nothing(python, sql, victim
     dying_fold = f"""
         import os
         from toolscope.settings import load_settings
-        from toolscope.store import duck, open_store
+        from toolscope.store.duckdb import database as duck
+        from toolscope.store import open_store
         step = {victim}
         {victim} = lambda *given: (step(*given), os.kill(os.getpid(), 9))
         open_store(load_settings()).fold()
@@ -168,7 +170,7 @@ def test_a_writer_has_the_spool_folded_when_it_grows(monkeypatch):
 
 def test_visible_requests_are_stored_in_linear_space():
     def packed(calls):
-        held = [Held(f"call_{n}", METER.text(f"result {n}")) for n in range(calls)]
+        held = [Held(f"call_{n}", MEASURER.text(f"result {n}")) for n in range(calls)]
         run = Run()
         for n in range(calls):
             run.think(held=tuple(held[:n]))

@@ -11,7 +11,9 @@ from runs import START, Run
 
 from toolscope.records import TaskEvent, ToolCall
 from toolscope.settings import Settings, load_settings
-from toolscope.store import backlog, database, fold, open_store
+from toolscope.store import fold, open_store
+from toolscope.store.fold import backlog
+from toolscope.store.fold import plan as database
 
 CALLS = "SELECT task_id, tool_calls FROM tasks ORDER BY task_id"
 

@@ -8,7 +8,8 @@ from runs import SECOND, Run
 import toolscope
 from toolscope.records import TaskEvent
 from toolscope.settings import load_settings
-from toolscope.store import folder, open_store, retention
+from toolscope.store import open_store, retention
+from toolscope.store.duckdb import folder
 
 DAY = 86_400 * SECOND
 NAMES = "SELECT task_id FROM tasks ORDER BY task_id"
@@ -83,7 +84,10 @@ def test_a_killed_prune_loses_nothing_else(python, cli, sql, tmp_path, victim):
     dying_prune = f"""
         import os
         from toolscope.settings import load_settings
-        from toolscope.store import duck, duck_files, open_store, retention
+        from toolscope.store.duckdb import database as duck
+        from toolscope.store.duckdb import files as duck_files
+        from toolscope.store import open_store
+        from toolscope.store import retention
         step = {victim}
         {victim} = lambda *given: (step(*given), os.kill(os.getpid(), 9))
         open_store(load_settings()).prune(retention.cutoff("30d"))

@@ -6,8 +6,10 @@ from runs import Run
 
 from toolscope.records import ToolCall
 from toolscope.settings import Polling, load_settings
-from toolscope.store import backlog, fold, open_store, stamp
-from toolscope.store.base import on_progress
+from toolscope.store import fold, open_store
+from toolscope.store.fold import backlog
+from toolscope.store.fold import version as stamp
+from toolscope.store.interface import on_progress
 
 LOOPS = "SELECT count(*) AS loops FROM loops"
 IMPATIENT = "[polling]\nrounds = 4"
@@ -136,7 +138,9 @@ def test_a_killed_rebuild_is_finished_by_the_next_command(python, sql, tmp_path)
     dying = """
         import os
         from toolscope.settings import load_settings
-        from toolscope.store import backlog, duck, open_store
+        from toolscope.store.fold import backlog
+        from toolscope.store.duckdb import database as duck
+        from toolscope.store import open_store
         backlog.SLICE_RECORDS, staged = 1, duck.DuckDatabase._staged
         def stage(database, rows, columns):
             if "rounds" in columns and database.query("SELECT count(*) AS n FROM loops")[0]["n"]:

@@ -26,8 +26,10 @@ RELEASED_TASKS = [
 OLD_AGENT = """
 import contextlib, sys, toolscope
 from toolscope.settings import load_settings
-from toolscope.store import StoreError, folder, open_store
-assert not hasattr(toolscope.store.base, "Damage"), "this is not the released code"
+from toolscope.store import StoreError
+from toolscope.store.duckdb import folder
+from toolscope.store import open_store
+assert not hasattr(toolscope.store.interface, "Damage"), "this is not the released code"
 folder._DUE_BATCHES = 1
 echo = toolscope.tool(lambda n: str(n), name="echo")
 for name in iter(input, ""):
@@ -67,7 +69,8 @@ def test_a_released_store_opens_whole(released_store, cli, sql, report):
 
 
 def test_an_upgrade_that_stops_halfway_is_finished_by_the_next_command(released_store, sql):
-    from toolscope.store import duck, duck_schema
+    from toolscope.store.duckdb import database as duck
+    from toolscope.store.duckdb import schema as duck_schema
 
     def execute(statement):
         if statement.startswith("ALTER TABLE tool_calls"):

@@ -58,7 +58,7 @@ def in_store(store: Store) -> HeldState:
 class Alerter:
     def __init__(self, targets: Sequence[Target], settings: AlertSettings, held: HeldState) -> None:
         self._settings, self._held = settings, held
-        self._couriers = [_Courier(target, held) for target in targets]
+        self._couriers = [_Sender(target, held) for target in targets]
 
     @property
     def counts(self) -> dict[str, dict[str, int]]:
@@ -95,7 +95,7 @@ class Alerter:
             courier.stop()
 
 
-class _Courier:
+class _Sender:
     """Delivers one target's alerts, in order."""
 
     def __init__(self, target: Target, held: HeldState) -> None:

@@ -18,7 +18,7 @@ from toolscope.errors import shield, warn_once
 from toolscope.records import Record
 from toolscope.settings import Settings
 from toolscope.store.codec import pack, unpack
-from toolscope.store.fold import TASKS_PER_LINK, FoldedTask, Links, merge_records
+from toolscope.store.fold.merge import TASKS_PER_LINK, FoldedTask, Links, merge_records
 
 MAX_TASKS = 2000
 MAX_CALLS = 4000  # of one task; past this, its older half is forgotten

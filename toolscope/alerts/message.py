@@ -10,8 +10,8 @@ from urllib.parse import quote, urlencode
 from msgspec import Struct
 
 from toolscope.alerts.incidents import Incident
-from toolscope.analysis.advice import LOOP_FIXES
-from toolscope.analysis.stall_advice import STALL_CAUSES, STALL_FIXES
+from toolscope.findings.advice import LOOP_FIXES
+from toolscope.findings.stall_advice import STALL_CAUSES, STALL_FIXES
 from toolscope.settings import AlertKind, AlertSettings
 
 _NAME_CHARS = 80

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from toolscope.analysis.carried import Ledger
-from toolscope.analysis.contexts import split_contexts
-from toolscope.analysis.copies import merge_copies
-from toolscope.analysis.cuts import find_cuts
-from toolscope.analysis.holding import trace_holding
-from toolscope.analysis.inner_loops import after_their_tools
-from toolscope.analysis.loops import Cuts, Loop, find_cycles, is_loop
-from toolscope.analysis.results import Context
-from toolscope.analysis.scale import fit_scale
-from toolscope.analysis.stalls import Stall, find_stalls
-from toolscope.analysis.threads import with_thread_definitions
+from toolscope.analysis.assemble.contexts import split_contexts
+from toolscope.analysis.assemble.duplicates import merge_copies
+from toolscope.analysis.assemble.inner_loops import after_their_tools
+from toolscope.analysis.assemble.threads import with_thread_definitions
+from toolscope.analysis.detect.cuts import find_cuts
+from toolscope.analysis.detect.loops import Cuts, Loop, find_cycles, is_loop
+from toolscope.analysis.detect.stalls import Stall, find_stalls
+from toolscope.analysis.tokens.carried import Ledger
+from toolscope.analysis.tokens.holding import trace_holding
+from toolscope.analysis.tokens.results import Context
+from toolscope.analysis.tokens.scale import fit_scale
 from toolscope.records import OWN_ORIGIN, Outcome, Record, TaskEvent
 from toolscope.settings import Settings
 

@@ -12,10 +12,10 @@ from toolscope.cli.common import JsonOption, StoreOption, print_json, say
 from toolscope.cli.filters import with_filters
 from toolscope.report.build import build_report
 from toolscope.report.check import read_baseline, run_checks, to_markdown, write_baseline
-from toolscope.report.filters import no_match
 from toolscope.settings import load_settings
 from toolscope.store import open_store
 from toolscope.store.queries import Filter, Selection
+from toolscope.store.queries.filters import no_match
 
 _DEFAULT_BASELINE = "toolscope-baseline.json"
 

@@ -19,10 +19,10 @@ import typer
 from rich.console import Console
 
 from toolscope.errors import missing_extra
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.plural import count
 from toolscope.settings import Settings
-from toolscope.store.base import on_progress
+from toolscope.store.interface import on_progress
 
 StoreOption = Annotated[
     str | None, typer.Option("--store", help="The store. Default: TOOLSCOPE_STORE, else ./.toolscope.")
@@ -108,11 +108,11 @@ def next_command(command: str, store: str | None) -> None:
     say(f"Next: toolscope {command}{named}", "dim")
 
 
-def ready_meter(settings: Settings, remembered: int = _REMEMBERED_SIZES) -> Meter:
+def ready_measurer(settings: Settings, remembered: int = _REMEMBERED_SIZES) -> Measurer:
     """A command, unlike an agent, can wait for the vocabulary to download."""
-    meter = Meter(settings, bulk=True, remembered=remembered)
-    meter.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
-    return meter
+    measurer = Measurer(settings, bulk=True, remembered=remembered)
+    measurer.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
+    return measurer
 
 
 @contextmanager

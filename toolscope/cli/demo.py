@@ -6,11 +6,11 @@ import os
 import shutil
 from pathlib import Path
 
-from toolscope.cli.common import JsonOption, StoreOption, next_command, print_json, ready_meter, say
+from toolscope.cli.common import JsonOption, StoreOption, next_command, print_json, ready_measurer, say
 from toolscope.cli.replay import print_replay
 from toolscope.errors import ToolscopeError
+from toolscope.replay.build import build_replay
 from toolscope.report.build import build_report
-from toolscope.report.replay import build_replay
 from toolscope.settings import load_settings
 from toolscope.store import open_store
 from toolscope.store.queries import Filter, Selection
@@ -30,7 +30,7 @@ def demo(as_json: JsonOption = False, store: StoreOption = None) -> None:
             shutil.rmtree(store)
     settings = load_settings(store=store)
     source = open_store(settings)
-    if not run_demo(settings.store, ready_meter(settings)):
+    if not run_demo(settings.store, ready_measurer(settings)):
         raise ToolscopeError(
             f"The demo could not write to {source.location}. Name another store with --store."
         )

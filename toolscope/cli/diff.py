@@ -9,9 +9,9 @@ import typer
 
 from toolscope.cli.common import JsonOption, StoreOption, console, print_json, say
 from toolscope.cli.filters import with_filters
+from toolscope.figures import UNKNOWN, dollars, interval, number, percent, signed_dollars
+from toolscope.render.diff_wording import VERDICTS, causes_line, measures, scope_line
 from toolscope.report.diff import Diff, choose_diff
-from toolscope.report.diff_wording import VERDICTS, causes_line, measures, scope_line
-from toolscope.report.figures import UNKNOWN, dollars, interval, number, percent, signed_dollars
 from toolscope.report.headline import Figures
 from toolscope.settings import load_settings
 from toolscope.store import open_store

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from toolscope.report.filters import FILTERS, FilterOption, make_filter
+from toolscope.store.queries.filters import FILTERS, FilterOption, make_filter
 
 
 def with_filters(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,9 +12,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from toolscope.cli.common import ready_meter
+from toolscope.cli.common import ready_measurer
 from toolscope.errors import ToolscopeError
-from toolscope.measure import Meter, fast
+from toolscope.measure import Measurer, fast
 from toolscope.records import Record
 from toolscope.settings import Settings
 from toolscope.sources.files import Source, UnreadableFile
@@ -100,7 +100,7 @@ def _can_be_lent(path: Path, settings: Settings) -> bool:
 
     if {".jsonl", ".ndjson"}.isdisjoint(path.suffixes):
         return False
-    with suppress(UnreadableFile), recognised(Source(path, Meter(settings))) as (reader, _):
+    with suppress(UnreadableFile), recognised(Source(path, Measurer(settings))) as (reader, _):
         return reader is not chat
     return True
 
@@ -121,13 +121,13 @@ def _read(
 ) -> dict[Path, Reading]:
     from toolscope.sources.logs import read_file
 
-    meter, total, done = ready_meter(job.settings), sum(map(_size, files)) or 1, 0
+    measurer, total, done = ready_measurer(job.settings), sum(map(_size, files)) or 1, 0
     readings, runs = {}, KnownRuns(job.stored_runs)
 
     def records() -> Iterator[Record]:
         nonlocal done
         for path in files:
-            source, readable = Source(path, meter, job.settings.variant, runs=runs), True
+            source, readable = Source(path, measurer, job.settings.variant, runs=runs), True
             try:
                 for record in read_file(source, lambda at: on_progress((done + at) / total)):  # noqa: B023
                     yield job.stamp.on(record, source)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from toolscope.cli.common import StoreOption, console, next_command, plain, ready_meter, say
+from toolscope.cli.common import StoreOption, console, next_command, plain, ready_measurer, say
 from toolscope.cli.import_reading import Job, read_files
 from toolscope.cli.import_summary import say_problems
 from toolscope.cli.prune import warn_of_retention
@@ -68,7 +68,7 @@ def import_files(
     keeping_all = settings.without_retention()
     target = open_store(keeping_all)
     before = count_stored(target)
-    job = Job(keeping_all, Stamp.now(ready_meter(settings), labels), {})
+    job = Job(keeping_all, Stamp.now(ready_measurer(settings), labels), {})
     screen = console(stderr=True)
     with Progress(console=screen, transient=True, disable=not screen.is_terminal) as progress:
         bar = progress.add_task("Importing", total=1)

@@ -11,7 +11,7 @@ from toolscope.store import open_store
 
 def rebuild(store: StoreOption = None) -> None:
     """Analyse every stored task again from its records. Agents and alerts carry on meanwhile."""
-    from toolscope.store import backlog
+    from toolscope.store.fold import backlog
     from toolscope.store.queries.health import failed_tasks
 
     target = open_store(load_settings(store=store).without_retention())

@@ -11,8 +11,8 @@ from rich.text import Text
 from toolscope.cli.common import JsonOption, StoreOption, console, plain, print_json, say
 from toolscope.cli.filters import with_filters
 from toolscope.cli.report_text import Indented, table
-from toolscope.report.replay import PolicyFigures, Replay, build_replay, wording
-from toolscope.report.replay.build import SAMPLE_CALLS
+from toolscope.render import replay_wording as wording
+from toolscope.replay.build import SAMPLE_CALLS, PolicyFigures, Replay, build_replay
 from toolscope.settings import load_settings
 from toolscope.store import open_store
 from toolscope.store.queries import Filter, Selection

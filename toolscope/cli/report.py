@@ -18,14 +18,15 @@ from toolscope.cli.common import (
 from toolscope.cli.filters import with_filters
 from toolscope.errors import ToolscopeError
 from toolscope.plural import count
+from toolscope.render.colours import ToolColours
+from toolscope.replay import curve
+from toolscope.replay.build import build_replay
 from toolscope.report.build import build_report
-from toolscope.report.colours import ToolColours
-from toolscope.report.filters import no_match
 from toolscope.report.overview import build_overview
-from toolscope.report.replay import build_replay, curve
 from toolscope.settings import load_settings
 from toolscope.store import open_store
 from toolscope.store.queries import Filter, Selection, contents
+from toolscope.store.queries.filters import no_match
 
 
 @with_filters
@@ -52,7 +53,7 @@ def report(
 
     if html is not None:
         with needs_dashboard_extra("--html"):
-            from toolscope.report.html import PICTURES, render_html
+            from toolscope.render.html import PICTURES, render_html
 
     settings = load_settings(store=store)
     source = open_store(settings)

@@ -11,11 +11,11 @@ from rich.table import Table
 from rich.text import Text
 
 from toolscope.cli.common import console, plain
+from toolscope.figures import number
 from toolscope.plural import count
-from toolscope.report import columns, wording
-from toolscope.report.columns import Column
+from toolscope.render import columns, wording
+from toolscope.render.columns import Column
 from toolscope.report.data import Report
-from toolscope.report.figures import number
 from toolscope.report.groups import PERIODS
 from toolscope.report.headline import Figures
 from toolscope.report.notes import OF_METHOD

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from toolscope.cli.common import StoreOption, ready_meter, say
+from toolscope.cli.common import StoreOption, ready_measurer, say
 from toolscope.cli.listening import address_of, listen
 from toolscope.errors import ToolscopeError, missing_extra
 from toolscope.settings import load_settings
@@ -64,7 +64,12 @@ def serve(
         greeting += f"Store: {open_store(settings).location}\nAlert targets: {targets}"
         run(
             Service(
-                listener, grpc_address, token, workers, settings, partial(ready_meter, remembered=_REMEMBERED)
+                listener,
+                grpc_address,
+                token,
+                workers,
+                settings,
+                partial(ready_measurer, remembered=_REMEMBERED),
             ),
             urls,
             lambda: say(greeting),

@@ -11,7 +11,7 @@ import typer
 from toolscope.api import rows_by_name
 from toolscope.cli.common import JsonOption, StoreOption, console, plain, print_json, say
 from toolscope.errors import ToolscopeError
-from toolscope.report.csv import to_csv
+from toolscope.render.csv import to_csv
 from toolscope.settings import load_settings
 from toolscope.store import open_store
 

@@ -9,15 +9,15 @@ import toolscope
 from toolscope.demo.agent import run_agent
 from toolscope.demo.designs import DESIGNS
 from toolscope.demo.shift import run_shift
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 
 
-def run_demo(store: str, meter: Meter) -> bool:
+def run_demo(store: str, measurer: Measurer) -> bool:
     """Run each design through the real wrapper, and then the shift. False if the records could not be stored."""
     # With a provider of its own, the demo's spans never reach an endpoint that the environment names.
     provider = TracerProvider(ALWAYS_ON, shutdown_on_exit=False)
     toolscope.init(store=store, endpoint="", tracer_provider=provider)
     for variant, tools in DESIGNS.items():
-        run_agent(variant, tools, meter)
-    run_shift(provider.get_tracer("support-desk"), meter)
+        run_agent(variant, tools, measurer)
+    run_shift(provider.get_tracer("support-desk"), measurer)
     return toolscope.flush()

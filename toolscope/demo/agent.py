@@ -11,7 +11,7 @@ import toolscope
 from toolscope.demo import model
 from toolscope.demo.cache import PromptCache
 from toolscope.demo.orders import with_status
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 
 STEP_LIMIT = 25
 TASK_ID = "ticket-1042"
@@ -25,7 +25,7 @@ _MESSAGE_TOKENS = 4
 
 
 def run_agent(
-    variant: str, tools: Sequence[Callable[..., str]], meter: Meter, task_id: str = TASK_ID
+    variant: str, tools: Sequence[Callable[..., str]], measurer: Measurer, task_id: str = TASK_ID
 ) -> None:
     by_name = {tool.__name__: tool for tool in tools}
     parameters = {name: list(inspect.signature(tool).parameters) for name, tool in by_name.items()}
@@ -44,14 +44,14 @@ def run_agent(
         for _ in range(STEP_LIMIT):
             step = model.next_step(messages, parameters)
             reply = json.dumps(step._asdict())
-            input_tokens = sum(meter.count(message["content"]) + _MESSAGE_TOKENS for message in messages)
+            input_tokens = sum(measurer.count(message["content"]) + _MESSAGE_TOKENS for message in messages)
             read, written = cache.send(input_tokens, time.monotonic())
             toolscope.model_call(
                 model=model.NAME,
                 input_tokens=input_tokens,
                 cache_read_tokens=read,
                 cache_write_tokens=written,
-                output_tokens=meter.count(reply),
+                output_tokens=measurer.count(reply),
             )
             if step.tool is None:
                 correct = step.arguments["text"] == model.answer(len(failed), sum(failed))

@@ -16,7 +16,7 @@ import toolscope
 from toolscope.demo import model
 from toolscope.demo.cache import PromptCache
 from toolscope.demo.orders import ORDERS
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 
 VARIANT = "caching"
 
@@ -40,7 +40,7 @@ def read_ticket(number: int) -> str:
     return "\n".join(chance.choice(_REMARKS).format(**order) for order in orders)
 
 
-def run_shift(tracer: Tracer, meter: Meter) -> None:
+def run_shift(tracer: Tracer, measurer: Measurer) -> None:
     now = time.time() - (_TICKETS + 1) * _STEP_SECONDS - sum(_WAIT_SECONDS.values())
     cache, input_tokens = PromptCache(), _OPENING_TOKENS
 
@@ -59,7 +59,7 @@ def run_shift(tracer: Tracer, meter: Meter) -> None:
                 "usage.input_tokens": input_tokens,
                 "usage.cache_read.input_tokens": read,
                 "usage.cache_creation.input_tokens": written,
-                "usage.output_tokens": meter.count(reply),
+                "usage.output_tokens": measurer.count(reply),
             }
             record("chat", now, usage)
             if number < _TICKETS:
@@ -70,6 +70,6 @@ def run_shift(tracer: Tracer, meter: Meter) -> None:
                     "tool.call.result": ticket,
                 }
                 record("execute_tool", now + _STEP_SECONDS / 2, call)
-                input_tokens += meter.count(reply) + meter.count(ticket) + _FRAMING_TOKENS
+                input_tokens += measurer.count(reply) + measurer.count(ticket) + _FRAMING_TOKENS
             now += _STEP_SECONDS
         task.resolve()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from toolscope.errors import ToolscopeError
 from toolscope.instrument.calls import current_call
 from toolscope.instrument.runtime import active
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.settings import Settings, load_settings
 
 # Room for the shortest marker, `{"truncated": true}`, even at a token for each byte.
@@ -72,7 +72,7 @@ class Limit:
             return True
         if len(text) > self.tokens * _LONGEST_TOKEN:
             return False
-        count = Meter(current_settings()).tokenizer.count
+        count = Measurer(current_settings()).tokenizer.count
         # The start of a long text is usually over the limit by itself.
         start = text[: self.tokens * _START_CHARS_A_TOKEN]
         if len(text) > 2 * len(start) and count(start)[0] > self.tokens + SMALLEST:

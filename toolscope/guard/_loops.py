@@ -12,16 +12,24 @@ from typing import Any, Literal, overload
 from cachetools import LRUCache
 from msgspec.structs import replace
 
-from toolscope.analysis.cuts import find_cuts
-from toolscope.analysis.loops import MAX_CYCLE, MIN_ROUNDS, Cause, Cycles, cause_of, past_allowance, signature
-from toolscope.analysis.results import Result
-from toolscope.analysis.stalls import StaleSteps, StallCause, main_cause
+from toolscope.analysis.detect.cuts import find_cuts
+from toolscope.analysis.detect.loops import (
+    MAX_CYCLE,
+    MIN_ROUNDS,
+    Cause,
+    Cycles,
+    cause_of,
+    past_allowance,
+    signature,
+)
+from toolscope.analysis.detect.stalls import StaleSteps, StallCause, main_cause
+from toolscope.analysis.tokens.results import Result
 from toolscope.guard._limit import GuardError, check_count, current_settings
 from toolscope.guard._payload import Payload
 from toolscope.guard._wrap import UNCHANGED, Guard, Raise, Request, T, guarded
 from toolscope.instrument.calls import Call, current_call, watchers
 from toolscope.instrument.runtime import active, current_scope
-from toolscope.measure import Content, Meter, digest
+from toolscope.measure import Content, Measurer, digest
 from toolscope.measure.state import is_error
 from toolscope.measure.volatile import without_volatile
 from toolscope.records import Arguments, Size, ToolCall
@@ -98,14 +106,16 @@ class BreakLoops(Guard):
 
     def apply(self, payload: Payload, request: Request) -> Any:
         settings, call = current_settings(), current_call.get()
-        meter = Meter(settings, rough=True)
+        measurer = Measurer(settings, rough=True)
         same = (
             digest(without_volatile(payload.text, is_error(payload.text, None))) ^ payload.content.media_bytes
         )
-        step = _step(request.tool, meter.arguments(request.arguments, request.tool), Size(digest=same), call)
+        step = _step(
+            request.tool, measurer.arguments(request.arguments, request.tool), Size(digest=same), call
+        )
         if self.stalls or signature(step) in tuple(_history(call).signatures):
             # For a loop, only a repeat needs the measurements that tell its cause.
-            step.size = replace(meter.result(payload.content) or Size(), stable_digest=same)
+            step.size = replace(measurer.result(payload.content) or Size(), stable_digest=same)
         with _lock:
             history = _history(call)
             if self.stalls and history.stale is None:
@@ -226,7 +236,7 @@ def _watch(call: Call, content: Content | None) -> None:
     arguments = Arguments(digest(call.arguments or ""))
     if history.stale is not None:
         # Stalls depend on which calls edit a file or wait.
-        read = Meter(current_settings(), rough=True).arguments(call.arguments or "", call.tool.name)
+        read = Measurer(current_settings(), rough=True).arguments(call.arguments or "", call.tool.name)
         arguments = replace(arguments, writes=read.writes, waits=read.waits)
     step = _step(call.tool.name, arguments, size, call)
     with _lock:

@@ -24,7 +24,7 @@ _BYTES = (bytes, bytearray, memoryview)
 
 
 class Payload:
-    """A result's `text`, as the meter sees it. Text comes back as text, and data as data."""
+    """A result's `text`, as the measurer sees it. Text comes back as text, and data as data."""
 
     def __init__(self, value: Any, content: Content, rebuild: Callable[[Any], Any]) -> None:
         self.content, self._value, self._rebuild = content, value, rebuild
@@ -137,7 +137,7 @@ def annotated(document: Any, fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def has_artifact(value: Any) -> bool:
-    """Wider than the meter's rule, since LangChain raises when a pair with rows in it loses its shape."""
+    """Wider than the measurer's rule, since LangChain raises when a pair with rows in it loses its shape."""
     if type(value) is not tuple or len(value) != 2:
         return False
     content, artifact = value

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from opentelemetry.trace import Span
 
 from toolscope.instrument.jobs import Job
-from toolscope.measure import Content, Meter, snapshot
+from toolscope.measure import Content, Measurer, snapshot
 from toolscope.measure.content import encode
 from toolscope.measure.json_text import parse_json
 from toolscope.records import Arguments, Held, ModelCall, Record
@@ -41,7 +41,7 @@ class _Memory:
     asked: LRUCache[str, tuple[str, Arguments]] = field(default_factory=_recent)
 
 
-_memories: WeakKeyDictionary[Meter, _Memory] = WeakKeyDictionary()
+_memories: WeakKeyDictionary[Measurer, _Memory] = WeakKeyDictionary()
 
 
 class Prompt(NamedTuple):
@@ -95,20 +95,20 @@ class ModelJob(Job):
         self._fields, self._request, self._reply = fields, request, reply
         self.weight = (request.weight if request else 0) + (reply.weight if reply else 0)
 
-    def records(self, meter: Meter) -> Iterable[Record]:
-        memory = _memories.get(meter) or _memories.setdefault(meter, _Memory())
+    def records(self, measurer: Measurer) -> Iterable[Record]:
+        memory = _memories.get(measurer) or _memories.setdefault(measurer, _Memory())
         parts, tools, fields = self._request.read() if self._request else Prompt(None, None, {})
         fields = {**fields, **self._answer()}
         said: Sequence[Part] = fields.pop("said", ())
         continues = bool(fields.get("previous_response_id"))
         if continues and parts and isinstance(parts[0], MessageText) and parts[0].role == "system":
             parts = parts[1:]  # the system prompt comes with every request, so it is nothing new
-        fields.update(describe_exchange(meter, parts, said, tools, continues=continues))
+        fields.update(describe_exchange(measurer, parts, said, tools, continues=continues))
         if parts is not None:
             fields["held"] = self._lean(fields["held"], parts, memory)
         for call in said:
             if isinstance(call, ToolRequest) and call.call_id and call.arguments is not None:
-                memory.asked[call.call_id] = (call.tool, meter.arguments(call.arguments, call.tool))
+                memory.asked[call.call_id] = (call.tool, measurer.arguments(call.arguments, call.tool))
         if fields.get("input_tokens") is None:
             # Clients write zeros when the provider said nothing.
             fields = {name: value for name, value in fields.items() if value != 0}

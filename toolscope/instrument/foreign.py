@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanKind, StatusCode
 
 from toolscope.instrument.jobs import Job
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.records import Record
 from toolscope.sources.own_spans import SCOPE, VARIANT
 
@@ -76,10 +76,10 @@ _sieve = functools.cache(_Sieve)
 
 
 @functools.lru_cache(maxsize=2)  # one for counting, and one for estimating at exit
-def _reader(meter: Meter) -> SpanReader:
+def _reader(measurer: Measurer) -> SpanReader:
     from toolscope.sources.spans import SpanReader
 
-    return SpanReader(meter)
+    return SpanReader(measurer)
 
 
 # A reader has a lock, which another thread may hold at the moment of a fork.
@@ -93,8 +93,10 @@ class _SpanJob(Job):
         self._foreign, self._is_parent = span, is_parent
         self.weight = _weigh(span.attributes) + sum(_weigh(event.attributes) for event in span.events)
 
-    def records(self, meter: Meter) -> Iterable[Record]:
-        return _reader(meter).read(self._foreign, is_parent=self._is_parent, variant=self.common["variant"])
+    def records(self, measurer: Measurer) -> Iterable[Record]:
+        return _reader(measurer).read(
+            self._foreign, is_parent=self._is_parent, variant=self.common["variant"]
+        )
 
     def lighten(self) -> None:
         """The call and its usage are kept. Its result is then sized by the growth of the input."""

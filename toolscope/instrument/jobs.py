@@ -12,7 +12,7 @@ from opentelemetry.trace import Span
 
 from toolscope.errors import shield
 from toolscope.instrument.arguments import Binder
-from toolscope.measure import Content, Meter, digest, snapshot
+from toolscope.measure import Content, Measurer, digest, snapshot
 from toolscope.records import ModelCall, Record, Size, TaskEvent, ToolCall
 
 _EXCERPT_CHARS = 2000
@@ -24,7 +24,7 @@ class Job:
     """`common` has the fields that every record shares. `span`, if any, is ended once the job has run."""
 
     weight = 0
-    needs_meter = True
+    needs_measurer = True
     queued_at = 0.0
     saved = False  # its records are written, if only as estimates
     delivered = False  # its measured records are
@@ -32,8 +32,8 @@ class Job:
     def __init__(self, common: dict[str, Any], span: Span | None = None) -> None:
         self.common, self.span = common, span
 
-    def records(self, meter: Meter) -> Iterable[Record]:
-        """May be called more than once, and by two threads at a time, each with a meter of its own."""
+    def records(self, measurer: Measurer) -> Iterable[Record]:
+        """May be called more than once, and by two threads at a time, each with a measurer of its own."""
         raise NotImplementedError
 
     def unmeasured(self) -> Iterable[Record]:
@@ -47,13 +47,13 @@ class Job:
 class Measured(Job):
     """A record that needs no measuring."""
 
-    needs_meter = False
+    needs_measurer = False
 
     def __init__(self, kind: type[ModelCall | TaskEvent], common: dict[str, Any], span: Span, **fields: Any):
         super().__init__(common, span)
         self._record = kind(**common, **fields)
 
-    def records(self, meter: Meter) -> Iterable[Record]:
+    def records(self, measurer: Measurer) -> Iterable[Record]:
         return (self._record,)
 
 
@@ -77,10 +77,10 @@ class Sample:
             text = head if isinstance(head, str) else head.decode("utf-8", "ignore")
             self.content, self.chars = self.content._replace(body=text), self.chars or len(body)
 
-    def measure(self, meter: Meter) -> Size | None:
+    def measure(self, measurer: Measurer) -> Size | None:
         if self.chars is None:
-            return meter.result(self.content)
-        size = meter.excerpt(self.content.text()[:_EXCERPT_CHARS], self.chars)
+            return measurer.result(self.content)
+        size = measurer.excerpt(self.content.text()[:_EXCERPT_CHARS], self.chars)
         media = self.content.media_count, self.content.media_bytes
         return replace(size, digest=self.digest or size.digest, media_count=media[0], media_bytes=media[1])
 
@@ -102,8 +102,8 @@ class Uncopied:
             sample.lighten()
         self._value, self.weight = None, sample.weight if sample else 0
 
-    def measure(self, meter: Meter) -> Size | None:
-        return sample.measure(meter) if (sample := self._sample()) else None
+    def measure(self, measurer: Measurer) -> Size | None:
+        return sample.measure(measurer) if (sample := self._sample()) else None
 
     def _sample(self) -> Sample | None:
         if not self._samples:
@@ -152,19 +152,19 @@ class ToolJob(Job):
         self._fields, self._arguments, self._result, self._unguarded = fields, arguments, result, unguarded
         self._weigh()
 
-    def records(self, meter: Meter) -> Iterable[Record]:
-        before = self._unguarded.measure(meter) if self._unguarded else None
+    def records(self, measurer: Measurer) -> Iterable[Record]:
+        before = self._unguarded.measure(measurer) if self._unguarded else None
         fields, arguments = self._fields, None
         if self._arguments is not None:
             declared = self._binder.declared() if self._binder else None
-            arguments = meter.arguments(self._arguments, fields["tool"], declared)
+            arguments = measurer.arguments(self._arguments, fields["tool"], declared)
         if isinstance(self._result, Uncopied) and (content := self._result.content) and content.error:
             fields = {**fields, "error": "tool_error"}
         yield ToolCall(
             **self.common,
             **fields,
             arguments=arguments,
-            result=self._result.measure(meter) if self._result else None,
+            result=self._result.measure(measurer) if self._result else None,
             unguarded_chars=before.chars if before else None,
             unguarded_tokens=before.tokens if before else None,
         )

@@ -19,7 +19,7 @@ from toolscope.instrument.outputs import Entry, Outputs
 from toolscope.instrument.routes import Routes
 from toolscope.instrument.worker import Worker
 from toolscope.measure.green import in_real_thread, threads_are_green
-from toolscope.measure.meter import HurriedMeter, Meter
+from toolscope.measure.measurer import EstimatingMeasurer, Measurer
 from toolscope.records import Record, ToolCall
 from toolscope.settings import Settings
 from toolscope.sources.own_spans import to_attributes
@@ -48,7 +48,7 @@ class Recorder:
     def reset(self) -> None:
         """Start afresh, as a forked child must: the queue it inherits is its parent's to record."""
         self._pid = os.getpid()
-        self._meter, self._hurried = Meter(self.settings), HurriedMeter(self.settings)
+        self._measurer, self._hurried = Measurer(self.settings), EstimatingMeasurer(self.settings)
         self._worker: Worker | None = None
         self._outputs: Outputs | None = None
         self._starting = threading.RLock()
@@ -75,7 +75,7 @@ class Recorder:
                 self.record([job], durable=False)
             return
         if self._write_ahead and self._routes.to_store:
-            self._save(self._measure([job], Meter(self.settings, rough=True)))
+            self._save(self._measure([job], Measurer(self.settings, rough=True)))
         if not worker.submit(job):
             warn_once(
                 "queue", "records arrive faster than they can be measured; the report counts the drops."
@@ -114,12 +114,12 @@ class Recorder:
     def record(self, jobs: list[Job], durable: bool) -> int:
         if (outputs := self._outputs) is None:
             return len(jobs)
-        if not self._meter.is_ready() and any(job.needs_meter for job in jobs):
+        if not self._measurer.is_ready() and any(job.needs_measurer for job in jobs):
             # Loading takes most of a second, and stops every thread for a part of that.
             if not self._routes.to_any_backend:
                 self.save_estimates(jobs)
-            self._meter.prepare()
-        done = in_real_thread(self._measure, jobs, self._meter) if jobs else []
+            self._measurer.prepare()
+        done = in_real_thread(self._measure, jobs, self._measurer) if jobs else []
         entries = [[Entry(record, self._repeat_count(record)) for record in made or ()] for _, made in done]
         self._deliver(outputs, done, entries, durable)
         for number, ((job, _), own) in enumerate(zip(done, entries, strict=True), 1):
@@ -145,13 +145,13 @@ class Recorder:
         except RuntimeError:  # early releases of Python 3.12 start no thread once the main one has ended
             return None
 
-    def _measure(self, jobs: list[Job], meter: Meter, seconds: float = _BATCH_SECONDS) -> list[_Done]:
+    def _measure(self, jobs: list[Job], measurer: Measurer, seconds: float = _BATCH_SECONDS) -> list[_Done]:
         done: list[_Done] = []
         deadline = time.monotonic() + seconds
         for job in jobs:
             records = None
             with shield:
-                records = list(job.records(meter))
+                records = list(job.records(measurer))
             if records is None:
                 with shield:
                     records = list(job.unmeasured()) or None
@@ -164,7 +164,9 @@ class Recorder:
         # Measuring may have caught up with a job meanwhile.
         jobs = [(job, records) for job, records in done if records is not None and not job.saved]
         entries = [
-            Entry(replace(record, provisional=job.needs_meter)) for job, records in jobs for record in records
+            Entry(replace(record, provisional=job.needs_measurer))
+            for job, records in jobs
+            for record in records
         ]
         if self._outputs is not None and self._outputs.save(entries):
             for job, _ in jobs:
@@ -178,7 +180,7 @@ class Recorder:
         for (job, records), own in zip(done, entries, strict=True):
             if records is None:
                 self._lose(job)
-            (saved if job.saved and not job.needs_meter else new).extend(own)
+            (saved if job.saved and not job.needs_measurer else new).extend(own)
         outputs.deliver([*new, *map(Entry, self._unmeasured.take())], saved, durable)
         for job, _ in done:
             job.saved = job.delivered = True
@@ -198,7 +200,7 @@ class Recorder:
             self._lose(job)
         # Should the measuring thread still finish one of them, its record wins.
         entries = [
-            [Entry(replace(record, provisional=job.needs_meter)) for record in made or ()]
+            [Entry(replace(record, provisional=job.needs_measurer)) for record in made or ()]
             for job, made in done
         ]
         self._deliver(outputs, done, entries, durable=False)

@@ -40,7 +40,7 @@ def as_sent(result: Fields, client: str) -> tuple[Content | None, bool]:
 
 
 def visible(result: Fields) -> Fields:
-    """A `tools/call` result as the meter knows it. `structuredContent` stands apart, so it counts once."""
+    """A `tools/call` result as the measurer knows it. `structuredContent` stands apart, so it counts once."""
     blocks = result.get("content")
     return {
         "content": [_known_block(block) for block in blocks] if isinstance(blocks, list) else [],

@@ -15,7 +15,7 @@ from toolscope.instrument.calls import Call, Tool
 from toolscope.instrument.jobs import Job
 from toolscope.instrument.runtime import Scope, active, current_scope
 from toolscope.mcp.copies import Fields, as_sent
-from toolscope.measure import Content, Meter
+from toolscope.measure import Content, Measurer
 from toolscope.measure.content import encode
 from toolscope.records import Record, TaskEvent
 
@@ -146,6 +146,6 @@ class _Definitions(Job):
         self._tools = {tool["name"]: {key: tool[key] for key in _DEFINING if key in tool} for tool in tools}
         self.weight = len(encode(self._tools))
 
-    def records(self, meter: Meter) -> Iterable[Record]:
-        sizes = tuple((name, meter.definition(tool)) for name, tool in self._tools.items())
+    def records(self, measurer: Measurer) -> Iterable[Record]:
+        sizes = tuple((name, measurer.definition(tool)) for name, tool in self._tools.items())
         return (TaskEvent(**self.common, definitions=sizes),)

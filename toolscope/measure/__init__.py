@@ -1,7 +1,7 @@
-"""Text in, numbers out. Every source measures through one `Meter`."""
+"""Text in, numbers out. Every source measures through one `Measurer`."""
 
 from toolscope.measure.content import Content, snapshot
 from toolscope.measure.fingerprint import digest, identity_hash
-from toolscope.measure.meter import Meter
+from toolscope.measure.measurer import Measurer
 
-__all__ = ["Content", "Meter", "digest", "identity_hash", "snapshot"]
+__all__ = ["Content", "Measurer", "digest", "identity_hash", "snapshot"]

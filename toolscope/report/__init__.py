@@ -1,1 +1,1 @@
-"""What the report, the dashboard and the checks say, put together from the store's queries."""
+"""The figures of reports, comparisons and checks, as plain data put together from the store's queries."""

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from toolscope.analysis.findings import Evidence, find_all, total_saving
-from toolscope.analysis.findings.evidence import ToolFigures
+from toolscope.findings.context_policy import context_policy
+from toolscope.findings.detectors import Evidence, find_all, total_saving
+from toolscope.findings.evidence import ToolFigures
+from toolscope.replay.sample import quick_sample
+from toolscope.replay.what_if import WhatIf, replay
 from toolscope.report.data import Definitions, GuardFigures, InEveryReport, OnRequest, Report, Symptom
 from toolscope.report.findings import finding_figures, gather_evidence, saving_usd
 from toolscope.report.groups import build_groups
 from toolscope.report.headline import headline, total
 from toolscope.report.notes import notes_for
-from toolscope.report.replay.finding import context_policy
-from toolscope.report.replay.sample import quick_sample
 from toolscope.report.summary import summarise
-from toolscope.report.what_if import WhatIf, replay
 from toolscope.settings import Settings
 from toolscope.store.queries import Selection, loops, tasks, tools
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from toolscope.analysis.compare import Change, Pairs, Tally, absolute_change, relative_change
+from toolscope.report.compare import Change, Pairs, Tally, absolute_change, relative_change
 from toolscope.store.queries import Selection, changes
 from toolscope.store.queries.changes import PairSums
 from toolscope.store.queries.costs import Costs

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from toolscope.errors import ToolscopeError
-from toolscope.report.figures import number, percent
+from toolscope.figures import number, percent
 from toolscope.report.headline import Figures
 from toolscope.settings import Settings
 

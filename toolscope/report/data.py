@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any, TypedDict
 
-from toolscope.analysis.findings.evidence import ToolFigures
+from toolscope.findings.evidence import ToolFigures
 from toolscope.store.queries.loops import ListedLoop, ListedStall
 
 

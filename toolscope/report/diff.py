@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple, TypedDict
 
-from toolscope.analysis.compare import Change, Verdict
 from toolscope.errors import ToolscopeError
+from toolscope.figures import variant_name
 from toolscope.report.changes import GROUPS, Changes
+from toolscope.report.compare import Change, Verdict
 from toolscope.report.data import Cache, Headline, Note
-from toolscope.report.figures import variant_name
-from toolscope.report.filters import Time, describe_filter, no_match, parse_time, show_time
 from toolscope.report.notes import notes_for
 from toolscope.report.summary import Summary, summarise
 from toolscope.report.tool_changes import ToolChange, part_changes, tool_changes
 from toolscope.settings import Settings, parse_duration
 from toolscope.store.queries import Selection, changes, tasks
 from toolscope.store.queries.costs import Costs
+from toolscope.store.queries.filters import Time, describe_filter, no_match, parse_time, show_time
 
 # A few failed requests have no usage either, and cost nothing.
 _MISSING_SHARE = 0.05

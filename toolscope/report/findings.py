@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from toolscope.analysis.findings import Evidence, Finding, Saving
-from toolscope.analysis.findings.bloated import cap_for
-from toolscope.analysis.findings.evidence import Stuck
+from toolscope.findings.bloated import cap_for
+from toolscope.findings.detectors import Evidence, Finding, Saving
+from toolscope.findings.evidence import Stuck
 from toolscope.report.data import Example, FindingFigures
 from toolscope.report.prices import total_usd
 from toolscope.report.summary import Summary

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from toolscope.figures import dollars, percent
 from toolscope.plural import count
 from toolscope.report.data import Note
-from toolscope.report.figures import dollars, percent
-from toolscope.report.filters import no_match
 from toolscope.report.headline import total
 from toolscope.report.store_notes import store_notes
 from toolscope.report.summary import Summary
 from toolscope.settings import Settings
 from toolscope.store.queries import Filter, Selection, tasks
+from toolscope.store.queries.filters import no_match
 
 Notes = Iterator[tuple[str, str]]
 

@@ -15,14 +15,14 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
-from toolscope.analysis.carried import Parts, whole
-from toolscope.analysis.charges import Charges
-from toolscope.analysis.rates import rates_for
-from toolscope.analysis.results import Context, Result
+from toolscope.analysis.cost.charges import Charges
+from toolscope.analysis.cost.rates import rates_for
 from toolscope.analysis.task import Analysis, analyse
+from toolscope.analysis.tokens.carried import Parts, whole
+from toolscope.analysis.tokens.results import Context, Result
+from toolscope.figures import dollars
 from toolscope.plural import count
 from toolscope.records import TaskKey
-from toolscope.report.figures import dollars
 from toolscope.report.picture_columns import Column, cost_columns, token_columns
 from toolscope.settings import Price, Settings
 from toolscope.store import Reader

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from toolscope.analysis.carried import Ledger, Parts
-from toolscope.analysis.charges import NANO_PER_RATE, Charges, Usage
-from toolscope.analysis.results import Context
+from toolscope.analysis.cost.charges import NANO_PER_RATE, Charges, Usage
+from toolscope.analysis.tokens.carried import Ledger, Parts
+from toolscope.analysis.tokens.results import Context
 
 
 class Column(NamedTuple):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from toolscope.analysis.cache import NOT_CACHING
-from toolscope.analysis.findings.evidence import CacheLoss
+from toolscope.analysis.cost.cache import NOT_CACHING
+from toolscope.findings.evidence import CacheLoss
 from toolscope.report.data import Cache, CacheCause, Cost
 from toolscope.store.queries.costs import UsageSums
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from toolscope.analysis.findings.evidence import CacheLoss, ToolEvidence, ToolFigures
+from toolscope.findings.evidence import CacheLoss, ToolEvidence, ToolFigures
 from toolscope.report.data import Cache, Headline
 from toolscope.report.headline import headline
 from toolscope.report.prices import cache_figures

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypedDict, TypeVar
 
-from toolscope.analysis.findings.evidence import OperationFigures, ToolFigures
+from toolscope.findings.evidence import OperationFigures, ToolFigures
 from toolscope.report.summary import Summary
 
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from toolscope.analysis.findings.bloated import is_bloated
-from toolscope.analysis.findings.evidence import OperationFigures, Period, ToolEvidence, ToolFigures
-from toolscope.analysis.totals import MAX_OPERATIONS
+from toolscope.analysis.tables.totals import MAX_OPERATIONS
+from toolscope.findings.bloated import is_bloated
+from toolscope.findings.evidence import OperationFigures, Period, ToolEvidence, ToolFigures
 from toolscope.measure.operations import OTHER
 from toolscope.report.data import Headline
 from toolscope.report.headline import total

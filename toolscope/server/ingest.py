@@ -8,9 +8,9 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 from toolscope.errors import warn_once
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.records import Record
-from toolscope.server import wire
+from toolscope.server import otlp_codec
 from toolscope.sources.claude_code_events import LogEvent, read_event
 from toolscope.sources.spans import Span, SpanReader
 from toolscope.store import Store, StoreError
@@ -27,22 +27,22 @@ class Receipt(NamedTuple):
 
 
 class Ingest:
-    def __init__(self, store: Store, meter: Meter) -> None:
-        self._store, self._meter = store, meter
-        self._spans = SpanReader(meter, meter.settings.variant)
+    def __init__(self, store: Store, measurer: Measurer) -> None:
+        self._store, self._measurer = store, measurer
+        self._spans = SpanReader(measurer, measurer.settings.variant)
         self._large = threading.Lock()
         self._readers: dict[str, tuple[Callable[..., list[Any]], Callable[[Any], list[Record]]]] = {
-            "traces": (wire.decode_spans, self._read_span),
-            "logs": (wire.decode_events, self._read_event),
+            "traces": (otlp_codec.decode_spans, self._read_span),
+            "logs": (otlp_codec.decode_events, self._read_event),
         }
 
     def receive(self, signal: str, body: bytearray, media_type: str, encoding: str) -> Receipt:
-        """Raises `wire.Refusal`."""
+        """Raises `otlp_codec.Refusal`."""
         rejected: list[str] = []
-        data = wire.decompress(body, encoding, _LARGE_BYTES)
+        data = otlp_codec.decompress(body, encoding, _LARGE_BYTES)
         with self._large if len(data) > _LARGE_BYTES else nullcontext():
             if len(data) > _LARGE_BYTES:
-                data = wire.decompress(body, encoding)
+                data = otlp_codec.decompress(body, encoding)
             decode, read = self._readers[signal]
             items = decode(data, media_type, rejected)
             del data
@@ -54,7 +54,7 @@ class Ingest:
             warn_once(
                 "append", f"cannot write to {self._store.location} ({error}). Senders are told to retry."
             )
-            raise wire.Refusal(503, "The store cannot be written to. Retry later.") from None
+            raise otlp_codec.Refusal(503, "The store cannot be written to. Retry later.") from None
         return Receipt(accepted, rejected)
 
     def _read_span(self, span: Span) -> list[Record]:
@@ -62,7 +62,7 @@ class Ingest:
         return self._spans.read(span, is_parent=True)
 
     def _read_event(self, event: LogEvent) -> list[Record]:
-        record = read_event(event, self._meter, self._meter.settings.variant)
+        record = read_event(event, self._measurer, self._measurer.settings.variant)
         return [] if record is None else [record]
 
     def _measure(

@@ -20,8 +20,8 @@ from toolscope.server.status import Status
 from toolscope.server.totals import Totals
 from toolscope.settings import Settings
 from toolscope.store import StoreError, open_store
-from toolscope.store.background import Follower
-from toolscope.store.base import Busy
+from toolscope.store.fold.background import Follower
+from toolscope.store.interface import Busy
 from toolscope.store.queries.costs import Costs
 from toolscope.store.queries.metrics import totals
 

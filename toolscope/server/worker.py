@@ -12,11 +12,11 @@ from collections.abc import Callable, MutableSequence
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
+from toolscope.server.admission import Intake
+from toolscope.server.http import http_server
 from toolscope.server.ingest import Ingest
-from toolscope.server.intake import Intake
 from toolscope.server.metrics import Metrics
-from toolscope.server.over_http import http_server
 from toolscope.server.status import Status
 from toolscope.settings import Settings
 from toolscope.store import open_store
@@ -33,7 +33,7 @@ class Service(NamedTuple):
     token: str
     workers: int
     settings: Settings
-    load_meter: Callable[[Settings], Meter]
+    load_measurer: Callable[[Settings], Measurer]
 
 
 class Worker:
@@ -41,7 +41,7 @@ class Worker:
         self, service: Service, counts: MutableSequence[int], number: int, status: Callable[[], Status]
     ) -> None:
         self._service = service
-        ingest = Ingest(open_store(service.settings), service.load_meter(service.settings))
+        ingest = Ingest(open_store(service.settings), service.load_measurer(service.settings))
         self._intake, self._metrics = Intake(ingest, service.token), Metrics(status, counts, number)
         self._http = http_server(self._intake, self._metrics, _DRAIN_SECONDS)
 
@@ -58,7 +58,7 @@ class Worker:
     async def _serve(self, ready: Callable[[], None]) -> None:
         async with contextlib.AsyncExitStack() as running:
             if address := self._service.grpc_address:
-                from toolscope.server.over_grpc import start_grpc
+                from toolscope.server.grpc import start_grpc
 
                 grpc = await start_grpc(
                     address, self._intake, self._metrics, shared=self._service.workers > 1

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from toolscope.measure import Meter, digest, identity_hash
+from toolscope.measure import Measurer, digest, identity_hash
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.usage import as_count
 from toolscope.records import ModelCall, Record, Size, ToolCall
@@ -39,7 +39,7 @@ class LogEvent(Struct, frozen=True):
         return as_count(self.attributes.get(key))
 
 
-def read_event(event: LogEvent, meter: Meter, variant: str | None = None) -> Record | None:
+def read_event(event: LogEvent, measurer: Measurer, variant: str | None = None) -> Record | None:
     """None for an event of another kind. Raises `ValueError` for one that cannot be placed."""
     name = (event.text("event.name") or event.name).removeprefix("claude_code.")
     ours = "claude" in f"{event.name} {event.text('service.name')}" or "session.id" in event.attributes
@@ -63,18 +63,18 @@ def read_event(event: LogEvent, meter: Meter, variant: str | None = None) -> Rec
         "started_at": max(1, ended_at - (event.count("duration_ms") or 0) * 10**6),
         "ended_at": ended_at,
         "context": context_of(event.attributes),
-        "labels": kept_labels(event.attributes, event.resource, meter.settings.labels),
+        "labels": kept_labels(event.attributes, event.resource, measurer.settings.labels),
     }
-    return _tool_call(event, meter, common) if name == "tool_result" else _model_call(event, common)
+    return _tool_call(event, measurer, common) if name == "tool_result" else _model_call(event, common)
 
 
-def _tool_call(event: LogEvent, meter: Meter, common: dict[str, Any]) -> ToolCall:
+def _tool_call(event: LogEvent, measurer: Measurer, common: dict[str, Any]) -> ToolCall:
     size, arguments = event.count("tool_result_size_bytes"), event.text("tool_input")
     failed = event.text("success").lower() == "false"
     # Long values are clipped, so arguments are the same only if their whole size is the same too.
     clipped = (whole := event.count("tool_input_size_bytes") or 0) > len(arguments.encode("utf-8", "replace"))
     tool = _tool_name(event)
-    passed = meter.arguments(arguments, tool) if arguments else None
+    passed = measurer.arguments(arguments, tool) if arguments else None
     if passed and clipped:
         passed = replace(passed, digest=digest(f"{passed.digest} {whole}"), stable_digest=0, tokens=None)
     return ToolCall(

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 
 from msgspec.structs import replace
 
-from toolscope.measure import Meter, digest, snapshot
+from toolscope.measure import Measurer, digest, snapshot
 from toolscope.measure.content import encode
 from toolscope.measure.fingerprint import digest_texts
 from toolscope.measure.json_text import parse_json
@@ -42,7 +42,7 @@ class Exchange(TypedDict, total=False):
 
 
 def describe_exchange(
-    meter: Meter,
+    measurer: Measurer,
     request: Sequence[Part] | None,
     reply: Sequence[Part] = (),
     tools: Any = None,
@@ -53,15 +53,15 @@ def describe_exchange(
 
     With `continues`, the provider has the history, and `request` is only what is new.
     """
-    asked = None if request is None else describe_request(meter, request, continues=continues)
-    return with_reply(meter, asked, reply, tools)
+    asked = None if request is None else describe_request(measurer, request, continues=continues)
+    return with_reply(measurer, asked, reply, tools)
 
 
-def with_reply(meter: Meter, asked: Exchange | None, reply: Sequence[Part], tools: Any) -> Exchange:
+def with_reply(measurer: Measurer, asked: Exchange | None, reply: Sequence[Part], tools: Any) -> Exchange:
     """Complete what `describe_request` found, if the request was visible."""
     fields = Exchange(**asked) if asked else Exchange()
     if definitions := listed_definitions(tools):
-        fields["definitions"] = definitions_of(definitions, meter)
+        fields["definitions"] = definitions_of(definitions, measurer)
     if definitions or asked:
         digests = fields.get("request", RequestDigests())
         fields["request"] = replace(digests, definitions=digest(encode(definitions)))
@@ -71,26 +71,26 @@ def with_reply(meter: Meter, asked: Exchange | None, reply: Sequence[Part], tool
         fields["reply_digest"] = reply_digest
     if "held" in fields and any(isinstance(part, ToolResult) and part.hosted for part in reply):
         # The model read these within this call, and no later request need show them.
-        fields["held"] += held_in(reply, meter)
+        fields["held"] += held_in(reply, measurer)
     if COMPACTION in reply[:-1]:
         # The model answered from a summary. `held` still lists what the client sent.
         fields["compaction"] = "all"
     return fields
 
 
-def describe_request(meter: Meter, request: Sequence[Part], *, continues: bool = False) -> Exchange:
+def describe_request(measurer: Measurer, request: Sequence[Part], *, continues: bool = False) -> Exchange:
     """The fields that follow from a request's messages alone."""
     first, start, end = _turns(request)
-    fields = Exchange(held=held_in(request, meter))
+    fields = Exchange(held=held_in(request, measurer))
     if start < end or continues:
-        fields.update(_last_words(meter, request[start:end], request[end if start < end else 0 :]))
+        fields.update(_last_words(measurer, request[start:end], request[end if start < end else 0 :]))
     if not continues:
         opening = _chain(_NO_MESSAGES, request[:first])
         fields["request"] = _digests(opening, _NO_MESSAGES, request[first:], start - first, end - first)
     return fields
 
 
-def extend_request(meter: Meter, earlier: Exchange, added: Sequence[Part]) -> Exchange | None:
+def extend_request(measurer: Measurer, earlier: Exchange, added: Sequence[Part]) -> Exchange | None:
     """What `describe_request` gives for an earlier request with `added` after it.
 
     The earlier request must not end in a turn of the model's, which `added` might go on with.
@@ -98,12 +98,12 @@ def extend_request(meter: Meter, earlier: Exchange, added: Sequence[Part]) -> Ex
     None when that cannot be told without reading the earlier request again.
     """
     first, start, end = _turns(added)
-    held, before = held_in(added, meter), earlier["request"]
+    held, before = held_in(added, measurer), earlier["request"]
     # A result may answer a call of an older turn.
     asked = {part.call_id for part in added if isinstance(part, ToolRequest)}
     if first or start == end or any(result.call_id not in asked for result in held):
         return None
-    fields = _last_words(meter, added[start:end], added[end:])
+    fields = _last_words(measurer, added[start:end], added[end:])
     fields["held"] = held if COMPACTION in added else earlier["held"] + held
     fields["request"] = _digests(before.opening, before.messages, added, start, end)
     return fields
@@ -119,10 +119,10 @@ def in_brief(held: Held) -> Held:
     return replace(held, size=brief, arguments=None)
 
 
-def _last_words(meter: Meter, turn: Sequence[Part], after: Sequence[Part]) -> Exchange:
+def _last_words(measurer: Measurer, turn: Sequence[Part], after: Sequence[Part]) -> Exchange:
     fields = Exchange(last_text_digest=reduce(digest_texts, _texts(turn), 0))
     if said := _texts(after):
-        fields["user_tokens"] = sum(map(meter.count, said))
+        fields["user_tokens"] = sum(map(measurer.count, said))
         fields["user_digest"] = reduce(digest_texts, said, 0)
     return fields
 

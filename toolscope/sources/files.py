@@ -19,7 +19,7 @@ import msgspec
 import zstandard
 
 from toolscope.errors import ToolscopeError
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.measure.json_text import decode_json
 from toolscope.sources.runs import KnownRuns
 
@@ -49,7 +49,7 @@ class Source:
     """One file being imported."""
 
     path: Path
-    meter: Meter
+    measurer: Measurer
     variant: str | None = None  # as the user named it
     skipped: list[str] = field(default_factory=list)  # what was left out, and why
     line: int = 0  # where the latest value starts

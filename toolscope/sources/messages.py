@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from toolscope.lookup import lookup
-from toolscope.measure import Content, Meter, snapshot
+from toolscope.measure import Content, Measurer, snapshot
 from toolscope.measure.content import encode
 from toolscope.records import Held
 
@@ -70,7 +70,7 @@ def parts_of(message: Any) -> Iterator[Part]:
             yield ToolRequest("", _name(legacy, "name"), lookup(legacy, "arguments"))
 
 
-def held_in(parts: Iterable[Part], meter: Meter) -> tuple[Held, ...]:
+def held_in(parts: Iterable[Part], measurer: Measurer) -> tuple[Held, ...]:
     """The results in a request, each with the call that asked for it."""
     by_id: dict[str, ToolRequest] = {}
     without_id: defaultdict[str, deque[ToolRequest]] = defaultdict(deque)  # by tool, answered in order
@@ -85,16 +85,16 @@ def held_in(parts: Iterable[Part], meter: Meter) -> tuple[Held, ...]:
         elif isinstance(part, ToolResult):
             waiting = without_id[part.tool or latest]
             call = by_id.get(part.call_id) or (waiting.popleft() if waiting else None)
-            held.append(_held(part, call, meter))
+            held.append(_held(part, call, measurer))
         elif part == COMPACTION:
             held.clear()
     return tuple(held)
 
 
-def definitions_of(tools: Any, meter: Meter) -> tuple[tuple[str, int], ...]:
+def definitions_of(tools: Any, measurer: Measurer) -> tuple[tuple[str, int], ...]:
     """(tool, tokens) for each of a request's tool definitions."""
     return tuple(
-        (str(lookup(tool, "function.name", "toolSpec.name", "name", "type") or ""), meter.definition(tool))
+        (str(lookup(tool, "function.name", "toolSpec.name", "name", "type") or ""), measurer.definition(tool))
         for tool in listed_definitions(tools)
     )
 
@@ -112,11 +112,11 @@ def listed_definitions(tools: Any) -> list[Any]:
     return found
 
 
-def _held(result: ToolResult, call: ToolRequest | None, meter: Meter) -> Held:
-    size = None if result.content is None else meter.result(result.content)
+def _held(result: ToolResult, call: ToolRequest | None, measurer: Measurer) -> Held:
+    size = None if result.content is None else measurer.result(result.content)
     if call is None:
         return Held(result.call_id, size, result.tool, None, result.error)
-    arguments = None if call.arguments is None else meter.arguments(call.arguments, call.tool)
+    arguments = None if call.arguments is None else measurer.arguments(call.arguments, call.tool)
     return Held(result.call_id, size, result.tool or call.tool, arguments, result.error, call.programmatic)
 
 
@@ -189,7 +189,7 @@ def _untyped_parts(block: Any) -> Iterator[Part]:
 
 
 def _typed(block: Any) -> Any:
-    """A block of a Bedrock result, in the form that the meter knows."""
+    """A block of a Bedrock result, in the form that the measurer knows."""
     if (document := lookup(block, "json")) is not None:
         return {"type": "text", "text": Content(encode(document)).text()}
     return block if (text := lookup(block, "text")) is None else {"type": "text", "text": text}

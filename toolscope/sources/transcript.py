@@ -116,7 +116,7 @@ class Transcript:
         context: str = "",
         copied: bool = False,
     ) -> None:
-        self._source, self._meter = source, source.meter
+        self._source, self._measurer = source, source.measurer
         self._common: dict[str, Any] = {
             "task_id": task_id,
             "variant": source.variant or "",
@@ -208,7 +208,7 @@ class Transcript:
         elif part.role == "assistant":
             self._text_digest = digest_texts(self._text_digest, part.text)
         elif self._model_calls:
-            self._user_tokens += self._meter.count(part.text)
+            self._user_tokens += self._measurer.count(part.text)
             self._user_digest = digest_texts(self._user_digest, part.text)
 
     def restate(self, request: ToolRequest) -> None:
@@ -275,7 +275,7 @@ class Transcript:
             self.mark = mark._replace(earlier=self.mark)
 
     def _size(self, content: Any) -> Size | None:
-        return None if content is None else self._meter.result(content)
+        return None if content is None else self._measurer.result(content)
 
     def _answer(self, part: ToolResult, at: int | None, returned: Size | None, record_id: str) -> None:
         size = self._size(part.content)
@@ -292,7 +292,7 @@ class Transcript:
                 call_id=asked.call_id,
                 arguments=None
                 if asked.arguments is None
-                else self._meter.arguments(asked.arguments, asked.tool),
+                else self._measurer.arguments(asked.arguments, asked.tool),
                 result=returned or size,
                 delivered=size if returned else None,
                 error="tool_error" if part.error else "",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from toolscope.settings import Settings
-from toolscope.store.base import Reader, Store, StoreError
+from toolscope.store.interface import Reader, Store, StoreError
 
 __all__ = ["Reader", "Store", "StoreError", "open_store"]
 
@@ -16,6 +16,6 @@ def open_store(settings: Settings) -> Store:
         from toolscope.store.clickhouse import open_url
 
         return open_url(settings)
-    from toolscope.store.folder import FolderStore
+    from toolscope.store.duckdb.folder import FolderStore
 
     return FolderStore(Path(settings.store).expanduser().absolute(), settings)

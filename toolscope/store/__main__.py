@@ -10,9 +10,10 @@ import msgspec
 
 from toolscope.errors import logger
 from toolscope.settings import Settings
-from toolscope.store import StoreError, backlog, open_store
-from toolscope.store.background import SETTINGS_VARIABLE
-from toolscope.store.folder import FolderStore
+from toolscope.store import StoreError, open_store
+from toolscope.store.duckdb.folder import FolderStore
+from toolscope.store.fold import backlog
+from toolscope.store.fold.background import SETTINGS_VARIABLE
 
 
 def _end_with_parent() -> None:

@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 from toolscope.errors import warn_once
 from toolscope.records import Record
 from toolscope.settings import Settings, parse_duration
-from toolscope.store.base import Pruned, Reader, Store, StoreError
 from toolscope.store.codec import unpack
+from toolscope.store.interface import Pruned, Reader, Store, StoreError
 
 _EPOCH = datetime(1970, 1, 1)
 _HOUR, _DAY = 3600, 86_400

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hint
 
 from msgspec import Struct
 
-from toolscope.analysis.rows import TaskRows
-from toolscope.store.base import StoreError
+from toolscope.analysis.tables.rows import TaskRows
+from toolscope.store.interface import StoreError
 
 # Raise it when an earlier release could no longer fold the store without losing something, as when records
 # gain a field. A new table or column needs nothing: `SHAPE` follows by itself.

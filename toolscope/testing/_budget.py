@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from toolscope.instrument.tools import describe
-from toolscope.measure import Meter, snapshot
+from toolscope.measure import Measurer, snapshot
 from toolscope.measure.content import encode
 from toolscope.measure.json_text import parse_json
 from toolscope.records import Size
@@ -34,14 +34,14 @@ def assert_within_budget(
         name, declared = described.name, described.budget
     if tokens is None and chars is None:
         tokens = settings.budget_for(name, declared)
-    meter = Meter(settings)
-    meter.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
-    if (content := snapshot(result)) is None or (size := meter.result(content)) is None:
+    measurer = Measurer(settings)
+    measurer.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
+    if (content := snapshot(result)) is None or (size := measurer.result(content)) is None:
         raise TypeError(f"A {type(result).__name__} has no size yet. Await it, or make a list of it.")
     if over := [overrun.words for overrun in overruns(size, tokens, chars)]:
         subject = f"The result of {name}" if name else "The result"
         rows = f" It has {size.shape.rows:,} rows." if size.shape else ""
-        fields = heaviest_fields(_weights(size, content.text(), meter))
+        fields = heaviest_fields(_weights(size, content.text(), measurer))
         raise AssertionError(f"{subject} is {', and '.join(over)}.{rows}{fields}")
 
 
@@ -65,7 +65,7 @@ def heaviest_fields(weights: Iterable[tuple[str, int]]) -> str:
     return named and f" Heaviest fields, in estimated tokens: {named}."
 
 
-def _weights(size: Size, text: str, meter: Meter) -> list[tuple[str, int]]:
+def _weights(size: Size, text: str, measurer: Measurer) -> list[tuple[str, int]]:
     """The fields of the rows when rows are most of it, and otherwise those of the object itself."""
     fields = [(field.name, field.tokens) for field in size.shape.fields] if size.shape else []
     if 2 * sum(tokens for _, tokens in fields) >= (size.tokens or 0):
@@ -76,4 +76,4 @@ def _weights(size: Size, text: str, meter: Meter) -> list[tuple[str, int]]:
     if not isinstance(document, dict):
         return fields
     longest = sorted(document, key=lambda key: -len(encode(document[key])))[:_NAMED_FIELDS]
-    return [(key, meter.definition(document[key])) for key in longest]
+    return [(key, measurer.definition(document[key])) for key in longest]

@@ -132,7 +132,7 @@ def _runs_in(path: Path) -> dict[RunKey, Fingerprint]:
 class _Run:
     def __init__(self, fields: dict[str, Any], number: int, source: Source, runs: Counter[RunKey]):
         self._fields, self._number, self._source, self._runs = fields, number, source, runs
-        self._definitions = definitions_of(fields.get("tools"), source.meter)
+        self._definitions = definitions_of(fields.get("tools"), source.measurer)
         self._in_items = False
 
     def read(self, listed: Iterable[Any], *, numbered_by_line: bool = False) -> Iterator[Record]:

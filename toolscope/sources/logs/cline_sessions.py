@@ -75,7 +75,7 @@ def _add(transcript: Transcript, message: dict[str, Any], source: Source) -> Non
         entries = returned if isinstance(returned, list) else ()
         failed = bool(block.get("is_error")) or any(lookup(it, "success") is False for it in entries)
         result = ToolResult(str(block["tool_use_id"]), _as_text(sent), failed, tool)
-        transcript.add(result, at, None if sent == returned else source.meter.result(_as_text(returned)))
+        transcript.add(result, at, None if sent == returned else source.measurer.result(_as_text(returned)))
 
 
 def _cut(value: Any, limit: int) -> Any:

@@ -121,7 +121,7 @@ class _Sample:
             transcript.holds(self._result(message) for message in request if message["role"] == "tool")
         if event.get("tools") != self._tools:
             self._tools = event.get("tools")
-            self._definitions = definitions_of(self._resolved(self._tools), self._source.meter)
+            self._definitions = definitions_of(self._resolved(self._tools), self._source.measurer)
         # A reply from Inspect's own cache repeats the usage of the call that was paid for.
         usage = Usage() if event.get("cache") == "read" else _usage(lookup(event, "output.usage") or {})
         provider, _, model = str(event["model"]).partition("/")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolscope.lookup import lookup
-from toolscope.measure import Content, Meter
+from toolscope.measure import Content, Measurer
 from toolscope.measure.content import encode
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.usage import Usage, as_count
@@ -88,15 +88,15 @@ def _record(observation: dict[str, Any], trace: dict[str, Any], source: Source) 
     if kind == "GENERATION":
         usage = _usage(observation)
         gap = "error" if failed and usage["input_tokens"] is None else ""
-        held = _held(observation.get("input"), source.meter)
+        held = _held(observation.get("input"), source.measurer)
         cost = stated_usd(lookup(observation, "costDetails.total", "calculatedTotalCost", "totalCost"))
         return ModelCall(**common, **usage, usage_gap=gap, held=held, stated_usd=cost)
     if kind == "TOOL" or name == "ai.toolCall":
-        return _tool_call(observation, name, source.meter, error="tool_error" if failed else "", **common)
+        return _tool_call(observation, name, source.measurer, error="tool_error" if failed else "", **common)
     return TaskEvent(**common, agent=name if kind == "AGENT" else "")
 
 
-def _tool_call(observation: dict[str, Any], name: str, meter: Meter, **fields: Any) -> ToolCall:
+def _tool_call(observation: dict[str, Any], name: str, measurer: Measurer, **fields: Any) -> ToolCall:
     metadata = _decoded(observation.get("metadata"))
     attributes = _decoded(lookup(metadata, "attributes")) or metadata
     attributes = attributes if isinstance(attributes, dict) else {}
@@ -114,8 +114,8 @@ def _tool_call(observation: dict[str, Any], name: str, meter: Meter, **fields: A
         **fields,
         tool=tool,
         call_id=str(call_id or ""),
-        arguments=None if arguments in (None, _DROPPED) else meter.arguments(arguments, tool),
-        result=None if output in (None, _DROPPED) else meter.result(output),
+        arguments=None if arguments in (None, _DROPPED) else measurer.arguments(arguments, tool),
+        result=None if output in (None, _DROPPED) else measurer.result(output),
     )
 
 
@@ -143,12 +143,12 @@ def _usage(observation: dict[str, Any]) -> Usage:
     )
 
 
-def _held(request: Any, meter: Meter) -> tuple[Held, ...] | None:
+def _held(request: Any, measurer: Measurer) -> tuple[Held, ...] | None:
     """The results in a request in OpenAI's or Anthropic's format. Finding none proves nothing."""
     request = _decoded(request)
     messages = request.get("messages") if isinstance(request, dict) else request
     parts = (part for message in messages for part in parts_of(message)) if isinstance(messages, list) else ()
-    return tuple(held for held in held_in(parts, meter) if held.call_id) or None
+    return tuple(held for held in held_in(parts, measurer) if held.call_id) or None
 
 
 def _decoded(value: Any) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolscope.lookup import lookup
-from toolscope.measure import Meter, snapshot
+from toolscope.measure import Measurer, snapshot
 from toolscope.measure.usage import read_usage
 from toolscope.records import Record, Size
 from toolscope.sources.files import Source
@@ -69,7 +69,7 @@ def _read_run(run: dict[str, Any], source: Source) -> Iterator[Record]:
             for part in parts:
                 if isinstance(part, ToolResult):
                     part = part._replace(error=_failed(part, extra))
-                    transcript.add(part, at, _before_cut(part, extra.get("raw_output"), source.meter))
+                    transcript.add(part, at, _before_cut(part, extra.get("raw_output"), source.measurer))
                 else:
                     transcript.add(part, at)
     # "Submitted" says nothing of whether the patch works. A run that hit its limit has no patch.
@@ -103,9 +103,9 @@ def _failed(answer: ToolResult, extra: dict[str, Any]) -> bool:
     return bool(found and int(found[1]))
 
 
-def _before_cut(answer: ToolResult, raw: Any, meter: Meter) -> Size | None:
+def _before_cut(answer: ToolResult, raw: Any, measurer: Measurer) -> Size | None:
     """The command's own output, where the template cut it. Otherwise the template only wraps it."""
     text = _text(answer)
     if not isinstance(raw, str) or raw.strip() in text:
         return None
-    return meter.text(raw) if len(raw) > len(text) or meter.text(text).truncation != "none" else None
+    return measurer.text(raw) if len(raw) > len(text) or measurer.text(text).truncation != "none" else None

@@ -202,7 +202,7 @@ def _answer(transcript: Transcript, result: ToolResult, at: int | None, source: 
         isinstance(text, str) and len(text) > _MOST_CHARS + len(_CUT) + 1000
     ):  # some releases store it already cut
         sent = text[: _MOST_CHARS // 2] + _CUT + text[-_MOST_CHARS // 2 :]
-        transcript.add(result._replace(content=sent), at, source.meter.text(text))
+        transcript.add(result._replace(content=sent), at, source.measurer.text(text))
     else:
         transcript.add(result, at)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from toolscope.measure import Meter, digest, identity_hash
+from toolscope.measure import Measurer, digest, identity_hash
 from toolscope.records import Labels, Record, ToolCall
 from toolscope.sources.files import Source
 
@@ -20,12 +20,12 @@ class Stamp(NamedTuple):
     imported_at: int
 
     @classmethod
-    def now(cls, meter: Meter, labels: Labels) -> Stamp:
-        settings = meter.settings
+    def now(cls, measurer: Measurer, labels: Labels) -> Stamp:
+        settings = measurer.settings
         operations = sorted((tool, own.operation) for tool, own in settings.tools.items() if own.operation)
         measuring = (
             (_code_hash(), labels, settings.labels, settings.notices, settings.preview_chars),
-            (settings.operations, operations, settings.encoding, meter.text("a").basis),
+            (settings.operations, operations, settings.encoding, measurer.text("a").basis),
             digest("a"),  # it changes with the hash key
         )
         return cls(labels, identity_hash(repr(measuring)), time.time_ns())

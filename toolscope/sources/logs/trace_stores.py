@@ -31,7 +31,7 @@ _LANGCHAIN_ROLES = {
 
 def records_of(spans: Iterable[Span], source: Source, *, sifted: bool = False) -> Iterator[Record]:
     """Spans come in the order that they ended. `sifted` says that all are an agent's, and then any order will do."""
-    reader = SpanReader(source.meter, source.variant)
+    reader = SpanReader(source.measurer, source.variant)
     seen = used = 0
     for span in spans:
         seen += 1

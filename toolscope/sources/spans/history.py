@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import xxhash
 from cachetools import LRUCache
 
-from toolscope.measure import Meter
+from toolscope.measure import Measurer
 from toolscope.records import TaskKey
 from toolscope.sources.exchange import Exchange, describe_request, extend_request, in_brief, is_the_models
 from toolscope.sources.messages import COMPACTION, MessageText, Part, ToolRequest, ToolResult
@@ -43,8 +43,8 @@ class _Key(NamedTuple):
 class Histories:
     """May be shared between threads."""
 
-    def __init__(self, meter: Meter) -> None:
-        self._meter, self._lock = meter, threading.Lock()
+    def __init__(self, measurer: Measurer) -> None:
+        self._measurer, self._lock = measurer, threading.Lock()
         self._known: LRUCache[_Key, Exchange] = LRUCache(
             _CAPACITY, lambda found: min(_CAPACITY, _ENTRY_WEIGHT + len(found["held"]))
         )
@@ -77,7 +77,7 @@ class Histories:
             if earlier is not None:
                 messages = parsed("[" + raw[start:].decode("utf-8", "surrogatepass"))
                 added = _visible_parts(key.parts(messages), key.limit)
-                found = extend_request(self._meter, earlier, added)
+                found = extend_request(self._measurer, earlier, added)
                 return found, added, len(earlier["held"]) if found and COMPACTION not in added else 0
         return None, [], 0
 
@@ -85,7 +85,7 @@ class Histories:
         if not (parts := _visible_parts(request, limit)):
             return None
         if continues or not _lacks_history(parts):
-            return describe_request(self._meter, parts, continues=continues)
+            return describe_request(self._measurer, parts, continues=continues)
         return Exchange()
 
 

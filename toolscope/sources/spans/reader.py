@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from toolscope.measure import Content, Meter
+from toolscope.measure import Content, Measurer
 from toolscope.records import ModelCall, Record, Size, TaskEvent, ToolCall
 from toolscope.sources.exchange import with_reply
 from toolscope.sources.own_spans import SCOPE, from_attributes
@@ -25,10 +25,10 @@ from toolscope.sources.spans.span import Span
 class SpanReader:
     """Give it spans in the order that they ended. `variant` overrides the spans' own."""
 
-    def __init__(self, meter: Meter, variant: str | None = None) -> None:
-        self._meter, self._variant = meter, variant
+    def __init__(self, measurer: Measurer, variant: str | None = None) -> None:
+        self._measurer, self._variant = measurer, variant
         self._parents = AwaitedParents()
-        self._histories = Histories(meter)
+        self._histories = Histories(measurer)
 
     def read(self, span: Span, *, is_parent: bool = False, variant: str | None = None) -> list[Record]:
         """The span's records. One that says nothing of an agent has none, unless a recorded span is its child.
@@ -41,7 +41,7 @@ class SpanReader:
             reading = read_dialect(span)
             if reading is None and not is_parent and span.id not in self._parents:
                 return []
-            common = common_fields(span, variant, self._meter.settings.labels)
+            common = common_fields(span, variant, self._measurer.settings.labels)
             if isinstance(reading, ToolSpan):
                 record = self._tool_call(span, reading, common)
             elif isinstance(reading, ModelSpan):
@@ -52,7 +52,7 @@ class SpanReader:
         return [record]
 
     def _own(self, span: Span, variant: str | None) -> Record | None:
-        common = common_fields(span, variant, self._meter.settings.labels)
+        common = common_fields(span, variant, self._measurer.settings.labels)
         try:
             return from_attributes(span.attributes, **common)
         except (msgspec.ValidationError, TypeError):
@@ -71,7 +71,7 @@ class SpanReader:
             context=tool.context,
             tool=tool.tool or "unknown",
             call_id=tool.call_id,
-            arguments=None if arguments is None else self._meter.arguments(arguments, tool.tool),
+            arguments=None if arguments is None else self._measurer.arguments(arguments, tool.tool),
             result=self._size(visible(tool.result, span.attribute_limit)),
             error=error,
             connection=tool.connection,
@@ -79,8 +79,8 @@ class SpanReader:
 
     def _size(self, result: Any) -> Size | None:
         if not isinstance(result, Excerpt):
-            return None if result is None else self._meter.result(result)
-        size = self._meter.excerpt(result.head, result.chars)
+            return None if result is None else self._measurer.result(result)
+        size = self._measurer.excerpt(result.head, result.chars)
         return replace(size, bytes=result.bytes, tokens=result.tokens or size.tokens)
 
     def _model_call(self, span: Span, call: ModelSpan, common: dict[str, Any]) -> ModelCall:
@@ -95,7 +95,7 @@ class SpanReader:
             )
             if asked is None and isinstance(request, JsonRequest):
                 limit = cut_at(request.messages, parsed(request.messages))
-        exchange = with_reply(self._meter, asked, call.reply, call.tools)
+        exchange = with_reply(self._measurer, asked, call.reply, call.tools)
         if call.compacted:
             exchange.setdefault("compaction", "sent")
         if not call.whole_reply:

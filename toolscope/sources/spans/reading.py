@@ -30,7 +30,7 @@ class ToolSpan(NamedTuple):
     tool: str
     call_id: str = ""
     arguments: Any = None  # a value or JSON text; None is unknown
-    result: Any = None  # anything that `Meter.result` takes, or an `Excerpt`; None is unknown
+    result: Any = None  # anything that `Measurer.result` takes, or an `Excerpt`; None is unknown
     failed: bool = False
     agent: str = ""
     connection: str = ""

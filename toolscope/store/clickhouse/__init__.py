@@ -1,8 +1,8 @@
 """The store for a fleet: a ClickHouse database that many processes share. `docs/clickhouse.md` has the plan."""
 
 from toolscope.settings import Settings
-from toolscope.store.base import Store
 from toolscope.store.clickhouse.address import parse_address
+from toolscope.store.interface import Store
 
 
 def open_url(settings: Settings) -> Store:

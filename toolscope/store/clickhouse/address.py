@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from toolscope.errors import missing_extra
-from toolscope.store.base import StoreError
+from toolscope.store.interface import StoreError
 
 _PORTS = {"clickhouse": 8123, "clickhouses": 8443}
 _FORM = "clickhouse://USER:PASSWORD@HOST:PORT/DATABASE"

@@ -15,8 +15,8 @@ import clickhouse_connect
 from clickhouse_connect.driver.exceptions import ClickHouseError, ProgrammingError
 from urllib3.exceptions import HTTPError
 
-from toolscope.store.base import StoreError
 from toolscope.store.clickhouse.address import Address
+from toolscope.store.interface import StoreError
 
 _CONNECT_SECONDS = 3
 _QUERY_SECONDS = 3600

@@ -11,16 +11,16 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from toolscope.analysis.ownership import LINK_REACH_NS
-from toolscope.analysis.tabulate import task_key
+from toolscope.analysis.assemble.ownership import LINK_REACH_NS
+from toolscope.analysis.tables.tabulate import task_key
 from toolscope.records import Record, TaskKey
-from toolscope.store.base import Damage
 from toolscope.store.clickhouse import schema
 from toolscope.store.clickhouse.connection import Connection, translate
 from toolscope.store.clickhouse.lease import Lease, latest
 from toolscope.store.codec import unpack
-from toolscope.store.database import MINUTE_NS, Entry, TableRows
-from toolscope.store.fold import TASKS_PER_LINK, Links
+from toolscope.store.fold.merge import TASKS_PER_LINK, Links
+from toolscope.store.fold.plan import MINUTE_NS, Entry, TableRows
+from toolscope.store.interface import Damage
 
 _TABLE_USE = re.compile(rf"(?:\bFROM|\bJOIN|,)\s+({'|'.join(schema.TASK_TABLES)})\b", re.IGNORECASE)
 

@@ -15,9 +15,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from toolscope.store.base import StoreError
 from toolscope.store.clickhouse.connection import Connection
 from toolscope.store.clickhouse.schema import STEP
+from toolscope.store.interface import StoreError
 from toolscope.store.schema import FORMAT
 
 # How long a killed holder keeps the others waiting.

@@ -7,8 +7,8 @@ until a later one lists its task in `_replaced`.
 from __future__ import annotations
 
 from toolscope.store import schema
-from toolscope.store.base import StoreError
 from toolscope.store.clickhouse.connection import Connection
+from toolscope.store.interface import StoreError
 
 _TYPES: dict[schema.Kind, str] = {
     "integer": "Int64",

@@ -14,8 +14,7 @@ from typing import Any
 from toolscope.errors import warn_once
 from toolscope.records import Record
 from toolscope.settings import Settings
-from toolscope.store import backlog, retention
-from toolscope.store.base import Pruned, SharedState, StoreError
+from toolscope.store import retention
 from toolscope.store.clickhouse import schema
 from toolscope.store.clickhouse.address import Address
 from toolscope.store.clickhouse.connection import Connection, ServerError
@@ -24,7 +23,9 @@ from toolscope.store.clickhouse.lease import LeaseLost, holding
 from toolscope.store.clickhouse.sweep import sweep_now, sweep_when_due
 from toolscope.store.clickhouse.user_sql import run_user_query
 from toolscope.store.codec import from_lines, to_lines
-from toolscope.store.database import Database, fold_records
+from toolscope.store.fold import backlog
+from toolscope.store.fold.plan import Database, fold_records
+from toolscope.store.interface import Pruned, SharedState, StoreError
 
 WRITE_SECONDS = 10
 # After a failed write, the next ones fail at once for this long instead of each waiting for the timeout.

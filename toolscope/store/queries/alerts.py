@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from toolscope.store.base import Reader
+from toolscope.store.interface import Reader
 
 # An incident on a result closes a day after it, even if its task still runs. That bounds the search.
 _CALL_REACH = timedelta(days=1)

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any
 
 from toolscope.records import Outcome, TaskKey
-from toolscope.store.base import Reader
+from toolscope.store.interface import Reader
 
 _CHOICES = 1000
 

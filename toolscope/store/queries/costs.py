@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TypedDict, cast
 
-from toolscope.analysis.charges import NANO_PER_RATE
-from toolscope.analysis.findings.evidence import CacheLoss
-from toolscope.analysis.rates import Rates, own_rates
+from toolscope.analysis.cost.charges import NANO_PER_RATE
+from toolscope.analysis.cost.rates import Rates, own_rates
+from toolscope.findings.evidence import CacheLoss
 from toolscope.settings import Price
 from toolscope.store.queries.selection import Grouping, Selection, worst_task
 

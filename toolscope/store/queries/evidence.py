@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import TypedDict, cast
 
-from toolscope.analysis.cuts import PILE
-from toolscope.analysis.findings.evidence import Ceiling, FileSums, Rereads, SavingSums
+from toolscope.analysis.detect.cuts import PILE
+from toolscope.findings.evidence import Ceiling, FileSums, Rereads, SavingSums
 from toolscope.records import MAX_COUNT
 from toolscope.store.queries.costs import Costs
 from toolscope.store.queries.selection import Selection, by_tool, keys_in, worst_task

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from toolscope.settings import Settings
-from toolscope.store.base import Reader
-from toolscope.store.stamp import stamp
+from toolscope.store.fold.version import stamp
+from toolscope.store.interface import Reader
 
 
 class FailedTask(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from toolscope.analysis.tabulate import task_key
+from toolscope.analysis.tables.tabulate import task_key
 from toolscope.records import TaskKey
 from toolscope.settings import Price
 from toolscope.store.queries.costs import Costs

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
-from toolscope.analysis.cache import NOT_CACHING
-from toolscope.store.base import Reader
+from toolscope.analysis.cost.cache import NOT_CACHING
+from toolscope.store.interface import Reader
 from toolscope.store.queries.costs import Costs
 from toolscope.store.queries.selection import count_where
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 from typing import Any
 
-from toolscope.analysis.replay.policy import WhatIf
+from toolscope.replay.policy import WhatIf
 from toolscope.store.queries.selection import Rows, Selection, count_where
 
 _PRIME = 2**31 - 1

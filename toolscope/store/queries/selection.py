@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from toolscope.records import Labels
-from toolscope.store.base import Reader
+from toolscope.store.interface import Reader
 
 Rows = list[dict[str, Any]]
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TypedDict, cast
 
-from toolscope.analysis.findings.evidence import FieldSums, Priced
+from toolscope.findings.evidence import FieldSums, Priced
 from toolscope.store.queries.costs import Costs
 from toolscope.store.queries.selection import Selection, by_tool, count_where, worst_task
 

@@ -48,7 +48,7 @@ def _model(span: Span) -> ModelSpan:
 def _conventional_parts(messages: Any) -> Iterator[Part]:
     return genai.parts_in(
         messages, lambda result: result
-    )  # it sends JSON with spaces, as the meter writes it
+    )  # it sends JSON with spaces, as the measurer writes it
 
 
 def _parts(contents: Any) -> Iterator[Part]:

@@ -61,7 +61,7 @@ def _parts(blocks: Any, role: str) -> Iterator[Part]:
 
 
 def _result(blocks: Any) -> Any:
-    """Bedrock's blocks in the form that the meter knows. Anything but a list was cut or hidden."""
+    """Bedrock's blocks in the form that the measurer knows. Anything but a list was cut or hidden."""
     if not isinstance(blocks, list):
         return None
     return [_typed(block) for block in members(blocks)] or ""

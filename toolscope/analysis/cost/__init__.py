@@ -1,0 +1,1 @@
+"""Prices tokens, and finds where the cache was missed."""

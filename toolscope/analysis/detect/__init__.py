@@ -1,0 +1,1 @@
+"""Finds loops, stalls, silent cuts and repeated work in one task."""

@@ -1,0 +1,1 @@
+"""Lays a task's analysis out as the rows that the store keeps."""

@@ -1,0 +1,1 @@
+"""Named problems, each with its evidence, its fix and what the fix would save."""

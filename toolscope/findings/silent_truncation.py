@@ -1,0 +1,68 @@
+"""Results that were cut without a notice. The saving is that of the loops which the cuts caused."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from toolscope.findings.advice import tool_advice
+from toolscope.findings.evidence import Evidence, Seen, ToolEvidence
+from toolscope.findings.finding import (
+    Detector,
+    Finding,
+    Saving,
+    Verdict,
+)
+from toolscope.findings.loop import wasted_by
+from toolscope.plural import count
+
+_KIND = "silent_truncation"
+_SIGNS = {
+    "ceiling": "different results pile up at one size",
+    "delivered_less": "the model got less than the tool returned",
+    "json_stops_short": "their JSON stops short",
+}
+
+
+def _judge(seen: Seen) -> Verdict:
+    return (f"{_KIND}:{seen.row.truncation_evidence}", 0.0) if seen.row.truncation == "silent" else None
+
+
+def _cuts(tool: ToolEvidence, evidence: Evidence) -> Iterator[tuple[str, int, int]]:
+    """(sign, results, example task), with a ceiling that no one task had enough results to show."""
+    for sign in _SIGNS:
+        yield from ((sign, it["calls"], it["example"]) for it in evidence.sums(tool.name, f"{_KIND}:{sign}"))
+    for pile in tool.ceilings:
+        if pile["chars"] == tool.tool["max_chars"]:
+            yield "ceiling", pile["calls"], pile["example"]
+
+
+def _find(evidence: Evidence) -> Iterator[Finding]:
+    for tool in evidence.tools:
+        if not (cuts := list(_cuts(tool, evidence))):
+            continue
+        signs = "; ".join(_SIGNS[sign] for sign in sorted({sign for sign, _, _ in cuts}))
+        said = f"Cut without a notice in {count(sum(calls for _, calls, _ in cuts), 'result')}: {signs}."
+        loops = [it for it in evidence.loops if it.tool == tool.name and it.cause == _KIND]
+        if loops:
+            said += f" That caused {count(loops[0].times, 'loop')} of {loops[0].steps:,} calls in all."
+        yield Finding(
+            kind=_KIND,
+            tool=tool.name,
+            title="is cut without saying so",
+            evidence=said,
+            advice=tool_advice(
+                tool.stack,
+                tool.over_mcp,
+                owner="Let the tool filter or page. At the least, say that the result was cut and how to narrow "
+                "the request, as guard.trim does. Cutting more would make it worse.",
+                line=f"Long results of {tool.name} are cut without notice, so ask for small parts.",
+            ),
+            saving=wasted_by(loops, evidence) if loops else Saving(),
+            lossless=True,
+            scope="waste",
+            example=loops[0].example if loops else cuts[0][2],
+            example_flag="cut_silently",
+        )
+
+
+DETECTOR = Detector(_find, [_judge])

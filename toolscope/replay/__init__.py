@@ -1,0 +1,1 @@
+"""Prices recorded runs again under a policy."""

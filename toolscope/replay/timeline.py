@@ -1,0 +1,212 @@
+"""Lays out a task's recorded calls for the engine. This is done once, however many policies are tried."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from statistics import linear_regression, median
+
+from toolscope.analysis.cost.cache import (
+    LONG_LIFETIME_NS,
+    MIN_CACHED_TOKENS,
+    SHORT_LIFETIME_NS,
+    find_misses,
+    states_cache,
+    uses_cache,
+)
+from toolscope.analysis.cost.rates import Rates, rates_for
+from toolscope.analysis.task import Analysis
+from toolscope.analysis.tokens.carried import Ledger
+from toolscope.analysis.tokens.holding import FRAMING_TOKENS
+from toolscope.analysis.tokens.results import Context, Result, Stay
+from toolscope.records import ModelCall
+from toolscope.settings import Price
+
+# Providers that cache by themselves round a read down to a block: 128 tokens at OpenAI, 64 at DeepSeek.
+_BLOCK_TOKENS = 128
+_LEAST_SIZES = 5
+_MOST_FRAMING_TOKENS = 30
+
+
+@dataclass(slots=True)
+class Step:
+    """One model call whose usage is known. Its counts are the recorded ones."""
+
+    call: ModelCall
+    turn: int
+    input: int
+    read: int
+    written: int
+    hour_share: float  # of the writes, at the one-hour rate
+    rates: Rates | None
+    tiered: bool  # a call of another size may have other rates
+    weight: float  # below 1 when its results add up to more than the provider's count
+    results: int = 0  # how many of the timeline's results have been sent by now
+    # What the agent itself took out before this call: in all, so far, and (result, tokens left of it).
+    cleared: float = 0
+    cleared_so_far: float = 0
+    resized: list[tuple[int, float]] = field(default_factory=list)
+    # What decides whether another cache would have served it.
+    pause: int = 0  # nanoseconds since the previous call
+    lifetime: int = SHORT_LIFETIME_NS
+    unchanged: int = 0  # the tokens at its start that the previous call sent too
+    rounding: int = 0  # the end of those that it did not read only because they filled no whole block
+    could_hit: bool = False  # it read less than that only because they were not cached, or had expired
+
+
+@dataclass(slots=True)
+class Timeline:
+    """The calls of one context from its start, or a compaction that really happened, to the next one."""
+
+    context: Context
+    prices: Mapping[str, Price]
+    opening: int
+    shared: int  # what the context's first call read, which other conversations keep in the cache
+    cached: bool
+    reports_writes: bool
+    framing: float  # the part of each result's size that is the provider's markup, which masking leaves
+    summary: int = 0  # what the compaction that began it left beyond the opening and new results
+    steps: list[Step] = field(default_factory=list)
+    # For each result, in order. `starts` is its place in the request, plus what had been cleared by then.
+    stays: list[Stay] = field(default_factory=list)
+    sizes: list[float] = field(default_factory=list)
+    starts: list[float] = field(default_factory=list)
+
+
+def lay_out(analysis: Analysis, prices: Mapping[str, Price]) -> list[Timeline]:
+    return [
+        timeline
+        for context in analysis.contexts
+        for timeline in _timelines(context, analysis.ledgers[context], prices)
+    ]
+
+
+def _timelines(context: Context, ledger: Ledger, prices: Mapping[str, Price]) -> Iterator[Timeline]:
+    steps = [
+        _step(call, turn, ledger.weights[turn], prices)
+        for turn, call in enumerate(context.model_calls)
+        if call.input_tokens is not None
+    ]
+    if not steps:
+        return
+    first = steps[0]
+    held = sum(ledger.tokens(stay) for stay in context.stays if stay.start <= first.turn < stay.end)
+    cached, reports_writes = uses_cache(context), any(step.written for step in steps)
+    opening = max(0, round(first.input - held))
+    common = (context, prices, opening, first.read, cached, reports_writes, _framing(context, ledger))
+    timeline, places = Timeline(*common), dict[Result, int]()
+    misses = find_misses(context)
+    previous: Step | None = None
+    for step, came, left, compacted in _changes(context, steps):
+        kept = {stay.result: stay for stay in came if stay.result in places}
+        resized = [stay.result for stay in left if stay.result in places]
+        restarts = compacted and not kept and len(resized) == len(places)
+        if restarts and timeline.steps:
+            yield timeline
+            timeline, places = Timeline(*common), {}
+        else:
+            for result in resized:
+                tokens = ledger.tokens(kept[result]) if result in kept else 0
+                step.resized.append((places[result] if result in kept else places.pop(result), tokens))
+        new = [stay for stay in came if stay.result not in kept]
+        places.update((stay.result, at) for at, stay in enumerate(new, len(timeline.stays)))
+        _append(timeline, step, new, [ledger.tokens(stay) for stay in new])
+        if restarts and previous is not None:
+            timeline.summary = round(step.input - timeline.opening - sum(timeline.sizes))
+        if previous is not None:
+            miss = misses.get(step.turn)
+            _compare(timeline, previous, step, restarts, miss.cause if miss else None)
+        previous = step
+    yield timeline
+
+
+def _framing(context: Context, ledger: Ledger) -> float:
+    """Sizes are fitted to the input's growth. What they gain whatever their length is markup, not text."""
+    sizes = [(it.tokens, ledger.tokens(it)) for it in context.stays if it.tokens]
+    gains = [(counted, fitted - counted) for counted, fitted in sizes if fitted > counted]
+    if len({counted for counted, _ in gains}) < _LEAST_SIZES:
+        return 0.0
+    intercept = linear_regression(*zip(*gains, strict=True)).intercept
+    return max(0.0, min(intercept, median(gain for _, gain in gains), _MOST_FRAMING_TOKENS))
+
+
+def _step(call: ModelCall, turn: int, weight: float, prices: Mapping[str, Price]) -> Step:
+    total = call.input_tokens or 0
+    read = min(total, call.cache_read_tokens or 0)
+    written = min(total - read, call.cache_write_tokens or 0)
+    hour_share = min(1.0, (call.cache_write_1h_tokens or 0) / written) if written else 0.0
+    rates = rates_for(call, prices)
+    tiered = rates != rates_for(call, prices, 1)
+    return Step(call, turn, total, read, written, hour_share, rates, tiered, weight)
+
+
+def _changes(context: Context, steps: list[Step]) -> Iterator[tuple[Step, list[Stay], list[Stay], bool]]:
+    """Each step with the results that came and left since the last one, and whether the history was cut."""
+    starting, ending = defaultdict(list), defaultdict(list)
+    for stay in context.stays:
+        starting[stay.start].append(stay)
+        ending[stay.end].append(stay)
+    last = -1
+    for step in steps:
+        turns = range(last + 1, step.turn + 1)
+        came = [stay for turn in turns for stay in starting.get(turn, ()) if stay.end > step.turn]
+        left = [stay for turn in turns for stay in ending.get(turn, ()) if stay.start <= last]
+        yield step, came, left, not context.compactions.isdisjoint(turns)
+        last = step.turn
+
+
+def _append(timeline: Timeline, step: Step, new: list[Stay], sizes: list[float]) -> None:
+    """New results stand at the end of the request, before any new text from the user."""
+    added = sum(sizes) + FRAMING_TOKENS * len(new) + (step.call.user_tokens or 0)
+    if timeline.steps:
+        last = timeline.steps[-1]
+        if step.resized:
+            step.cleared = max(0, last.input + (last.call.output_tokens or 0) + added - step.input)
+        step.cleared_so_far = last.cleared_so_far + step.cleared
+    place = max(0, step.input - added) + step.cleared_so_far
+    for size in sizes:
+        timeline.starts.append(max(place, timeline.starts[-1]) if timeline.starts else place)
+        place += size + FRAMING_TOKENS
+    timeline.stays += new
+    timeline.sizes += sizes
+    step.results = len(timeline.stays)
+    timeline.steps.append(step)
+
+
+def _compare(timeline: Timeline, previous: Step, step: Step, restarts: bool, miss: str | None) -> None:
+    before, now = previous.call, step.call
+    step.pause = now.started_at - before.started_at if before.started_at else 0
+    step.lifetime = previous.lifetime
+    if previous.written:
+        step.lifetime = LONG_LIFETIME_NS if previous.hour_share else SHORT_LIFETIME_NS
+    step.unchanged = min(previous.input, step.input)
+    if restarts:
+        step.unchanged = min(step.unchanged, timeline.opening)
+    elif step.resized:
+        oldest = timeline.starts[min(at for at, _ in step.resized)] - previous.cleared_so_far
+        step.unchanged = min(step.unchanged, max(timeline.opening, round(oldest)))
+    if _opens_differently(before, now) or step.unchanged < MIN_CACHED_TOKENS:
+        step.unchanged = 0
+    if step.read and not timeline.reports_writes and 0 < step.unchanged - step.read < _BLOCK_TOKENS:
+        step.rounding = step.unchanged - step.read
+    was_cached = timeline.cached and states_cache(before) and is_wholly_cached(timeline, previous)
+    expired = miss in ("idle", "compaction") and step.pause > step.lifetime
+    step.could_hit = expired or (not was_cached and miss is None)
+
+
+def is_wholly_cached(timeline: Timeline, step: Step) -> bool:
+    """Whether the call left all its input in the cache. A provider that reports no writes caches by itself."""
+    if timeline.reports_writes:
+        return step.input - step.read - step.written < MIN_CACHED_TOKENS and step.read + step.written > 0
+    return timeline.cached
+
+
+def _opens_differently(before: ModelCall, now: ModelCall) -> bool:
+    pairs: list[tuple[object, object]] = [(before.model, now.model), (before.definitions, now.definitions)]
+    if before.request and now.request:
+        pairs += [
+            (before.request.opening, now.request.opening),
+            (before.request.definitions, now.request.definitions),
+        ]
+    return any(old and new and old != new for old, new in pairs)

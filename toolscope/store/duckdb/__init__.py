@@ -1,0 +1,1 @@
+"""The local store: a folder with a spool and a DuckDB file."""
