@@ -74,7 +74,9 @@ def show(path: str, bar: DeltaGenerator) -> None:
         with bar:
             for option in address.KEPT_FILTERS:
                 _filter(option, choices.get(option.name, []))
-        _VIEWS[path][1](address.chosen_filter(), Names(colours, address.to_tool, address.to_task))
+        _VIEWS[path][1](
+            address.chosen_filter(), Names(colours, address.to_tool, address.to_task, with_folders=True)
+        )
     except ToolscopeError as error:
         title = "The store cannot be read" if isinstance(error, StoreError) else "This view cannot be shown"
         draw.instead(tag("h1", title), tag("p.warning", str(error)))

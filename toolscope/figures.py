@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 UNKNOWN = "–"
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 SYMPTOMS = {
     "noisy_repeat": "same arguments, noisy results",
@@ -75,3 +77,8 @@ def interval(change: Mapping[str, Any], unit: str = "%") -> str:
     if low is not None:
         return f"{point(value)} (95% interval from {point(low)} up, as few tasks were resolved)"
     return f"{point(value)} (too few tasks were resolved for an interval)"
+
+
+def plain(text: object) -> str:
+    """Users' text, with anything that a terminal would obey, or XML refuse, spelt out."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))

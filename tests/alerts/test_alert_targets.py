@@ -149,6 +149,16 @@ def test_pagerduty_resolves_the_page_that_it_raised(target, monkeypatch):
     assert events == [("trigger", "abc"), ("resolve", "abc")]
 
 
+def test_an_alert_is_held_to_the_limit_of_its_service_and_keeps_its_link(target, monkeypatch):
+    (pager,) = open_targets("pagerduty://routing@apikey")
+    monkeypatch.setitem(sys.modules[type(pager._service).__module__].PAGERDUTY_API_LOOKUP, "us", target.url)
+    labelled = replace(alert(), labels={f"{'k' * 60}{n}": "v" * 80 for n in range(10)})
+    pager.send(labelled)
+    (event,) = target.taken
+    assert len(event["payload"]["summary"]) <= 1024 < len(labelled.text)
+    assert labelled.link in event["payload"]["summary"]
+
+
 @pytest.mark.parametrize(
     "url", ["SECRET", "nosuch://SECRET", "http:///SECRET", "http://127.0.0.1:x/SECRET", 7]
 )

@@ -142,7 +142,8 @@ def test_a_busy_store_stalled_uploads_a_broken_disk_and_sigterm(sql):
 def test_a_token_is_required_and_a_dead_watcher_is_replaced(monkeypatch):
     monkeypatch.setenv("TOOLSCOPE_TOKEN", "s3cret")
     with hook() as target, serving("--alert", target.url) as server:
-        for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": b"Bearer \xe9"}):
+        wrong = ("Bearer wrong", b"Bearer \xe9", "Bearer s3c", "Bearer", "Bearer s3cretX", "Basic s3cret")
+        for headers in ({}, *({"Authorization": value} for value in wrong)):
             assert server.send([], headers=headers).status_code == 401
             assert server.client.get("/metrics", headers=headers).status_code == 401
         assert server.client.get("/healthz").status_code == 200
@@ -168,7 +169,7 @@ def test_refusals_to_start(cli, monkeypatch):
     Path("file").touch()
     assert "cannot be used" in cli("serve", "--port", "0", "--store", "file", code=2)
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    for module in ("run", "worker", "over_http"):
+    for module in ("run", "worker", "http"):
         monkeypatch.delitem(sys.modules, f"toolscope.server.{module}")
     assert 'pip install ".[server]"' in cli("serve", code=2)
 

@@ -172,7 +172,8 @@ class _Alertmanager(_Http):
         labels = {
             # The prefix keeps a task's label from replacing one that alerts are routed by.
             **{
-                f"label_{re.sub('[^A-Za-z0-9_]', '_', key)}": harmless(it) for key, it in alert.labels.items()
+                f"label_{re.sub('[^A-Za-z0-9_]', '_', key)}": harmless(value)
+                for key, value in alert.labels.items()
             },
             "alertname": "Toolscope" + alert.kind.title().replace("_", "") + "Storm" * (alert.tasks > 1),
             "severity": alert.severity,
@@ -218,12 +219,17 @@ class _Apprise(Target):
             raise Undelivered("the service could not be reached, or refused it")
 
     def _notify(self, alert: Alert, level: str) -> object:
-        from apprise import NotifyFormat, NotifyType
+        from apprise import NotifyFormat, NotifyType, OverflowMode
 
+        # By default Apprise sends a message whole, and a service refuses one that is past its limit.
+        overflow = self._service.overflow_mode
+        if overflow == OverflowMode.UPSTREAM:
+            overflow = OverflowMode.TRUNCATE
         # The service itself, since `Apprise.notify` moves to threads in which we are not quiet.
         return self._service.notify(
             body=alert.details,
             title=alert.title,
             notify_type=NotifyType(level),
             body_format=NotifyFormat.TEXT,
+            overflow=overflow,
         )

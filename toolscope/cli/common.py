@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import json
 import os
-import re
 import shlex
 import sys
 import time
@@ -19,6 +18,7 @@ import typer
 from rich.console import Console
 
 from toolscope.errors import missing_extra
+from toolscope.figures import plain as plain
 from toolscope.measure import Measurer
 from toolscope.plural import count
 from toolscope.settings import Settings
@@ -32,7 +32,6 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 # With more, the processes of a large import together pass 600 MB.
 _REMEMBERED_SIZES = 20_000
 _DOWNLOAD_SECONDS = 30
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def before_command(
@@ -84,11 +83,6 @@ def console(*, stderr: bool = False) -> Console:
     """Users' text is never read as markup. Piped output is not squeezed into 80 columns."""
     piped = not (sys.stderr if stderr else sys.stdout).isatty() and "COLUMNS" not in os.environ
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=120 if piped else None)
-
-
-def plain(text: object) -> str:
-    """Users' text, with anything that a terminal would obey spelt out."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def say(message: str, style: str | None = None, *, stderr: bool = False) -> None:

@@ -1,12 +1,16 @@
-"""CSV in which no cell can become a spreadsheet formula."""
+"""CSV in which no cell can become a spreadsheet formula, or steer a terminal."""
 
 from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from toolscope.figures import plain
+
+_BETWEEN_BREAKS = re.compile(r"(?:[^\t\r\n]|\r(?!\n))+")
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
@@ -19,8 +23,8 @@ def to_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def _inert(value: Any) -> Any:
-    if isinstance(value, str) and (
-        value.startswith(("\t", "\r")) or value.lstrip().startswith(_FORMULA_STARTS)
-    ):
-        return f"'{value}"
-    return value
+    if not isinstance(value, str):
+        return value
+    text = _BETWEEN_BREAKS.sub(lambda match: plain(match[0]), value)
+    is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{text}" if is_formula else text

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import datetime, timezone
 
-import vl_convert
 from markupsafe import Markup
 
 from toolscope.render import charts, columns, replay_wording, sections, wording
 from toolscope.render.colours import ToolColours
+from toolscope.render.drawing import ChartDrawer
 from toolscope.render.markup import heading, join, moment, stylesheet, table, tag
 from toolscope.render.picture_chart import task_picture
 from toolscope.replay.build import Replay
@@ -32,7 +33,10 @@ _PAGE = Markup("""<!doctype html>
 def render_html(
     report: Figures, overview: Overview, colours: ToolColours, chosen: Filter, replay: Replay | None = None
 ) -> str:
-    body = join((_title(report, chosen), *_sections(report, overview, replay, sections.Names(colours))))
+    with closing(ChartDrawer()) as drawer:
+        body = join(
+            (_title(report, chosen), *_sections(report, overview, replay, sections.Names(colours), drawer))
+        )
     return str(_PAGE.format(style=Markup(stylesheet()), body=body))
 
 
@@ -43,7 +47,7 @@ def _title(report: Figures, chosen: Filter) -> Markup:
 
 
 def _sections(
-    report: Figures, overview: Overview, replay: Replay | None, names: sections.Names
+    report: Figures, overview: Overview, replay: Replay | None, names: sections.Names, drawer: ChartDrawer
 ) -> Iterator[Markup]:
     if not report["tasks"]["total"]:
         yield sections.warnings(report) or tag("p.warning", "The store has no tasks yet.")
@@ -61,12 +65,16 @@ def _sections(
         yield from (tag("p.muted", row["reason"]) for row in report["what_if"] if row["reason"])
     if replay and replay["replayed_tasks"]:
         yield from _replay(replay)
-    yield tag("div.halves", tag("section", *_input(report, names)), tag("section", *_trend(report, overview)))
+    yield tag(
+        "div.halves",
+        tag("section", *_input(report, names, drawer)),
+        tag("section", *_trend(report, overview, drawer)),
+    )
     yield from _tables(report, names)
     for task, picture in overview.costliest:
         title = join(("Task ", names.task(task["variant"], task["task_id"])))
         yield heading(title, sections.task_facts(task))
-        yield _svg(task_picture(picture, names.colours, 280), _WIDE)
+        yield drawer.figure(task_picture(picture, names.colours, 280), _WIDE)
         yield sections.legend(picture, names)
     yield sections.footnotes(report)
 
@@ -106,25 +114,18 @@ def _tables(report: Figures, names: sections.Names) -> Iterator[Markup]:
             yield table(shared, rows[:_ROWS])
 
 
-def _input(report: Figures, names: sections.Names) -> Iterator[Markup]:
+def _input(report: Figures, names: sections.Names, drawer: ChartDrawer) -> Iterator[Markup]:
     if report["input_tokens"]:
         shares = sections.input_shares(report, names.colours)
         yield heading("Where the input goes")
-        yield _svg(charts.input_strip(shares), _HALF)
+        yield drawer.figure(charts.input_strip(shares), _HALF)
         yield table(sections.share_columns(names), shares)
 
 
-def _trend(report: Figures, overview: Overview) -> Iterator[Markup]:
+def _trend(report: Figures, overview: Overview, drawer: ChartDrawer) -> Iterator[Markup]:
     if overview.trend.drawable:
         yield heading("Trend", overview.trend.measure)
-        yield _svg(charts.over_time(overview.trend, "Tasks"), _HALF)
+        yield drawer.figure(charts.over_time(overview.trend, "Tasks"), _HALF)
     if len(rows := sections.variant_rows(report)) > 1:
         yield heading("Variants")
         yield table(sections.variant_columns(rows, lambda variant: None), rows)
-
-
-def _svg(chart: charts.Chart, width: int) -> Markup:
-    # Vega escapes the text that it draws.
-    return tag(
-        "figure", Markup(vl_convert.vegalite_to_svg(charts.standalone(chart, width), allowed_base_urls=[]))
-    )

@@ -41,6 +41,7 @@ class Names:
     colours: ToolColours
     tool_url: Callable[[str], str | None] = lambda tool: None
     task_url: Callable[[str, str], str | None] = lambda variant, task_id: None
+    with_folders: bool = False  # a log's folder names its user and project, so a shared file leaves it out
 
     def tool(self, tool: str) -> Markup:
         return tag("span.tool", swatch(self.colours(tool)), link(name(tool), self.tool_url(tool)))
@@ -247,7 +248,8 @@ def _example(finding: Figures, names: Names) -> Markup:
     task, call = names.task(finding["example_variant"], finding["example_task_id"]), finding["example_call"]
     if call is None:
         return tag("span.muted", "Example: ", task)
-    place = tag("span", name(wording.call_place(call, short=True)), title=wording.call_place(call))
+    whole = wording.call_place(call) if names.with_folders else None
+    place = tag("span", name(wording.call_place(call, short=True)), title=whole)
     return tag("span.muted", "Example: ", task, ", ", link(place, call["url"]))
 
 
