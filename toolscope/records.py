@@ -81,7 +81,8 @@ class Size(_Value, frozen=True, kw_only=True):
     structured_chars: Count = 0  # MCP's second copy, which is not in `chars`
     media_duplicated: bool = False  # the media stands in that copy too, as text
     base64_tokens: Count = 0
-    compact_tokens: Count | None = None  # set for indented JSON
+    compact_tokens: Count | None = None  # only in older records
+    minified_tokens: Count | None = None  # set for JSON: about what `guard.minify` would send
     shape: Shape | None = None
     preview: str = ""  # only when the user opts in
 
