@@ -125,6 +125,17 @@ class RequestDigests(_Value, frozen=True):
     last_turn: Hash = 0  # the model's last turn: the previous call's `reply_digest`
 
 
+class Piece(_Value, frozen=True):
+    """Text in a request that is no tool's result or arguments, summed by its part of the breakdown and its name."""
+
+    part: (
+        str  # system, instructions, listings, injected, user, replies, summaries, or definitions loaded later
+    )
+    name: str = ""  # a file's base name, or the kind of listing or reminder
+    tokens: Count = 0
+    estimated: bool = False  # the source names it, but does not have the text as it was sent
+
+
 class BilledPass(_Value, frozen=True):
     """Work that a provider bills with a model call, outside the call's own counts."""
 
@@ -135,6 +146,7 @@ class BilledPass(_Value, frozen=True):
     cache_write_tokens: Count | None = None
     cache_write_1h_tokens: Count | None = None
     output_tokens: Count | None = None
+    web_searches: Count = 0
 
 
 class _Record(_Value, frozen=True, kw_only=True):
@@ -205,6 +217,16 @@ class ModelCall(_Record, frozen=True, kw_only=True, tag="model"):
     reply_digest: Hash = 0  # hash of what the model said and asked for in this call
     user_digest: Hash = 0  # hash of the text that `user_tokens` counts
     last_text_digest: Hash = 0  # hash of the text of the model's previous turn
+    pieces: tuple[Piece, ...] = ()  # of the whole request; with `previous_response_id`, of what is new
+    listed: tuple[tuple[str, str, Count], ...] = ()  # (listing, entry, tokens) of entries new in this request
+    used: tuple[tuple[str, str], ...] = ()  # (listing, entry) of skills and agents used since the last call
+    harness_settings: Labels = ()  # those that its log has shown since the previous call
+    thinking_tokens: Count | None = None  # the part of the output that the provider states to be thinking
+    thought: bool = False  # its reply had a thinking block
+    web_searches: Count = 0  # that the provider ran, and bills one by one
+    inference_geo: str = ""  # "us" when inference was kept in the US, which costs more
+    writes_summary: bool = False  # the harness asked for a summary, so it is no step of the agent's
+    inferred: bool = False  # no source reported it: it is what a stated total has beyond the known calls
 
 
 class TaskEvent(_Record, frozen=True, kw_only=True, tag="task"):
@@ -217,6 +239,7 @@ class TaskEvent(_Record, frozen=True, kw_only=True, tag="task"):
     late: Literal["", "this_variant", "any_variant"] = ""
     dropped: Count = 0  # records lost to a full queue or disk
     definitions: tuple[tuple[str, Count], ...] = ()  # (tool, tokens), from a source that sees no model calls
+    totals: tuple[BilledPass, ...] = ()  # by model: what its source says that the task has used so far
 
 
 Call = ToolCall | ModelCall

@@ -71,6 +71,7 @@ class Price(_Table, frozen=True, kw_only=True):
     output: Rate
     cache_read: Rate | None = None
     cache_write: Rate | None = None
+    cache_write_1h: Rate | None = None  # with `cache_write` alone, twice the input rate
 
 
 class Notice(_Table, frozen=True, kw_only=True):
