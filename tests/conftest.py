@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -27,6 +28,13 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("support_desk")
 
 ROOT = Path(__file__).parent.parent
+
+# Test modules hash as they are imported, and the key must not be made in the real home.
+STATE_FOLDER = os.environ["TOOLSCOPE_STATE_FOLDER"] = tempfile.mkdtemp(prefix="toolscope-tests-")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(STATE_FOLDER, ignore_errors=True)
 
 
 def pytest_collection_finish():
@@ -63,6 +71,7 @@ def isolated(tmp_path, monkeypatch):
         if name.startswith(("TOOLSCOPE_", "OTEL_", "COLUMNS")):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TOOLSCOPE_STATE_FOLDER", STATE_FOLDER)
     monkeypatch.setenv("TOOLSCOPE_STORE", str(tmp_path / "store"))
     monkeypatch.setenv("TOOLSCOPE_DOWNLOAD", "false")
     monkeypatch.setenv("TOOLSCOPE_FAST", "false")  # so that a test process loads one vocabulary, not two
@@ -70,6 +79,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     errors._warned.clear()
+    runtime.shutdown()
     yield
     runtime.shutdown()
 

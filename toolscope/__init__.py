@@ -25,6 +25,10 @@ __all__ = [
 ]
 
 _IMPORTED_IN = _os.getpid()  # a process with another id is a forked child
+try:
+    _FIRST_FOLDER = _os.getcwd()  # where an agent that never calls `init` has its settings and store
+except OSError:
+    _FIRST_FOLDER = ""
 _SUBPACKAGES = ("guard", "hooks", "testing")
 _HOMES = {
     "Connection": "api",

@@ -167,6 +167,7 @@ class _Record(_Value, frozen=True, kw_only=True):
     measured_with: Hash = 0
     imported_at: Nanoseconds = 0
     provisional: bool = False  # written in a hurry, with estimates; any other copy of it replaces it
+    key_id: Count = 0  # tells which secret keyed its hashes; 0 for none, or for a record without hashes
 
 
 class ToolCall(_Record, frozen=True, kw_only=True, tag="tool"):

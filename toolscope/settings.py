@@ -121,6 +121,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     polling: Polling = Polling()
     stalls: Stalls = Stalls()
     operations: bool = True
+    names: tuple[str, ...] = ()  # programs and fields of the user's own, which are then named at first sight
     labels: tuple[str, ...] = ("deployment.environment.name",)  # span or resource attributes to keep
     trace_url: str | None = None  # with {trace_id} and {span_id} in place of the ids
     prices: dict[str, Price] = {}
