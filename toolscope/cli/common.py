@@ -20,6 +20,7 @@ from rich.console import Console
 from toolscope.errors import missing_extra
 from toolscope.figures import plain as plain
 from toolscope.measure import Measurer
+from toolscope.measure.memory import Memory
 from toolscope.plural import count
 from toolscope.settings import Settings
 from toolscope.store.interface import on_progress
@@ -29,8 +30,6 @@ StoreOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
-# With more, the processes of a large import together pass 600 MB.
-_REMEMBERED_SIZES = 20_000
 _DOWNLOAD_SECONDS = 30
 
 
@@ -102,9 +101,9 @@ def next_command(command: str, store: str | None) -> None:
     say(f"Next: toolscope {command}{named}", "dim")
 
 
-def ready_measurer(settings: Settings, remembered: int = _REMEMBERED_SIZES) -> Measurer:
+def ready_measurer(settings: Settings, memory: Memory | None = None) -> Measurer:
     """A command, unlike an agent, can wait for the vocabulary to download."""
-    measurer = Measurer(settings, bulk=True, remembered=remembered)
+    measurer = Measurer(settings, bulk=True, memory=memory)
     measurer.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
     return measurer
 

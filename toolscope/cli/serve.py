@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -14,8 +13,6 @@ from toolscope.errors import ToolscopeError, missing_extra
 from toolscope.settings import load_settings
 from toolscope.store import open_store
 
-# Enough sizes for the results and arguments of a thousand running tasks of fifty steps.
-_REMEMBERED = 100_000
 _NEEDS_TOKEN = "Set a bearer token in TOOLSCOPE_TOKEN, or pass --no-auth to let anyone write to the store."
 
 
@@ -62,15 +59,5 @@ def serve(
                 grpc_address = address_of(probe)
             greeting += f"Listening for gRPC on {grpc_address}\n"
         greeting += f"Store: {open_store(settings).location}\nAlert targets: {targets}"
-        run(
-            Service(
-                listener,
-                grpc_address,
-                token,
-                workers,
-                settings,
-                partial(ready_measurer, remembered=_REMEMBERED),
-            ),
-            urls,
-            lambda: say(greeting),
-        )
+        service = Service(listener, grpc_address, token, workers, settings, ready_measurer)
+        run(service, urls, lambda: say(greeting))

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import functools
-import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
-from cachetools import LRUCache
 from msgspec.structs import replace
 
 from toolscope.measure.arguments import Declared, measure_arguments
 from toolscope.measure.content import Content, encode, snapshot
 from toolscope.measure.estimate import estimate_tokens
-from toolscope.measure.fingerprint import digest
+from toolscope.measure.fingerprint import digest, identity_hash
 from toolscope.measure.green import in_real_thread
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.loading import importing
+from toolscope.measure.memory import LocalMemory, Memory
 from toolscope.measure.tokens import shared_tokenizer
 from toolscope.records import Arguments, Size
 from toolscope.settings import Settings
 
-# Every request repeats the results before it, so sizes are remembered by hash.
 _REMEMBERED = 8192
+# With more, the processes of a large import together pass 600 MB.
+_REMEMBERED_IN_BULK = 20_000
 _HURRIED_CHARS = 20_000
 _HURRIED_SAMPLE_CHARS = 125
 
@@ -32,7 +32,7 @@ class Measurer:
 
     With `rough`, it estimates and never loads the vocabulary. `bulk` is for commands that count much text:
     they use the `fast` extra if it is there, which takes more memory than an agent should have to give.
-    `remembered` is how many sizes it keeps, so as not to measure the same text again.
+    `memory` is where it keeps sizes, so as not to measure the same text again.
     """
 
     def __init__(
@@ -41,14 +41,13 @@ class Measurer:
         *,
         rough: bool = False,
         bulk: bool = False,
-        remembered: int = _REMEMBERED,
+        memory: Memory | None = None,
     ) -> None:
         self.settings = settings = settings or Settings()
         use_fast = bulk and settings.fast
         self.tokenizer = shared_tokenizer(settings.encoding, settings.vocabulary, settings.download, use_fast)
         self._rough = rough
-        self._memory: LRUCache[Hashable, Any] = LRUCache(remembered)
-        self._lock = threading.Lock()
+        self._memory = memory or LocalMemory(_REMEMBERED_IN_BULK if bulk else _REMEMBERED)
 
     def count(self, text: str) -> int:
         return self._count(text)[0]
@@ -82,10 +81,10 @@ class Measurer:
     def text(self, text: str) -> Size:
         raw = text.encode("utf-8", "surrogatepass")
         key = digest(raw)
-        size: Size | None = self._recall(key)
-        if size is None:
+        if (size := self._memory.get(key, Size)) is None:
             size, lasting = self._measure(text, raw, key)
-            self._remember(key, size, lasting)
+            if lasting:
+                self._memory.put(key, size)
         return size
 
     def excerpt(self, head: str, chars: int | None) -> Size:
@@ -97,26 +96,25 @@ class Measurer:
 
     def arguments(self, arguments: Any, tool: str = "", declared: Declared | None = None) -> Arguments:
         """Measure a tool's arguments, given as a value or as JSON text."""
-        key = (
-            digest(arguments if isinstance(arguments, (str, bytes)) else encode(arguments)),
-            tool,
-            id(declared),
-        )
-        if (known := self._recall(key)) is None:
+        if declared is not None:  # only the wrapper knows it, and the wrapper sees each call once
+            return measure_arguments(arguments, tool, declared, self.settings, self.count)
+        written = arguments if isinstance(arguments, (str, bytes)) else encode(arguments)
+        key = digest(written) ^ identity_hash(f"arguments of {tool}")
+        if (measured := self._memory.get(key, Arguments)) is None:
             lasting = self._counts_last()
-            # Holding `declared` keeps its id from being reused.
-            known = measure_arguments(arguments, tool, declared, self.settings, self.count), declared
-            self._remember(key, known, lasting)
-        measured: Arguments = known[0]
+            measured = measure_arguments(arguments, tool, None, self.settings, self.count)
+            if lasting:
+                self._memory.put(key, measured)
         return measured
 
     def definition(self, schema: Any) -> int:
         """The tokens of a tool's definition as JSON. Providers render it their own way, so this is near."""
         encoded = encode(schema)
-        tokens: int | None = self._recall(key := ("definition", digest(encoded)))
-        if tokens is None:
+        key = identity_hash(encoded) ^ identity_hash("definition")
+        if (tokens := self._memory.get(key, int)) is None:
             tokens, exact = self._count(Content(encoded).text())
-            self._remember(key, tokens, exact or self._rough)
+            if exact or self._rough:
+                self._memory.put(key, tokens)
         return tokens
 
     def is_ready(self) -> bool:
@@ -135,18 +133,6 @@ class Measurer:
     def _counts_last(self) -> bool:
         """False while counts are estimates that a vocabulary may yet replace."""
         return self._rough or self.tokenizer.load()
-
-    def _recall(self, key: Hashable) -> Any:
-        with self._lock:
-            try:
-                return self._memory[key]
-            except KeyError:
-                return None
-
-    def _remember(self, key: Hashable, value: Any, lasting: bool) -> None:
-        if lasting:
-            with self._lock:
-                self._memory[key] = value
 
     def _count(self, text: str) -> tuple[int, bool]:
         return (estimate_tokens(text), False) if self._rough else self.tokenizer.count(text)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from toolscope.errors import warn_once
 from toolscope.measure import Measurer
+from toolscope.measure.memory import Memory
 from toolscope.records import Record
 from toolscope.server import otlp_codec
 from toolscope.sources.claude_code_events import LogEvent, read_event
@@ -27,9 +28,9 @@ class Receipt(NamedTuple):
 
 
 class Ingest:
-    def __init__(self, store: Store, measurer: Measurer) -> None:
+    def __init__(self, store: Store, measurer: Measurer, memory: Memory | None = None) -> None:
         self._store, self._measurer = store, measurer
-        self._spans = SpanReader(measurer, measurer.settings.variant)
+        self._spans = SpanReader(measurer, measurer.settings.variant, memory)
         self._large = threading.Lock()
         self._readers: dict[str, tuple[Callable[..., list[Any]], Callable[[Any], list[Record]]]] = {
             "traces": (otlp_codec.decode_spans, self._read_span),

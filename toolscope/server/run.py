@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from toolscope.server.metrics import shared_counts
+from toolscope.server.shared_memory import allocate
 from toolscope.server.status import Status
 from toolscope.server.supervisor import Supervisor
 from toolscope.server.watcher import watch
-from toolscope.server.worker import Service, Worker, work
+from toolscope.server.worker import Service, Shared, Worker, work
 from toolscope.store import open_store
 
 # A backlog can take the watcher far longer, and senders need not wait for that.
@@ -17,11 +18,10 @@ _START_SECONDS = 10
 
 
 def run(service: Service, alert_urls: Sequence[str], ready: Callable[[], None]) -> None:
-    with open_store(service.settings).shared_state(
-        "alerts"
-    ):  # a store that cannot be written to is refused now
+    # A store that cannot be written to is refused now.
+    with open_store(service.settings).shared_state("alerts"):
         pass
-    status, counts = Status(), shared_counts(service.workers)
+    status, shared = Status(), Shared(shared_counts(service.workers), allocate(service.workers))
 
     def note(latest: Status) -> bool:
         nonlocal status
@@ -33,8 +33,8 @@ def run(service: Service, alert_urls: Sequence[str], ready: Callable[[], None]) 
     others: list[Supervisor] = []
     try:
         for number in range(1, service.workers):
-            others.append(Supervisor("worker", work, (service, counts, number), lambda _: status))
-        first = Worker(service, counts, 0, lambda: status)
+            others.append(Supervisor("worker", work, (service, shared, number), lambda _: status))
+        first = Worker(service, shared, 0, lambda: status)
         for process in (watcher, *others):
             process.reported.wait(_START_SECONDS)
         first.run(ready)

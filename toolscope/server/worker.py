@@ -13,10 +13,12 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from toolscope.measure import Measurer
+from toolscope.measure.memory import Memory
 from toolscope.server.admission import Intake
 from toolscope.server.http import http_server
 from toolscope.server.ingest import Ingest
 from toolscope.server.metrics import Metrics
+from toolscope.server.shared_memory import Buffers, SharedMemory
 from toolscope.server.status import Status
 from toolscope.settings import Settings
 from toolscope.store import open_store
@@ -33,16 +35,22 @@ class Service(NamedTuple):
     token: str
     workers: int
     settings: Settings
-    load_measurer: Callable[[Settings], Measurer]
+    load_measurer: Callable[[Settings, Memory], Measurer]
+
+
+class Shared(NamedTuple):
+    """The memory that the workers share."""
+
+    counts: MutableSequence[int]
+    buffers: Buffers
 
 
 class Worker:
-    def __init__(
-        self, service: Service, counts: MutableSequence[int], number: int, status: Callable[[], Status]
-    ) -> None:
+    def __init__(self, service: Service, shared: Shared, number: int, status: Callable[[], Status]) -> None:
         self._service = service
-        ingest = Ingest(open_store(service.settings), service.load_measurer(service.settings))
-        self._intake, self._metrics = Intake(ingest, service.token), Metrics(status, counts, number)
+        memory = SharedMemory(shared.buffers, number)
+        ingest = Ingest(open_store(service.settings), service.load_measurer(service.settings, memory), memory)
+        self._intake, self._metrics = Intake(ingest, service.token), Metrics(status, shared.counts, number)
         self._http = http_server(self._intake, self._metrics, _DRAIN_SECONDS)
 
     def run(self, ready: Callable[[], None]) -> None:
@@ -68,11 +76,11 @@ class Worker:
             await self._http.serve([self._service.listener])
 
 
-def work(service: Service, counts: MutableSequence[int], number: int, server: Connection) -> None:
+def work(service: Service, shared: Shared, number: int, server: Connection) -> None:
     """A further worker. It runs until the server, which answers each message with its status, stops or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     status = Status()
-    worker = Worker(service, counts, number, lambda: status)
+    worker = Worker(service, shared, number, lambda: status)
 
     def follow() -> None:
         nonlocal status

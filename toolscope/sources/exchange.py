@@ -153,7 +153,7 @@ def is_the_models(part: Part) -> bool:
 
 def _turns(parts: Sequence[Part]) -> tuple[int, int, int]:
     """Where the model's first turn starts, and where its last one starts and ends. With none, all are the end."""
-    first = next((at for at, part in enumerate(parts) if is_the_models(part)), len(parts))
+    first = next((index for index, part in enumerate(parts) if is_the_models(part)), len(parts))
     end = len(parts)
     while end > first and not is_the_models(parts[end - 1]):
         end -= 1

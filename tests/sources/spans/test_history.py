@@ -1,5 +1,6 @@
 """Reading only the new messages of a request gives what reading all of it does."""
 
+import itertools
 import json
 import tracemalloc
 
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from made_spans import Spans, chat, rows
 from msgspec.structs import replace
 
+from toolscope.server.shared_memory import SharedMemory, allocate
 from toolscope.sources.exchange import in_brief
 from toolscope.sources.spans import Span, SpanReader, history
 
@@ -33,6 +35,12 @@ def span(messages):
     return Span(trace_id="a", id="b", attributes=chat(100, {"gen_ai.input.messages": messages}))
 
 
+def workers(measurer, count=2):
+    """The readers of a server's workers, in turn."""
+    buffers = allocate(count, 2**16, 2**12)
+    return itertools.cycle([SpanReader(measurer, None, SharedMemory(buffers, n)) for n in range(count)])
+
+
 ids = st.sampled_from(["a", "b", ""])
 texts = st.sampled_from(["yes", "é😀", '}, {"role": "assistant"', "", "[REDACTED]"])
 messages = st.one_of(
@@ -46,10 +54,12 @@ steps = st.lists(messages, max_size=3) | st.builds(
 )
 
 
+@pytest.mark.parametrize("shared", [False, True])
 @given(st.lists(steps, max_size=8), st.sampled_from([(",", ":"), (", ", ": ")]))
-def test_a_reader_that_saw_earlier_requests_agrees_with_a_new_one(measurer, added, separators):
-    reader, so_far, described = SpanReader(measurer), [says("user", "Go.")], set()
-    for more in added:
+def test_a_reader_that_saw_earlier_requests_agrees_with_a_new_one(measurer, shared, added, separators):
+    readers = workers(measurer) if shared else itertools.repeat(SpanReader(measurer))
+    so_far, described = [says("user", "Go.")], set()
+    for more, reader in zip(added, readers, strict=False):
         so_far += more
         request = span(json.dumps(so_far, separators=separators, ensure_ascii=False))
         (warm,), (new,) = reader.read(request), SpanReader(measurer).read(request)
@@ -73,14 +83,15 @@ def test_another_task_that_goes_on_with_a_transcript_gets_its_results_in_full(me
 
 
 @pytest.mark.parametrize("stride", [1, 3])
-def test_each_message_is_parsed_once(measurer, monkeypatch, stride):
+@pytest.mark.parametrize("count", [1, 8])
+def test_each_message_is_parsed_once_by_any_number_of_workers(measurer, monkeypatch, stride, count):
     lengths, parsed = [], history.parsed
     monkeypatch.setattr(history, "parsed", lambda text: lengths.append(len(text)) or parsed(text))
-    reader, so_far = SpanReader(measurer), [says("user", "Go.")]
+    readers, so_far = workers(measurer, count), [says("user", "Go.")]
     for step in range(31):
         so_far += [asks(str(step)), answer(str(step), rows(5, step))]
         if step % stride == 0:
-            (call,) = reader.read(span(json.dumps(so_far)))
+            (call,) = next(readers).read(span(json.dumps(so_far)))
     assert [held.tool for held in call.held] == [f"tool_{step}" for step in range(31)]
     assert sum(lengths) <= len(json.dumps(so_far))
 

@@ -8,14 +8,13 @@ Its results are remembered in brief, which keeps the records of a long task smal
 from __future__ import annotations
 
 import re
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import xxhash
-from cachetools import LRUCache
 
-from toolscope.measure import Measurer
+from toolscope.measure import Measurer, identity_hash
+from toolscope.measure.memory import LocalMemory, Memory
 from toolscope.records import TaskKey
 from toolscope.sources.exchange import Exchange, describe_request, extend_request, in_brief, is_the_models
 from toolscope.sources.messages import COMPACTION, MessageText, Part, ToolRequest, ToolResult
@@ -32,22 +31,11 @@ _ROLE = b'"assistant"'
 _BEFORE_ROLE = len(b'}, {"role": ')
 
 
-class _Key(NamedTuple):
-    text: int
-    parts: Callable[[Any], Iterable[Part]]
-    system: int
-    limit: int | None
-    task: TaskKey
-
-
 class Histories:
     """May be shared between threads."""
 
-    def __init__(self, measurer: Measurer) -> None:
-        self._measurer, self._lock = measurer, threading.Lock()
-        self._known: LRUCache[_Key, Exchange] = LRUCache(
-            _CAPACITY, lambda found: min(_CAPACITY, _ENTRY_WEIGHT + len(found["held"]))
-        )
+    def __init__(self, measurer: Measurer, memory: Memory | None = None) -> None:
+        self._measurer, self._known = measurer, memory or LocalMemory(_CAPACITY, _weight)
 
     def describe(
         self, request: Sequence[Part] | JsonRequest, limit: int | None, task: TaskKey, *, continues: bool
@@ -58,25 +46,28 @@ class Histories:
         if continues or not isinstance(request.messages, str):
             return self._whole(_all_parts(request), limit, continues)
         raw = request.messages.encode("utf-8", "surrogatepass")
-        key = _Key(_hash(raw, len(raw) - 1), request.parts, hash(request.system), limit, task)
-        found, parts, known = self._extended(raw, key)
+        # The same text is another request if anything else that shapes its description differs.
+        reader = f"{request.parts.__module__}.{request.parts.__qualname__}"
+        seed = identity_hash(f"{(reader, limit, task)}{request.system}")
+        found, parts, known = self._extended(raw, seed, request, limit)
         if found is None:
             found = self._whole(parts := _all_parts(request), limit, False)
         if found and raw.endswith(b"}]") and not is_the_models(parts[-1]):
             held = found["held"]
             brief = Exchange(request=found["request"], held=held[:known] + tuple(map(in_brief, held[known:])))
-            with self._lock:
-                self._known[key] = brief
+            self._known.put(_key(raw, len(raw) - 1, seed), brief)
         return found
 
-    def _extended(self, raw: bytes, key: _Key) -> tuple[Exchange | None, list[Part], int]:
+    def _extended(
+        self, raw: bytes, seed: int, request: JsonRequest, limit: int | None
+    ) -> tuple[Exchange | None, list[Part], int]:
         """The request as an earlier one and more, its new parts, and how many of its results are in brief."""
         for end, start in _last_turns(raw):
-            with self._lock:
-                earlier = self._known.pop(key._replace(text=_hash(raw, end)), None)
-            if earlier is not None:
+            key = _key(raw, end, seed)
+            if (earlier := self._known.get(key, Exchange)) is not None:
+                self._known.discard(key)
                 messages = parsed("[" + raw[start:].decode("utf-8", "surrogatepass"))
-                added = _visible_parts(key.parts(messages), key.limit)
+                added = _visible_parts(request.parts(messages), limit)
                 found = extend_request(self._measurer, earlier, added)
                 return found, added, len(earlier["held"]) if found and COMPACTION not in added else 0
         return None, [], 0
@@ -94,17 +85,21 @@ def visible(value: Any, limit: int | None) -> Any:
     return None if is_hidden(value) or (isinstance(value, str) and len(value) == limit) else value
 
 
-def _hash(raw: bytes, end: int) -> int:
-    return xxhash.xxh3_128_intdigest(memoryview(raw)[:end])
+def _weight(found: Exchange) -> int:
+    return min(_CAPACITY, _ENTRY_WEIGHT + len(found["held"]))
+
+
+def _key(raw: bytes, end: int, seed: int) -> int:
+    return xxhash.xxh3_64_intdigest(memoryview(raw)[:end], seed)
 
 
 def _last_turns(raw: bytes) -> Iterator[tuple[int, int]]:
     """For the model's last turns: where the message before each ends, and where the turn starts."""
-    at = len(raw)
+    role = len(raw)
     for _ in range(_TURNS_BACK):
-        if (at := raw.rfind(_ROLE, 0, at)) < 0:
+        if (role := raw.rfind(_ROLE, 0, role)) < 0:
             return
-        if turn := _MODEL_TURN.search(raw, max(0, at - _BEFORE_ROLE), at + len(_ROLE)):
+        if turn := _MODEL_TURN.search(raw, max(0, role - _BEFORE_ROLE), role + len(_ROLE)):
             yield turn.start() + 1, turn.start(1)
 
 

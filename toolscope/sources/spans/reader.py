@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from toolscope.measure import Content, Measurer
+from toolscope.measure.memory import Memory
 from toolscope.records import ModelCall, Record, Size, TaskEvent, ToolCall
 from toolscope.sources.exchange import with_reply
 from toolscope.sources.own_spans import SCOPE, from_attributes
@@ -23,12 +24,15 @@ from toolscope.sources.spans.span import Span
 
 
 class SpanReader:
-    """Give it spans in the order that they ended. `variant` overrides the spans' own."""
+    """Give it spans in the order that they ended. `variant` overrides the spans' own.
 
-    def __init__(self, measurer: Measurer, variant: str | None = None) -> None:
+    Readers that share a `memory` skip the messages that any of them has read.
+    """
+
+    def __init__(self, measurer: Measurer, variant: str | None = None, memory: Memory | None = None) -> None:
         self._measurer, self._variant = measurer, variant
         self._parents = AwaitedParents()
-        self._histories = Histories(measurer)
+        self._histories = Histories(measurer, memory)
 
     def read(self, span: Span, *, is_parent: bool = False, variant: str | None = None) -> list[Record]:
         """The span's records. One that says nothing of an agent has none, unless a recorded span is its child.
