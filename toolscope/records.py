@@ -15,7 +15,8 @@ Truncation = Literal["none", "marked", "paged", "spilled", "silent"]
 # How a size is known: the tokenizer counted it, it was estimated, or it is the growth of the input.
 Basis = Literal["counted", "estimated", "usage"]
 # Where a record's task id came from. Within one trace, an earlier entry overrides a later one.
-NamedBy = Literal["task", "conversation", "trace"]
+# "file" is a name made up for a log that states none.
+NamedBy = Literal["task", "conversation", "file", "trace"]
 
 # Larger counts are corrupt input, and would overflow the store's sums.
 MAX_COUNT = 10**12
@@ -167,6 +168,9 @@ class _Record(_Value, frozen=True, kw_only=True):
     measured_with: Hash = 0
     imported_at: Nanoseconds = 0
     provisional: bool = False  # written in a hurry, with estimates; any other copy of it replaces it
+    # For a log whose calls may have no ids: hashes of its run up to this call, and of the whole run as read.
+    run_so_far: Hash = 0
+    run: Hash = 0
     key_id: Count = 0  # tells which secret keyed its hashes; 0 for none, or for a record without hashes
 
 
@@ -198,6 +202,7 @@ class ModelCall(_Record, frozen=True, kw_only=True, tag="model"):
     usage_gap: str = ""  # why usage is missing: "dropped_attributes", "streaming" or "error"
     attribute_limit: Count | None = None  # the length at which telemetry cut its request
     response_id: str = ""
+    request_id: str = ""  # the provider's id of the request, where a source states it beside the response's
     previous_response_id: str = ""  # it also holds whatever that call held
     held: tuple[Held, ...] | None = None  # None when the request was not wholly visible
     issued: tuple[tuple[str, str], ...] = ()  # (call id, tool) of the calls that it asked for
