@@ -9,13 +9,13 @@ from workload import TOOLS, Runs
 from toolscope.measure import Measurer
 from toolscope.replay.build import build_replay
 from toolscope.replay.curve import SAMPLE_CALLS, build_curve
-from toolscope.replay.what_if import WhatIf, replay
 from toolscope.report.build import build_report
 from toolscope.report.diff import build_diff
 from toolscope.report.groups import build_groups
 from toolscope.report.overview import build_overview
 from toolscope.report.picture import analyse_stored, build_picture
 from toolscope.report.trend import size_trend
+from toolscope.report.what_if import WhatIf, replay
 from toolscope.settings import Settings
 from toolscope.store import open_store
 from toolscope.store.duckdb.database import open_database

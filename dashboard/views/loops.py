@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from markupsafe import Markup
 
+from toolscope.alerts.fixes import STALL_CAUSES
 from toolscope.figures import SYMPTOMS, UNKNOWN, number, percent
-from toolscope.findings.stall_advice import STALL_CAUSES
 from toolscope.plural import count
 from toolscope.render import columns, sections
 from toolscope.render.colours import ALARM, CAUTION

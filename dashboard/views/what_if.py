@@ -10,8 +10,8 @@ from toolscope.errors import ToolscopeError
 from toolscope.figures import dollars, number, percent
 from toolscope.records import MAX_COUNT
 from toolscope.render.markup import card, link, tag
-from toolscope.replay.what_if import WhatIf, replay
 from toolscope.report.headline import Figures
+from toolscope.report.what_if import WhatIf, replay
 from toolscope.store.queries import Filter
 
 from .. import address, controls, draw, source

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from toolscope.alerts.fixes import LOOP_FIXES
 from toolscope.alerts.incidents import Incident
 from toolscope.alerts.message import harmless, incident_alert
 from toolscope.alerts.state import State, advance
-from toolscope.findings.advice import LOOP_FIXES
 from toolscope.settings import AlertSettings
 
 NOW = 1_800_000_000.0

@@ -4,10 +4,10 @@ import pytest
 from runs import MEASURER, Run, words
 
 from toolscope.analysis.tables.totals import MAX_OPERATIONS
-from toolscope.findings.advice import policy_advice
-from toolscope.findings.harnesses import HARNESSES
 from toolscope.measure import Measurer
 from toolscope.records import Arguments, ToolCall
+from toolscope.replay.advice import policy_advice
+from toolscope.replay.harnesses import HARNESSES
 from toolscope.settings import Settings
 
 

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from toolscope.findings.advice import tool_advice
-from toolscope.findings.evidence import Evidence, Seen
+from toolscope.findings.evidence import Evidence
 from toolscope.findings.finding import (
-    Detector,
     Finding,
     Saving,
-    Verdict,
     matters,
     summed,
 )
@@ -19,16 +17,7 @@ _KIND = "base64"
 _DUPLICATED = "base64:duplicated"
 
 
-def _judge_text(seen: Seen) -> Verdict:
-    encoded = seen.row.base64_tokens
-    return (_KIND, min(1.0, encoded / seen.tokens)) if encoded and seen.tokens else None
-
-
-def _judge_copy(seen: Seen) -> Verdict:
-    return (_DUPLICATED, 0.0) if seen.row.media_duplicated else None
-
-
-def _find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         text, copies = evidence.sums(tool.name, _KIND), evidence.sums(tool.name, _DUPLICATED)
         if not (copies or matters(Saving.of(text), evidence)):
@@ -56,6 +45,3 @@ def _find(evidence: Evidence) -> Iterator[Finding]:
             operation=found.operation,
             example=found.example,
         )
-
-
-DETECTOR = Detector(_find, [_judge_text, _judge_copy])

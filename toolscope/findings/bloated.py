@@ -4,24 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from toolscope.analysis.detect.judges import WORTH_RESHAPING_TOKENS
 from toolscope.findings.advice import cap_setting, habits, instruction, size_instruction, tool_advice
-from toolscope.findings.evidence import (
-    Evidence,
-    OperationFigures,
-    ToolEvidence,
-    ToolFigures,
-)
+from toolscope.findings.evidence import Evidence, OperationFigures, ToolEvidence, ToolFigures
 from toolscope.findings.finding import (
     HOW_TO_NAME_FILES,
-    WORTH_RESHAPING_TOKENS,
-    Detector,
     Finding,
     Saving,
     matters,
 )
-from toolscope.findings.harnesses import HARNESSES
 from toolscope.measure.operations import NO_ARGUMENTS, OTHER
 from toolscope.plural import count
+from toolscope.replay.harnesses import HARNESSES
 
 # A tool within its budget is still bloated when it is this much of the input, and not small.
 _LARGE_SHARE = 0.4
@@ -60,7 +54,7 @@ def _share_outside_loops(tool: ToolFigures, carried_in_loops: int) -> float:
     return (tool["share_of_input"] or 0) * (1 - carried_in_loops / max(1, tool["carried_tokens"] or 0))
 
 
-def _find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         cap, saving, heavy = cap_for(tool), Saving.of(tool.over_cap), _heavy_operations(tool.tool)
         if cap is None or not (tool.tool["bloated"] or (heavy and matters(saving, evidence))):
@@ -166,6 +160,3 @@ def _advice(tool: ToolEvidence, operations: Sequence[str], cap: int) -> str:
         tool.stack, tool.over_mcp, owner=owner, line=lines, proxy=f"--spill --max-tokens {cap}"
     )
     return f"{setting} Or: {advice}" if setting else advice
-
-
-DETECTOR = Detector(_find)

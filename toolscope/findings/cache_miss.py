@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from toolscope.findings.evidence import CacheLoss, Evidence
+from toolscope.findings.evidence import Evidence
 from toolscope.findings.finding import (
-    Detector,
     Finding,
     Saving,
 )
-from toolscope.findings.harnesses import HARNESSES
 from toolscope.plural import count
+from toolscope.replay.harnesses import HARNESSES
+from toolscope.store.queries.sums import CacheLoss
 
 # A miss costs about ten times what carrying does, so a tenth of the tokens are worth a finding.
 _MIN_SHARE_OF_INPUT = 0.001
@@ -91,7 +91,7 @@ def is_costly(loss: CacheLoss, evidence: Evidence) -> bool:
     return loss["cost_usd"] > _MIN_SHARE_OF_COST * (evidence.input_usd or 0)
 
 
-def _find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     for loss in evidence.cache:
         if loss["cause"] in _CAUSES and is_costly(loss, evidence):
             yield Finding(
@@ -106,6 +106,3 @@ def _find(evidence: Evidence) -> Iterator[Finding]:
                 cause=loss["cause"],
                 example=loss["example"],
             )
-
-
-DETECTOR = Detector(_find)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from toolscope.analysis.tables.stacks import policies_of
 from toolscope.figures import dollars, percent
 from toolscope.findings.detectors import Finding, Saving
 from toolscope.plural import count
 from toolscope.replay.advice import advice_for, gain, is_advisable
 from toolscope.replay.candidates import MODEST, with_real_summary
+from toolscope.replay.harnesses import policies_of
 from toolscope.replay.policy import Policy
 from toolscope.replay.sample import Sample
 

@@ -1,4 +1,4 @@
-"""What detectors read: one result while a task is analysed, and the store's sums when a report is made."""
+"""What findings are made from: the store's sums."""
 
 from __future__ import annotations
 
@@ -6,25 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, TypedDict
 
-from toolscope.analysis.tables.rows import ToolCallRow
-from toolscope.analysis.tokens.results import Result
-
-
-class Seen(NamedTuple):
-    """One result, with what its context shows of it."""
-
-    result: Result
-    row: ToolCallRow
-    tokens: int  # 0 when unknown
-    page_walk: bool  # it is a later page of a list that was read page after page
-    volatile: bool  # only timestamps or ids set it apart from an earlier result
-    had: int  # the tokens of it that an earlier read of its file had put in the context
-
-
-class Priced(TypedDict):
-    billed_tokens: int  # in model calls whose usage is known
-    missed_tokens: int
-    cost_usd: float | None
+from toolscope.store.queries.sums import CacheLoss, Ceiling, FieldSums, FileSums, Priced, Rereads, SavingSums
 
 
 class OperationFigures(TypedDict):
@@ -65,48 +47,6 @@ class ToolFigures(TypedDict):
     operations: list[OperationFigures]
 
 
-class SavingSums(Priced):
-    """What one fix would have removed from one operation of a tool."""
-
-    tool: str
-    kind: str
-    operation: str
-    calls: int
-    tokens: int
-    removed_tokens: int
-    saving_tokens: int
-    saving_in_loops: int
-    example: int  # a task's key
-
-
-class FieldSums(TypedDict):
-    tool: str
-    field: str
-    rows: int
-    tokens: int
-    carried_tokens: int
-    carried_in_loops: int
-    empty: bool
-    constant: bool
-    example: int
-
-
-class FileSums(TypedDict):
-    tool: str
-    name: str  # empty without previews
-    calls: int
-    carried_tokens: int
-    rereads: int
-    reread_tokens: int
-
-
-class Rereads(TypedDict):
-    tool: str
-    calls: int
-    carried_tokens: int
-    example: int
-
-
 class Period(Priced):
     """A tool's sums for one variant, model and stretch of time."""
 
@@ -121,13 +61,6 @@ class Period(Priced):
     example: int
 
 
-class Ceiling(TypedDict):
-    tool: str
-    chars: int
-    calls: int
-    example: int
-
-
 class Stuck(NamedTuple):
     """The loops or stalls of one tool and cause."""
 
@@ -136,14 +69,6 @@ class Stuck(NamedTuple):
     times: int
     steps: int
     wasted_tokens: int | None
-    example: int
-
-
-class CacheLoss(Priced):
-    cause: str
-    stack: str
-    calls: int
-    tokens: int
     example: int
 
 

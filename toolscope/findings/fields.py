@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from toolscope.findings.advice import tool_advice
-from toolscope.findings.evidence import Evidence, FieldSums, ToolEvidence
+from toolscope.findings.evidence import Evidence, ToolEvidence
 from toolscope.findings.finding import (
-    Detector,
     Finding,
     Saving,
     matters,
     part_of_tool,
 )
 from toolscope.plural import count
+from toolscope.store.queries.sums import FieldSums
 
 _MIN_ROWS = 10
 
 
-def _find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         if total := sum(row["tokens"] for row in tool.fields):
             found = (*_heavy(tool, total), *_dead(tool))
@@ -76,6 +76,3 @@ def _advice(tool: ToolEvidence, rows: Sequence[FieldSums], change: str) -> str:
 def _saving(tool: ToolEvidence, rows: Sequence[FieldSums]) -> Saving:
     carried = sum(row["carried_tokens"] for row in rows)
     return part_of_tool(tool, carried, sum(row["carried_in_loops"] for row in rows))
-
-
-DETECTOR = Detector(_find)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from toolscope.findings.evidence import Evidence, Priced, SavingSums, Seen, ToolEvidence
+from toolscope.findings.evidence import Evidence, ToolEvidence
 from toolscope.plural import count
+from toolscope.store.queries.sums import Priced, SavingSums
 
 # Which other savings a saving overlaps. `combine.py` has the rules.
 Scope = Literal["tool", "waste", "misses", "caching", "context"]
@@ -17,8 +18,6 @@ HOW_TO_NAME_FILES = "To see file names, import with `--previews`, or set `previe
 # A fix must save this much to be worth anyone's time.
 _MIN_SAVING_TOKENS = 500
 _MIN_SAVING_SHARE = 0.01
-# Smaller results are healthy whatever their format.
-WORTH_RESHAPING_TOKENS = 300
 # The format of a smaller result, such as a page of rows, matters only in great numbers.
 _LARGE_RESULT_TOKENS = 1000
 _GREAT_SAVING_TOKENS = 100_000
@@ -75,17 +74,6 @@ class Finding:
     example_flag: str = ""  # a column of `tool_calls` that is true of a good example
 
 
-# The name of a saving, and the share of one result that it would remove.
-Verdict = tuple[str, float] | None
-
-
-class Detector(NamedTuple):
-    """`judges` see each result when its task is analysed. `find` reads their sums when a report is made."""
-
-    find: Callable[[Evidence], Iterable[Finding]]
-    judges: Sequence[Callable[[Seen], Verdict]] = ()
-
-
 class Summed(NamedTuple):
     """What one judge found in one tool's results."""
 
@@ -104,16 +92,6 @@ def summed(rows: Sequence[SavingSums], tool: ToolEvidence) -> Summed:
         results += f" ({'' if len(rows) == 1 else 'mostly '}`{operation}`)"
     share = sum(row["removed_tokens"] for row in rows) / max(1, sum(row["tokens"] for row in rows))
     return Summed(Saving.of(rows), results, share, operation, worst["example"])
-
-
-def worth_fixing(
-    evidence: Evidence, kind: str, *, of_format: bool = False
-) -> list[tuple[ToolEvidence, Summed]]:
-    """The tools in which a judge found enough to matter."""
-    found = (
-        (tool, summed(rows, tool)) for tool in evidence.tools if (rows := evidence.sums(tool.name, kind))
-    )
-    return [(tool, it) for tool, it in found if matters(it.saving, evidence, tool if of_format else None)]
 
 
 def matters(saving: Saving, evidence: Evidence, format_of: ToolEvidence | None = None) -> bool:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from toolscope.findings.advice import LOOP_FIXES, tool_advice
-from toolscope.findings.evidence import Evidence, Seen, Stuck
+from toolscope.alerts.fixes import LOOP_FIXES
+from toolscope.findings.advice import tool_advice
+from toolscope.findings.evidence import Evidence, Stuck
 from toolscope.findings.finding import (
-    Detector,
     Finding,
     Saving,
-    Verdict,
 )
 from toolscope.plural import count
 
@@ -22,10 +21,6 @@ _LINES = {
 _STOP = "If the same call gives the same result twice, change the approach or stop and say why."
 
 
-def _judge(seen: Seen) -> Verdict:
-    return (_REPEATED, 1.0) if seen.row.refetched and seen.row.in_loop and seen.tokens else None
-
-
 def wasted_by(loops: Sequence[Stuck], evidence: Evidence) -> Saving:
     """`loops` are of one tool. Without usage, what is known is that the repeated results were wasted."""
     tool = loops[0].tool
@@ -35,7 +30,7 @@ def wasted_by(loops: Sequence[Stuck], evidence: Evidence) -> Saving:
     return Saving.of(evidence.sums(tool, _REPEATED)).times(share)
 
 
-def _find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         if not (
             loops := [it for it in evidence.loops if it.tool == tool.name and it.cause != "silent_truncation"]
@@ -58,6 +53,3 @@ def _find(evidence: Evidence) -> Iterator[Finding]:
             example=worst.example,
             example_flag="in_loop",
         )
-
-
-DETECTOR = Detector(_find, [_judge])

@@ -8,12 +8,11 @@ from toolscope.analysis.cost.cache import NOT_CACHING
 from toolscope.findings.cache_miss import is_costly
 from toolscope.findings.evidence import Evidence
 from toolscope.findings.finding import (
-    Detector,
     Finding,
     Saving,
 )
-from toolscope.findings.harnesses import HARNESSES
 from toolscope.plural import count
+from toolscope.replay.harnesses import HARNESSES
 
 _SWITCHES = {
     "langchain": "For Claude, add `AnthropicPromptCachingMiddleware()` to the agent.",
@@ -25,7 +24,7 @@ _ON_REQUEST = 'For Claude, send `cache_control={"type": "ephemeral"}` with each 
 _AUTOMATIC = "Most other providers cache by themselves, as long as the start of the request never changes."
 
 
-def _find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     for loss in evidence.cache:
         if loss["cause"] == NOT_CACHING and is_costly(loss, evidence):
             stack = loss["stack"]
@@ -44,6 +43,3 @@ def _find(evidence: Evidence) -> Iterator[Finding]:
                 scope="caching",
                 example=loss["example"],
             )
-
-
-DETECTOR = Detector(_find)

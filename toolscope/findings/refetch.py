@@ -5,34 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from toolscope.findings.advice import tool_advice
-from toolscope.findings.evidence import (
-    Evidence,
-    Rereads,
-    Seen,
-    ToolEvidence,
-)
+from toolscope.findings.evidence import Evidence, ToolEvidence
 from toolscope.findings.finding import (
     HOW_TO_NAME_FILES,
-    Detector,
     Finding,
     Saving,
-    Verdict,
     matters,
     summed,
 )
 from toolscope.plural import count
+from toolscope.store.queries.sums import Rereads
 
 _KIND = "refetch"
-_WORTH_REMEMBERING_TOKENS = 100
 _FILES_NAMED = 2
 
 
-def _judge(seen: Seen) -> Verdict:
-    had = seen.tokens if seen.row.refetched else seen.had
-    return (_KIND, had / seen.tokens) if had >= _WORTH_REMEMBERING_TOKENS and not seen.row.in_loop else None
-
-
-def _find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         if not (rows := evidence.sums(tool.name, _KIND)):
             continue
@@ -80,6 +68,3 @@ def _of_files(tool: ToolEvidence, rereads: Rereads, saving: Saving) -> str:
     if names := [f"`{it['name']}` ({it['rereads']:,})" for it in most[:_FILES_NAMED] if it["name"]]:
         return f"{said} The costliest: {', '.join(names)}."
     return f"{said} {HOW_TO_NAME_FILES}"
-
-
-DETECTOR = Detector(_find, [_judge])

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from toolscope.findings.advice import tool_advice
-from toolscope.findings.evidence import Evidence, Seen, ToolEvidence
+from toolscope.findings.evidence import Evidence, ToolEvidence
 from toolscope.findings.finding import (
-    Detector,
     Finding,
     Saving,
-    Verdict,
 )
 from toolscope.findings.loop import wasted_by
 from toolscope.plural import count
@@ -23,10 +21,6 @@ _SIGNS = {
 }
 
 
-def _judge(seen: Seen) -> Verdict:
-    return (f"{_KIND}:{seen.row.truncation_evidence}", 0.0) if seen.row.truncation == "silent" else None
-
-
 def _cuts(tool: ToolEvidence, evidence: Evidence) -> Iterator[tuple[str, int, int]]:
     """(sign, results, example task), with a ceiling that no one task had enough results to show."""
     for sign in _SIGNS:
@@ -36,7 +30,7 @@ def _cuts(tool: ToolEvidence, evidence: Evidence) -> Iterator[tuple[str, int, in
             yield "ceiling", pile["calls"], pile["example"]
 
 
-def _find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         if not (cuts := list(_cuts(tool, evidence))):
             continue
@@ -63,6 +57,3 @@ def _find(evidence: Evidence) -> Iterator[Finding]:
             example=loops[0].example if loops else cuts[0][2],
             example_flag="cut_silently",
         )
-
-
-DETECTOR = Detector(_find, [_judge])

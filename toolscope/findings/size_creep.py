@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from toolscope.findings.advice import tool_advice
 from toolscope.findings.evidence import Evidence, Period
-from toolscope.findings.finding import Detector, Finding, Saving, matters
+from toolscope.findings.finding import Finding, Saving, matters
 
 Periods = Sequence[Period]
 
@@ -31,7 +31,7 @@ class Creep(NamedTuple):
     clarity: float
 
 
-def _find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         if (creep := find_creep(tool.periods)) and matters(creep.saving, evidence):
             cap = max(100, 2 * creep.before)
@@ -102,6 +102,3 @@ def _sum(
     periods: Periods, key: Literal["tasks", "calls", "tokens", "log_tokens", "log_tokens_squared"]
 ) -> int:
     return sum(period[key] or 0 for period in periods)
-
-
-DETECTOR = Detector(_find)

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from toolscope.alerts.fixes import STALL_CAUSES, STALL_FIXES
 from toolscope.findings.advice import tool_advice
 from toolscope.findings.evidence import Evidence
 from toolscope.findings.finding import (
-    Detector,
     Finding,
     Saving,
 )
-from toolscope.findings.stall_advice import STALL_CAUSES, STALL_FIXES
 from toolscope.plural import count
 
 _LINE = "After three attempts that bring nothing new, change the approach or stop and say why."
 
 
-def _find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: Evidence) -> Iterator[Finding]:
     tools = {tool.name: tool for tool in evidence.tools}
     for name in dict.fromkeys(it.tool for it in evidence.stalls):
         stalls = [it for it in evidence.stalls if it.tool == name]
@@ -38,6 +37,3 @@ def _find(evidence: Evidence) -> Iterator[Finding]:
             cause=worst.cause,
             example=worst.example,
         )
-
-
-DETECTOR = Detector(_find)

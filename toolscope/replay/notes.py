@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import json
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from math import isclose
+from collections.abc import Iterator, Sequence
 
-from toolscope.analysis.cost.rates import Rates
 from toolscope.figures import percent
 from toolscope.plural import count
 from toolscope.replay.candidates import (
@@ -18,8 +14,6 @@ from toolscope.replay.candidates import (
 )
 from toolscope.replay.policy import PLACEHOLDER_TOKENS, SUMMARY_TOKENS, Policy
 from toolscope.replay.sample import Sample
-from toolscope.replay.stated_rates import stated_rates
-from toolscope.replay.timeline import Step
 
 
 def assumptions(policies: Sequence[Policy]) -> list[str]:
@@ -41,7 +35,6 @@ def notes_for(sample: Sample, policies: Sequence[Policy], seed: int) -> list[dic
     notes = (
         *_coverage(sample, seed),
         *_prices(sample, policies),
-        *_stated_costs(sample),
         *_summaries(sample, policies),
     )
     return [{"kind": kind, "text": text} for kind, text in notes]
@@ -95,36 +88,6 @@ def _prices(sample: Sample, policies: Sequence[Policy]) -> Iterator[tuple[str, s
             "These models have no separate price for a one-hour cache, so cache=1h is priced as if it cost nothing "
             "extra. Check that the provider offers it.",
         )
-
-
-def _stated_costs(sample: Sample) -> Iterator[tuple[str, str]]:
-    for model, setting in stated_prices(sample).items():
-        yield (
-            "stated_cost",
-            f"The costs that the logs state for {model} follow other rates than the listed ones, which are used "
-            f"here. That can change which policy is best. To use the logs' rates, put `{setting}` at the top of "
-            "toolscope.toml.",
-        )
-
-
-def stated_prices(sample: Sample) -> dict[str, str]:
-    """For each model whose logs imply other rates than those in use, the line of TOML that sets them."""
-    steps: dict[str, list[Step]] = defaultdict(list)
-    for line, step in sample.steps():
-        if step.call.stated_usd and step.call.model not in line.prices:
-            steps[step.call.model].append(step)
-    settings = {}
-    for model, own in sorted(steps.items()):
-        rates = stated_rates(step.call for step in own)
-        if rates and not all(step.rates and _agree(rates, step.rates) for step in own):
-            entries = ", ".join(f"{kind} = {rate:g}" for kind, rate in rates.items())
-            settings[model] = f"prices.{json.dumps(model, ensure_ascii=False)} = {{{entries}}}"
-    return settings
-
-
-def _agree(stated: Mapping[str, float], listed: Rates) -> bool:
-    used = {"input": listed.fresh, **listed._asdict()}
-    return all(isclose(rate, used[kind], rel_tol=0.05) for kind, rate in stated.items())
 
 
 def _summaries(sample: Sample, policies: Sequence[Policy]) -> Iterator[tuple[str, str]]:

@@ -8,13 +8,13 @@ from toolscope.findings.context_policy import context_policy
 from toolscope.findings.detectors import Evidence, find_all, total_saving
 from toolscope.findings.evidence import ToolFigures
 from toolscope.replay.sample import quick_sample
-from toolscope.replay.what_if import WhatIf, replay
 from toolscope.report.data import Definitions, GuardFigures, InEveryReport, OnRequest, Report, Symptom
 from toolscope.report.findings import finding_figures, gather_evidence, saving_usd
 from toolscope.report.groups import build_groups
 from toolscope.report.headline import headline, total
 from toolscope.report.notes import notes_for
 from toolscope.report.summary import summarise
+from toolscope.report.what_if import WhatIf, replay
 from toolscope.settings import Settings
 from toolscope.store.queries import Selection, loops, tasks, tools
 

@@ -1,10 +1,16 @@
-"""Files that were read again while an earlier read was still in the context."""
+"""Files that were read again while an earlier read was still in the context, and cuts that were read past."""
 
 from __future__ import annotations
 
 from toolscope.analysis.detect.loops import Cuts
 from toolscope.analysis.tokens.results import Context, Result
 from toolscope.records import Arguments
+
+# Cuts that the model is told of.
+SHOWN_CUTS = ("marked", "paged", "spilled")
+# A model that wants the rest of a result asks for it within this many of its calls.
+_FETCH_WITHIN_TURNS = 3
+_FETCH_WITHIN_RESULTS = 20
 
 
 def find_rereads(context: Context, cuts: Cuts) -> dict[Result, int]:
@@ -35,6 +41,34 @@ def find_rereads(context: Context, cuts: Cuts) -> dict[Result, int]:
         if is_whole:
             whole[path] = result
     return rereads
+
+
+def find_fetched(context: Context, cuts: Cuts) -> set[Result]:
+    """The cut results whose rest the model seems to have asked for. In doubt, it did."""
+    fetched: set[Result] = set()
+    read_before: set[int] = set()
+    for index, result in enumerate(context.results):
+        if result.call.arguments and result.call.arguments.path_digest:
+            read_before.add(result.call.arguments.path_digest)
+        if (cut := cuts.get(result, ("none", ""))[0]) not in SHOWN_CUTS:
+            continue
+        following = context.results[index + 1 : index + 1 + _FETCH_WITHIN_RESULTS]
+        soon = (later for later in following if later.turn <= result.turn + _FETCH_WITHIN_TURNS)
+        if any(_asks_for_rest(result, cut, later, read_before) for later in soon):
+            fetched.add(result)
+    return fetched
+
+
+def _asks_for_rest(result: Result, cut: str, later: Result, read_before: set[int]) -> bool:
+    first, then = result.call.arguments, later.call.arguments
+    if first is None or then is None or (later.turn == result.turn and result.turn >= 0):
+        return False
+    if first.path_digest and first.path_digest == then.path_digest:
+        return True
+    if then.pages and not then.path_digest:
+        return cut == "spilled" or later.call.tool == result.call.tool
+    # The name of the file that holds the rest is content, so any file that is new to the context may be it.
+    return cut == "spilled" and bool(then.path_digest) and then.path_digest not in read_before
 
 
 def _reads_whole(arguments: Arguments) -> bool:

@@ -5,9 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from toolscope.findings.harnesses import HARNESSES
 from toolscope.records import Record, ToolCall
 
+# Finished agents, by the name of their records' service.
+HARNESS_SERVICES = {
+    "claude-code": "claude[-_ ]?code",
+    "codex": "codex(?:[-_].*)?",
+    "mini-swe-agent": "mini[-_]swe[-_]agent",
+    "gemini-cli": "gemini[-_]cli",
+    "opencode": "opencode",
+    "openhands": "openhands",
+    "pi": "pi",
+    "openclaw": "openclaw",
+    "cline": "cline",
+    "roo": "roo(?:[-_]code)?",
+}
 # Libraries, by the hook or instrumentation that reported the calls. A framework comes before its model's client.
 _FRAMEWORKS = {
     "claude-code": "claude_code",
@@ -24,11 +36,13 @@ _FRAMEWORKS = {
 def stack_of(records: Iterable[Record]) -> str:
     """Empty for an agent that is written by hand, or on a library that is not listed."""
     sources = {(record.service, record.origin) for record in records}
-    for name, harness in HARNESSES.items():
-        if any(re.fullmatch(harness.service, service, re.IGNORECASE) for service, _ in sources):
+    for name, pattern in HARNESS_SERVICES.items():
+        if any(re.fullmatch(pattern, service, re.IGNORECASE) for service, _ in sources):
             return name
     named = (
-        name for name, pattern in _FRAMEWORKS.items() if any(re.search(pattern, it) for _, it in sources)
+        name
+        for name, pattern in _FRAMEWORKS.items()
+        if any(re.search(pattern, origin) for _, origin in sources)
     )
     return next(named, "")
 
@@ -40,10 +54,3 @@ def is_traced(record: Record) -> bool:
 
 def is_over_mcp(call: ToolCall) -> bool:
     return bool(call.connection) or call.tool.startswith("mcp__")
-
-
-def policies_of(stack: str) -> tuple[str, ...]:
-    """The context policies that a user of this stack can set."""
-    if stack == "mini-swe-agent" or stack not in HARNESSES:
-        return ("mask", "compact")
-    return ("compact",)

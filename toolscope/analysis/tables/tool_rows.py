@@ -8,8 +8,9 @@ from typing import Any
 
 from toolscope.analysis.cost.charges import Charge, Charges
 from toolscope.analysis.detect.cuts import block_readers, is_round, may_be_capped
+from toolscope.analysis.detect.judges import Circumstances, judge
 from toolscope.analysis.detect.loops import Signature, signature
-from toolscope.analysis.detect.rereads import find_rereads
+from toolscope.analysis.detect.rereads import find_fetched, find_rereads
 from toolscope.analysis.detect.symptoms import page_walks
 from toolscope.analysis.tables.rows import ToolCallRow
 from toolscope.analysis.tables.stacks import is_traced
@@ -17,7 +18,6 @@ from toolscope.analysis.tables.totals import Totals, add_charge
 from toolscope.analysis.task import Analysis
 from toolscope.analysis.tokens.carried import whole
 from toolscope.analysis.tokens.results import Context, Result
-from toolscope.findings.detectors import Seen, judge
 from toolscope.records import Size
 
 _UNKNOWN = Size()
@@ -35,6 +35,7 @@ class ToolRows:
         looping = {result for loop in self._analysis.loops[context] for result in loop.results}
         paging = {result for run in page_walks(walked, self._analysis.cuts) for result in run[1:]}
         rereads = find_rereads(context, self._analysis.cuts)
+        fetched = find_fetched(context, self._analysis.cuts)
         calls: dict[tuple[str, int], list[ToolCallRow]] = defaultdict(list)
         read_in_blocks = block_readers(context.results)
         latest: dict[Signature, Result] = {}
@@ -56,8 +57,17 @@ class ToolRows:
 
             charges = self._add_totals(row, result)
             volatile = earlier is not None and _returned_digest(result) != _returned_digest(earlier)
-            seen = Seen(result, row, row.tokens or 0, result in paging, volatile, rereads.get(result, 0))
-            for kind, share in judge(seen):
+            seen = Circumstances(
+                truncation=row.truncation,
+                truncation_evidence=row.truncation_evidence or "",
+                rest_fetched=result in fetched,
+                in_loop=row.in_loop,
+                refetched=row.refetched,
+                volatile=volatile,
+                page_walk=result in paging,
+                had=rereads.get(result, 0),
+            )
+            for kind, share in judge(result, seen):
                 self._totals.add_saving(row, kind, share, charges)
             yield row
 

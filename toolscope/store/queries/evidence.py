@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from typing import TypedDict, cast
 
 from toolscope.analysis.detect.cuts import PILE
-from toolscope.findings.evidence import Ceiling, FileSums, Rereads, SavingSums
 from toolscope.records import MAX_COUNT
 from toolscope.store.queries.costs import Costs
 from toolscope.store.queries.selection import Selection, by_tool, keys_in, worst_task
+from toolscope.store.queries.sums import Ceiling, FileSums, Rereads, SavingSums
 
 _FILES_PER_TOOL = 5
 _CARRIED = "coalesce(carried_tokens, tokens)"

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import random
-from typing import Any
+from typing import Any, Protocol
 
-from toolscope.replay.policy import WhatIf
 from toolscope.store.queries.selection import Rows, Selection, count_where
 
 _PRIME = 2**31 - 1
 _CALLS = "model_calls + tool_calls"
+
+
+class ToolChange(Protocol):
+    @property
+    def tool(self) -> str: ...
+    @property
+    def cap(self) -> int | None: ...
+    @property
+    def drop(self) -> tuple[str, ...]: ...
 
 
 def extent(selection: Selection, most_calls: int) -> dict[str, Any]:
@@ -23,7 +31,9 @@ def extent(selection: Selection, most_calls: int) -> dict[str, Any]:
     return {name: int(value or 0) for name, value in row.items()}
 
 
-def draw(selection: Selection, seed: int, limit: int, most_calls: int, change: WhatIf | None = None) -> Rows:
+def draw(
+    selection: Selection, seed: int, limit: int, most_calls: int, change: ToolChange | None = None
+) -> Rows:
     """Tasks in a seeded random order that favours those of great `weight`.
 
     The weight is a task's input, or the tokens that `change` saves in it. The priority is the weight over a
@@ -46,7 +56,7 @@ def draw(selection: Selection, seed: int, limit: int, most_calls: int, change: W
     )
 
 
-def saved_tokens(selection: Selection, change: WhatIf) -> dict[str, int]:
+def saved_tokens(selection: Selection, change: ToolChange) -> dict[str, int]:
     """What a change to one tool takes out of every task, and out of those tasks whose usage is known."""
     saved, parameters = _saved_by_task(change)
     row = selection.row(
@@ -74,7 +84,7 @@ def tool_names(selection: Selection) -> list[str]:
     return [row["tool"] for row in rows]
 
 
-def _saved_by_task(change: WhatIf) -> tuple[str, dict[str, str]]:
+def _saved_by_task(change: ToolChange) -> tuple[str, dict[str, str]]:
     if change.drop:
         names = {f"field_{at}_name": name for at, name in enumerate(change.drop)}
         saved, rows = "carried_tokens", f"fields WHERE field IN ({', '.join(f'${key}' for key in names)})"

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TypedDict, cast
 
-from toolscope.findings.evidence import FieldSums, Priced
 from toolscope.store.queries.costs import Costs
 from toolscope.store.queries.selection import Selection, by_tool, count_where, worst_task
+from toolscope.store.queries.sums import FieldSums, Priced
 
 _PERIODS = 8
 _SUMMED = (

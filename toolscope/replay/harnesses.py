@@ -23,7 +23,6 @@ class Cap(NamedTuple):
 
 
 class Harness(NamedTuple):
-    service: str  # a pattern for the name of its records' service
     instructions: str = "AGENTS.md"
     caps: tuple[Cap, ...] = ()
     compact: str = "Compact the conversation, or start a new one, when it passes {at:,} tokens."
@@ -33,7 +32,6 @@ class Harness(NamedTuple):
 
 HARNESSES = {
     "claude-code": Harness(
-        "claude[-_ ]?code",
         "CLAUDE.md",
         caps=(
             Cap(
@@ -52,12 +50,10 @@ HARNESSES = {
         start_caching="Unset `DISABLE_PROMPT_CACHING`, and check that your gateway passes `cache_control` on.",
     ),
     "codex": Harness(
-        "codex(?:[-_].*)?",
         caps=(Cap(".*", f"Set `tool_output_token_limit = {{tokens}}` in {_CODEX}."),),
         compact=f"Set `model_auto_compact_token_limit = {{at}}` in {_CODEX}.",
     ),
     "mini-swe-agent": Harness(
-        "mini[-_]swe[-_]agent",
         "`instance_template` in the agent's YAML",
         caps=(Cap(".*", "In `observation_template`, change 10000 to {chars} and 5000 to {half_chars}."),),
         compact="mini-swe-agent has no setting for this. Override `DefaultAgent.query` to replace `self.messages` "
@@ -65,7 +61,6 @@ HARNESSES = {
         start_caching="For Claude, set `set_cache_control: default_end` under `model` in the agent's YAML.",
     ),
     "gemini-cli": Harness(
-        "gemini[-_]cli",
         "GEMINI.md",
         caps=(
             Cap(
@@ -76,30 +71,32 @@ HARNESSES = {
         compact=f"In {_GEMINI}, set `model.compressionThreshold` to {{at:,}} divided by the model's context window.",
     ),
     "opencode": Harness(
-        "opencode",
         # Its `read` tool has a fixed limit of its own.
         caps=(Cap("(?!read$).*", "Set `tool_output.max_bytes` to {chars} in opencode.json."),),
         compact="In opencode.json, lower the model's `limit.context`, and any `limit.input`, to about {at:,}.",
     ),
     "openhands": Harness(
-        "openhands",
         compact="Give the agent an `LLMSummarizingCondenser` with `max_tokens={at}`.",
         start_caching="Set `caching_prompt=True` on the `LLM`, and check that your gateway supports caching.",
     ),
     "pi": Harness(
-        "pi",
         compact="In .pi/settings.json, set `compaction.reserveTokens` to the model's context window less {at:,}.",
         keep_cache="set `PI_CACHE_RETENTION=long`",
     ),
     "openclaw": Harness(
-        "openclaw",
         compact="Set `agents.defaults.contextTokens` to {at} in openclaw.json.",
         keep_cache='set `cacheRetention: "long"` in the model\'s `params` in openclaw.json',
     ),
-    "cline": Harness("cline", ".clinerules"),
+    "cline": Harness(".clinerules"),
     "roo": Harness(
-        "roo(?:[-_]code)?",
         "a file in .roo/rules",
         compact="In the context settings, set `autoCondenseContextPercent` to {at:,} tokens' share of the window.",
     ),
 }
+
+
+def policies_of(stack: str) -> tuple[str, ...]:
+    """The context policies that a user of this stack can set."""
+    if stack == "mini-swe-agent" or stack not in HARNESSES:
+        return ("mask", "compact")
+    return ("compact",)
