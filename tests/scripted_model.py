@@ -24,6 +24,32 @@ class Call:
     def __init__(self, tool, /, **arguments):
         self.tool, self.arguments = tool, arguments
 
+    def written(self):
+        return json.dumps(self.arguments)
+
+
+class FreeformCall(Call):
+    """A call whose input is plain text, as the Responses API allows."""
+
+    def __init__(self, tool, text):
+        super().__init__(tool)
+        self.text = text
+
+    def written(self):
+        return _Freeform(self.text)
+
+
+class _Freeform(str):
+    pass
+
+
+@dataclass
+class Think:
+    """Hidden thinking, and then a step. The reply's signature holds the count, as a real one holds the text."""
+
+    tokens: int
+    then: object
+
 
 @dataclass
 class Refuse:
@@ -56,7 +82,7 @@ class ScriptedModel:
         self.requests = []
         self.tools = {}  # call id -> tool, for every call issued
         self._stored = {}  # response id -> the items up to and including that response
-        self._lock = threading.Lock()
+        self._lock, self._writers = threading.Lock(), _WRITERS
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
         self.anthropic_url = f"http://127.0.0.1:{self._server.server_port}"
@@ -104,21 +130,26 @@ class ScriptedModel:
             request.answered = not isinstance(step, (Refuse, BreakOff))
             if isinstance(step, Refuse):
                 return step.status, {"type": "error", "error": {"type": "scripted", "message": "Refused."}}
+            thinking, step = (step.tokens, step.then) if isinstance(step, Think) else (0, step)
             text = step if isinstance(step, str) else ""
             listed = [step] if isinstance(step, Call) else step if isinstance(step, list) else []
             calls = [
-                (f"call_{self._server.server_port}_{number}_{at}", call.tool, json.dumps(call.arguments))
-                for at, call in enumerate(listed)
+                (f"call_{self._server.server_port}_{number}_{index}", call.tool, call.written())
+                for index, call in enumerate(listed)
             ]
             self.tools.update((key, tool) for key, tool, _ in calls)
             output = self.count(text) + sum(self.count(tool + arguments) for _, tool, arguments in calls)
-            usage = (request.input_tokens, self._cached_tokens if number > 1 else 0, output)
+            usage = self._usage(request, output + thinking, thinking)
             key = f"{api}_{self._server.server_port}_{number}"
-            document, events = _WRITERS[api](key, body, text, calls, *usage)
+            document, events = self._writers[api](key, body, text, calls, **usage)
             self._stored[key] = items + document.get("output", [])
         if not body.get("stream"):
             return 200, document
         return 200, [events[0], step] if isinstance(step, BreakOff) else events
+
+    def _usage(self, request, output, thinking):
+        cached = self._cached_tokens if len(self.requests) > 1 else 0
+        return {"total": request.input_tokens, "cached": cached, "output": output, "thinking": thinking}
 
     def _read(self, api, body, items):
         results, said = {}, [_text(body.get("system") or body.get("instructions"))]
@@ -153,10 +184,12 @@ def _text(content):
     return content or ""
 
 
-def _chat(key, body, text, calls, total, cached, output):
+def _chat(key, body, text, calls, total, cached, output, thinking=0):
     head = {"id": key, "created": 1, "model": body["model"]}
     usage = {"prompt_tokens": total, "completion_tokens": output, "total_tokens": total + output}
     usage["prompt_tokens_details"] = {"cached_tokens": cached}
+    if thinking:
+        usage["completion_tokens_details"] = {"reasoning_tokens": thinking}
     finish = "tool_calls" if calls else "stop"
     message = {"role": "assistant", "content": None if calls else text}
     deltas = [{"role": "assistant", "content": ""}, *([] if calls else [{"content": text}])]
@@ -174,52 +207,73 @@ def _chat(key, body, text, calls, total, cached, output):
     return {**head, "object": "chat.completion", "choices": choices, "usage": usage}, [*events, "[DONE]"]
 
 
-def _responses(key, body, text, calls, total, cached, output):
+def _responses_call(call_id, tool, given):
+    namespace, _, name = tool.rpartition("/")
+    item = {"id": f"fc_{call_id}", "call_id": call_id, "name": name}
+    item |= {"namespace": namespace} if namespace else {}
+    if isinstance(given, _Freeform):
+        return {**item, "type": "custom_tool_call", "input": given}
+    return {**item, "type": "function_call", "arguments": given}
+
+
+def _responses(key, body, text, calls, total, cached, output, thinking=0, written=0):
     part = {"type": "output_text", "text": text, "annotations": []}
+    message = {"type": "message", "id": f"msg_{key}", "role": "assistant", "content": [part]}
     items = [
-        {"type": "function_call", "id": f"fc_{call_id}", "call_id": call_id, "name": tool, "arguments": given}
-        for call_id, tool, given in calls
-    ] or [{"type": "message", "id": f"msg_{key}", "role": "assistant", "content": [part]}]
-    items = [{**item, "status": "completed"} for item in items]
+        {**item, "status": "completed"} for item in [_responses_call(*call) for call in calls] or [message]
+    ]
+    if thinking:
+        hidden = f"{thinking}:{key}"
+        items.insert(0, {"type": "reasoning", "id": f"rs_{key}", "summary": [], "encrypted_content": hidden})
     head = {"id": key, "object": "response", "created_at": 1, "model": body["model"], "tools": []}
     head |= {"parallel_tool_calls": True, "tool_choice": "auto"}
     usage = {"input_tokens": total, "output_tokens": output, "total_tokens": total + output}
-    usage["input_tokens_details"] = {"cached_tokens": cached, "cache_write_tokens": 0}
-    usage["output_tokens_details"] = {"reasoning_tokens": 0}
+    usage["input_tokens_details"] = {"cached_tokens": cached, "cache_write_tokens": written}
+    usage["output_tokens_details"] = {"reasoning_tokens": thinking}
     document = {**head, "status": "completed", "output": items, "usage": usage}
     events = [("created", {"response": {**head, "status": "in_progress", "output": []}})]
     for index, item in enumerate(items):
-        at = {"output_index": index, "item_id": item["id"]}
-        events.append(
-            ("output_item.added", {**at, "item": item | ({"arguments": ""} if calls else {"content": []})})
-        )
-        if calls:
-            events.append(("function_call_arguments.delta", {**at, "delta": item["arguments"]}))
-        else:
-            events.append(("content_part.added", {**at, "content_index": 0, "part": {**part, "text": ""}}))
-            events.append(("output_text.delta", {**at, "content_index": 0, "delta": text, "logprobs": []}))
-        events.append(("output_item.done", {**at, "item": item}))
+        place = {"output_index": index, "item_id": item["id"]}
+        empty = {"function_call": {"arguments": ""}, "message": {"content": []}}.get(item["type"], {})
+        events.append(("output_item.added", {**place, "item": item | empty}))
+        if item["type"] == "function_call":
+            events.append(("function_call_arguments.delta", {**place, "delta": item["arguments"]}))
+        elif item["type"] == "message":
+            events.append(("content_part.added", {**place, "content_index": 0, "part": {**part, "text": ""}}))
+            events.append(("output_text.delta", {**place, "content_index": 0, "delta": text, "logprobs": []}))
+        events.append(("output_item.done", {**place, "item": item}))
     events.append(("completed", {"response": document}))
     return document, [
-        {"type": f"response.{kind}", "sequence_number": at, **event}
-        for at, (kind, event) in enumerate(events)
+        {"type": f"response.{kind}", "sequence_number": index, **event}
+        for index, (kind, event) in enumerate(events)
     ]
 
 
-def _anthropic(key, body, text, calls, total, cached, output):
+def _anthropic(key, body, text, calls, total, cached, output, thinking=0, written=0, written_1h=0):
     blocks = [
         {"type": "tool_use", "id": call_id, "name": tool, "input": json.loads(arguments)}
         for call_id, tool, arguments in calls
     ] or [{"type": "text", "text": text}]
+    if thinking:
+        blocks.insert(0, {"type": "thinking", "thinking": "", "signature": f"{thinking}:{key}"})
     stop = {"stop_reason": "tool_use" if calls else "end_turn", "stop_sequence": None}
     head = {"id": key, "type": "message", "role": "assistant", "model": body["model"]}
-    usage = {"input_tokens": total - cached, "cache_read_input_tokens": cached, "output_tokens": output}
-    usage["cache_creation_input_tokens"] = 0
+    usage = {"input_tokens": total - cached - written, "cache_read_input_tokens": cached}
+    usage |= {"output_tokens": output, "cache_creation_input_tokens": written}
+    if written:
+        lifetimes = {
+            "ephemeral_5m_input_tokens": written - written_1h,
+            "ephemeral_1h_input_tokens": written_1h,
+        }
+        usage["cache_creation"] = lifetimes
     opening = {**head, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
     events = [{"type": "message_start", "message": opening}]
     for index, block in enumerate(blocks):
-        if calls:
-            empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": calls[index][2]}
+        if block["type"] == "thinking":
+            empty, delta = {"signature": ""}, {"type": "signature_delta", "signature": block["signature"]}
+        elif calls:
+            arguments = json.dumps(block["input"])
+            empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": arguments}
         else:
             empty, delta = {"text": ""}, {"type": "text_delta", "text": text}
         events.append({"type": "content_block_start", "index": index, "content_block": block | empty})
@@ -236,7 +290,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         api = _APIS.get(self.path.partition("?")[0].rpartition("/")[2])
-        status, reply = self.server.model._reply(api, body) if api else (404, {"error": {"type": "unknown"}})
+        self.send(*(self.server.model._reply(api, body) if api else (404, {"error": {"type": "unknown"}})))
+
+    def send(self, status, reply):
         streaming = isinstance(reply, list)
         broken = streaming and isinstance(reply[-1], BreakOff)
         payload = (
