@@ -31,7 +31,7 @@ _FROM_ENVIRONMENT = (
     "operations",
     "trace_url",
 )
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -131,8 +131,10 @@ class Settings(_Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         try:
-            if self.retention is not None:
-                parse_duration(self.retention)
+            if self.retention is not None and not parse_duration(self.retention, deletes=True):
+                raise ToolscopeError(
+                    "a zero would remove every task. To keep them all, leave the setting out."
+                )
         except ToolscopeError as error:
             raise ValueError(f"retention: {error}") from None
 
@@ -162,22 +164,45 @@ def load_settings(folder: Path | None = None, /, **overrides: Any) -> Settings:
     for table, key in paths:
         if path and isinstance(table, dict) and isinstance(table.get(key), str) and "://" not in table[key]:
             table[key] = str(path.parent / os.path.expanduser(table[key]))
-    for key in _FROM_ENVIRONMENT:
-        if value := os.environ.get(f"TOOLSCOPE_{key.upper()}"):
-            values[key] = value
-    values.update({key: value for key, value in overrides.items() if value is not None})
+    # Retention deletes, so it holds only for the store of the layer that sets it, or of one before that.
+    beside = path.parent if path and not os.environ.get("TOOLSCOPE_CONFIG") else folder or Path()
+    retained = values.get("store", beside / Settings().store)
+    environment = {key: os.environ.get(f"TOOLSCOPE_{key.upper()}") or None for key in _FROM_ENVIRONMENT}
+    for layer in (environment, overrides):
+        values.update({key: value for key, value in layer.items() if value is not None})
+        store = values.get("store", (folder or Path()) / Settings().store)
+        if layer.get("retention"):
+            retained = store
+    if "retention" in values and _place(store) != _place(retained):
+        del values["retention"]
     try:
         return msgspec.convert(values, Settings, strict=False)
     except msgspec.ValidationError as error:
         raise ToolscopeError(f"Bad setting in {path or 'the environment'}: {error}") from None
 
 
-def parse_duration(text: str) -> float:
-    """Seconds in a duration such as `90m` or `7d`."""
-    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", text.strip().lower())
+def use_store(store: str) -> None:
+    """Make this the store of the whole process, as if each `load_settings` were given it."""
+    if "TOOLSCOPE_RETENTION" in os.environ and load_settings(store=store).retention is None:
+        del os.environ["TOOLSCOPE_RETENTION"]
+    os.environ["TOOLSCOPE_STORE"] = store
+
+
+def parse_duration(text: str, *, deletes: bool = False) -> float:
+    """Seconds in a duration such as `90min` or `7d`. One that `deletes` tasks may not use a bare `m`."""
+    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(min|[smhdw])", text.strip(), re.IGNORECASE | re.ASCII)
     if not match:
-        raise ToolscopeError(f"{text!r} is not a duration. Give a number and s, m, h, d or w, as in 7d.")
-    return float(match[1]) * _SECONDS[match[2]]
+        raise ToolscopeError(f"{text!r} is not a duration. Give a number and s, min, h, d or w, as in 7d.")
+    number, unit = float(match[1]), match[2]
+    if unit == "M" or (unit == "m" and deletes):
+        raise ToolscopeError(
+            f"{text!r} could mean minutes or months. Write {number:g}min for minutes, or {30 * number:g}d for months."
+        )
+    return number * _SECONDS[unit.lower()]
+
+
+def _place(store: object) -> str:
+    return str(store) if "://" in str(store) else os.path.realpath(os.path.expanduser(str(store)))
 
 
 def _nearest_file(start: Path | None) -> tuple[Path | None, dict[str, Any]]:

@@ -22,7 +22,7 @@ from toolscope.figures import plain as plain
 from toolscope.measure import Measurer
 from toolscope.measure.memory import Memory
 from toolscope.plural import count
-from toolscope.settings import Settings
+from toolscope.settings import Settings, use_store
 from toolscope.store.interface import on_progress
 
 StoreOption = Annotated[
@@ -41,7 +41,7 @@ def before_command(
     ] = False,
 ) -> None:
     if store is not None:
-        os.environ["TOOLSCOPE_STORE"] = store
+        use_store(store)
     showing = on_progress.set(context.with_resource(_rebuild_progress()))
     context.call_on_close(lambda: on_progress.reset(showing))
 
