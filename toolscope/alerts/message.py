@@ -9,9 +9,8 @@ from urllib.parse import quote, urlencode
 
 from msgspec import Struct
 
+from toolscope.alerts.fixes import LOOP_FIXES, STALL_CAUSES, STALL_FIXES
 from toolscope.alerts.incidents import Incident
-from toolscope.findings.advice import LOOP_FIXES
-from toolscope.findings.stall_advice import STALL_CAUSES, STALL_FIXES
 from toolscope.settings import AlertKind, AlertSettings
 
 _NAME_CHARS = 80
@@ -88,10 +87,12 @@ class Alert(Struct, frozen=True, kw_only=True):
             lines.append(f"Tokens burnt so far: {burnt}.")
         if self.fix:
             lines.append(f"Fix: {self.fix}")
+        lines.append(self.link)
+        # Labels come last, because a service with a limit on length cuts the end.
         if self.labels:
             pairs = (f"{harmless(key)}={harmless(value)}" for key, value in self.labels.items())
             lines.append(f"Labels: {', '.join(pairs)}")
-        return "\n".join([*lines, self.link])
+        return "\n".join(lines)
 
     @property
     def text(self) -> str:
