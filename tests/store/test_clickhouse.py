@@ -149,6 +149,21 @@ def test_a_reader_keeps_its_snapshot_and_sweeps_follow_later(fleet, raw, monkeyp
     assert stored() == [4, 0, 0]
 
 
+def test_a_sweep_spells_out_any_number_of_rows_and_cancels_a_stuck_mutation(fleet, raw, monkeypatch):
+    monkeypatch.setattr(sweep, "KEYS_A_MUTATION", 2)
+    monkeypatch.setattr(sweep, "MUTATIONS_AT_ONCE", 2)
+    for count in (1, 2):
+        fleet.append([record for name in "abcde" for record in steps(name, count)])
+        with fleet.reading():
+            pass
+    with pytest.raises(StoreError):
+        raw.command("ALTER TABLE _all_tasks DELETE WHERE throwIf(tool_calls > 0) SETTINGS mutations_sync = 1")
+    sweep.sweep_now(raw)
+    assert raw.rows("SELECT task_id, tool_calls FROM _all_tasks ORDER BY 1") == [
+        (name, 2) for name in "abcde"
+    ]
+
+
 def test_a_damaged_line_is_set_aside(fleet, raw, sql):
     raw.insert("_inbox", schema.INBOX, [(1, 1, b"\xff{\n" + to_lines(steps("a")))])
     assert sql(TOTALS)[0]["calls"] == 4

@@ -31,7 +31,6 @@ _SETTINGS = {
     "async_insert": 0,
     "max_query_size": 2**28,  # a fold lists its keys
     "max_ast_elements": 10**7,
-    "allow_nondeterministic_mutations": 1,  # a sweep's subqueries, which read only settled rows
 }
 _SPELLINGS = {
     **{f"arg{gap}{end}": f"arg{end.title()}" for end in ("min", "max") for gap in ("", "_")},
