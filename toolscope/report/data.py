@@ -24,6 +24,7 @@ class Cost(TypedDict):
     cache_read_usd: float | None
     cache_write_usd: float | None
     output_usd: float | None
+    search_usd: float | None  # fees for the searches that the provider ran
     unpriced_models: list[str]
 
 
@@ -64,6 +65,15 @@ class Group(TypedDict):
     cost: Cost
     cost_per_task_usd: float | None
     input_tokens_per_task_change: float | None  # of a day or week, from the one before
+
+
+class InputPart(TypedDict):
+    part: str
+    name: str
+    tokens: int  # carried
+    opening_tokens: int  # those of them that lie in the opening prompt
+    cost_usd: float | None
+    basis: str  # "observed" or "estimated"
 
 
 class CacheCause(TypedDict):
