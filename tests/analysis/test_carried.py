@@ -113,3 +113,9 @@ def test_the_parts_sum_to_the_bill_whatever_the_usage_says(steps, model):
     billed = sum(row.billed_tokens for row in rows.tool_totals)
     assert billed <= sum(call.result_tokens or 0 for call in rows.model_calls)
     assert all(row.cache_read_tokens <= row.billed_tokens + 1 for row in rows.tool_totals)
+
+
+def test_what_the_user_wrote_is_no_part_of_a_result_that_is_sized_from_the_growth():
+    run = Run().think(output=10)._add(ToolCall, tool="read")
+    run.input = 6517
+    assert run.think(user_tokens=5000).rows().tool_calls[0].tokens == 500

@@ -155,7 +155,7 @@ def test_a_call_that_only_compacts_has_that_pass_as_its_usage():
 def test_fields_that_are_not_understood_are_named():
     more = {"new_tokens": 5, "unused_tokens": 0, "server_tool_use": {"web_search_requests": 2}, "cost": 3.5}
     usage = read_usage({"usage": {**ANTHROPIC, **more}})
-    assert usage["unread_usage"] == ("new_tokens", "server_tool_use.web_search_requests")
+    assert usage["unread_usage"] == ("new_tokens",)
 
 
 def test_pydantic_ais_totals_are_split_into_passes():

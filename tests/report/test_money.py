@@ -1,13 +1,17 @@
 """Dollars: of the bill, of a tool, of a cache miss and of a fix."""
 
 import json
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from runs import SECOND, Run, words
 
+from toolscope.analysis.cost.rates import own_price
+from toolscope.measure.usage import read_usage
 from toolscope.records import BilledPass, RequestDigests
+from toolscope.settings import load_settings
 
 SONNET = "claude-sonnet-4-5"  # $3 fresh, $0.30 read and $3.75 written, for a million tokens
 
@@ -234,3 +238,80 @@ def test_a_lower_stated_cost_is_put_down_to_the_cache_when_the_log_is_silent_on_
     Run("b", "stated", opening=100_000).think(stated_usd=0.1, cache_read_tokens=0).end().save()
     assert "priced as fresh" in report("--variant", "silent")["notes"][0]["text"]
     assert "[prices]" in report("--variant", "stated")["notes"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("model", "rate"),
+    [
+        *((name, 100) for name in ("gpt-4.1", "gpt-4.1-2025-04-14", "openai/GPT-4.1", "azure/eu/gpt-4.1")),
+        *((f"claude-sonnet-{end}", 200) for end in ("4-5-20250929", "4-5@20250929", "4.5", "4-5[1m]")),
+        ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", 200),
+        ("gpt-4o-2024-05-13", 400),
+        ("gpt-4o-2024-08-06", 300),
+        ("it's (mine)+", 500),
+        *((name, None) for name in ("gpt-4.1-mini", "gpt-4.1-mini-2025-04-14", "gpt-4.15", "my-gpt-4.1")),
+    ],
+)
+def test_a_price_holds_for_its_models_snapshots_and_prefixes_and_no_other_model(
+    report, tmp_path, model, rate
+):
+    names = ("gpt-4.1", "claude-sonnet-4-5", "gpt-4o", "gpt-4o-2024-05-13", "it's (mine)+")
+    (tmp_path / "toolscope.toml").write_text(
+        "".join(f'[prices."{name}"]\ninput = {100 * n}\noutput = 0\n' for n, name in enumerate(names, 1))
+    )
+    Run(model=model, opening=10_000).think().save()
+    usd, price = report()["cost"]["usd"] or 0, own_price(model, load_settings().prices)
+    assert (price and price.input) == rate
+    assert usd == pytest.approx(rate / 100) if rate else usd < 0.1
+
+
+def test_an_own_price_without_cache_rates_bills_the_cache_as_input(report, tmp_path):
+    (tmp_path / "toolscope.toml").write_text(f"[prices.{SONNET}]\ninput = 10\noutput = 0\n")
+    Cached().think(0).think(0).save()
+    assert report()["cost"]["usd"] == pytest.approx(40_000 * 10 / 1e6)
+
+
+@pytest.mark.parametrize(("own", "rate"), [(None, 6), ("", 6), ("cache_write_1h = 9", 9)])
+def test_a_write_for_an_hour_has_its_own_rate(report, tmp_path, own, rate):
+    if own is not None:
+        listed = "input = 3\noutput = 15\ncache_read = 0.3\ncache_write = 3.75"
+        (tmp_path / "toolscope.toml").write_text(f"[prices.{SONNET}]\n{listed}\n{own}\n")
+    run = Cached().think(0, cache_write_1h_tokens=20_000).call("read", words(9993))
+    run.think(0, cache_write_1h_tokens=10_000).save()
+    built = report()
+    assert built["cost"]["cache_write_usd"] == pytest.approx(30_000 * rate / 1e6)
+    assert built["tools"][0]["cost_usd"] == pytest.approx(9993 * rate / 1e6)
+
+
+SEARCHED = {"type": "web_search_call", "action": {"type": "search"}}
+OPENED = {"type": "web_search_call", "action": {"type": "open_page"}}
+
+
+@pytest.mark.parametrize(
+    ("model", "stated", "output", "usd"),
+    [
+        (SONNET, {"server_tool_use": {"web_search_requests": 5}}, [], 0.03 + 0.05),
+        (SONNET, {"server_tool_use": {"web_search_requests": 5}, "inference_geo": "us"}, [], 0.033 + 0.05),
+        ("gpt-4.1", {}, [SEARCHED, OPENED, SEARCHED], 0.02 + 0.02),
+    ],
+)
+def test_searches_are_billed_beside_the_tokens(report, model, stated, output, usd):
+    usage = {"input_tokens": 10_000, "output_tokens": 0, **stated}
+    Run().think(**read_usage({"model": model, "usage": usage, "output": output})).save()
+    built = report()
+    assert built["cost"]["usd"] == built["cost_per_task_usd"] == pytest.approx(usd)
+    assert not [note for note in built["notes"] if note["kind"] == "unread_usage"]
+
+
+def test_pricing_takes_no_more_memory_for_many_model_names():
+    def peak(names):
+        run = Run()
+        for number in range(600):
+            run.think(model=f"mine:{number % names}b")
+        tracemalloc.start()
+        run.rows()
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(300) < 3 * peak(1)

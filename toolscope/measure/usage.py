@@ -31,6 +31,9 @@ class Usage(Counts, total=False):
     response_id: str
     service_tier: str
     speed: str
+    inference_geo: str
+    web_searches: int
+    thinking_tokens: int
     passes: tuple[BilledPass, ...]
     unread_usage: tuple[str, ...]
     cleared_results: int
@@ -71,9 +74,16 @@ _OUTPUT = (
 )
 _THOUGHTS = ("thoughts_token_count", "total_thought_tokens")
 _REASONING = ("completion_tokens_details.reasoning_tokens", "reasoning_tokens")
+_THINKING = (
+    *_THOUGHTS,
+    *_REASONING,
+    *("output_tokens_details.reasoning_tokens", "output_tokens_details.thinking_tokens"),
+    *("output_token_details.reasoning", "reasoning_output_tokens", "details.reasoning_tokens"),
+)
+_SEARCHES = ("server_tool_use.web_search_requests", "prompt_tokens_details.web_search_requests")
 _KNOWN = frozenset(
     {"input_tokens", *_WHOLE_INPUT, *_HOSTED_TOOL_INPUT, *_READ, *_WRITE, *_WRITE_5M, *_WRITE_1H}
-    | {*_OUTPUT, *_THOUGHTS}
+    | {*_OUTPUT, *_THOUGHTS, *_SEARCHES}
 )
 # Totals, shares of a count that is read, and numbers that are no tokens: none changes what is billed for them.
 _ADDS_NOTHING = re.compile(
@@ -122,6 +132,12 @@ def read_usage(response: Any) -> Usage:
         usage["service_tier"] = tier
     if (speed := _text(report, "speed") or _text(response, "response_metadata.usage.speed")) == "fast":
         usage["speed"] = speed
+    if (_text(report, "inference_geo") or _text(response, "response_metadata.usage.inference_geo")) == "us":
+        usage["inference_geo"] = "us"
+    if thinking := max(numbers.get(name, 0) for name in _THINKING):
+        usage["thinking_tokens"] = thinking
+    if searches := max(numbers.get(name, 0) for name in _SEARCHES) or _searches_in(response):
+        usage["web_searches"] = searches
     if (stated is not None or counts["input_tokens"]) and (unread := _unread(numbers)):
         usage["unread_usage"] = unread
     holder = lookup(response, "context_management", "response_metadata.context_management")
@@ -192,7 +208,7 @@ def _split(counts: Counts, iterations: Any) -> tuple[Counts, tuple[BilledPass, .
     """
     listed = [(entry, _counts(dict(_numbers(entry)))) for entry in _listed(iterations)]
     listed = [(entry, found) for entry, found in listed if found["input_tokens"]]
-    own = [at for at, (entry, _) in enumerate(listed) if _text(entry, "type") in _OWN_PASSES]
+    own = [index for index, (entry, _) in enumerate(listed) if _text(entry, "type") in _OWN_PASSES]
     if own:
         last = listed.pop(own[-1])[1]
         counts = last if listed or not counts["input_tokens"] else counts
@@ -231,6 +247,16 @@ def _service_tier(response: Any, report: Any, numbers: Mapping[str, int]) -> str
     in_names = (name for name in ("flex", "priority") if f"input_token_details.{name}" in numbers)
     tier = tier.lower().removeprefix("on_demand_") or next(in_names, "")
     return tier if tier not in _ORDINARY_TIERS and _NAME.fullmatch(tier) else ""
+
+
+def is_billed_search(item: Any) -> bool:
+    """Of one of OpenAI's output items. Opening a page, or looking for text in one, has no fee."""
+    return lookup(item, "type") == "web_search_call" and lookup(item, "action.type") in (None, "search")
+
+
+def _searches_in(response: Any) -> int:
+    stated = as_count(lookup(response, "response_metadata.usage.server_tool_use.web_search_requests"))
+    return stated or sum(map(is_billed_search, _listed(lookup(response, "output"))))
 
 
 def _unread(numbers: Mapping[str, int]) -> tuple[str, ...]:

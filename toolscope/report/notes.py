@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from toolscope.analysis.cost.rates import own_price
 from toolscope.figures import dollars, percent
 from toolscope.plural import count
 from toolscope.report.data import Note
@@ -47,6 +48,10 @@ _CAVEATS = {
         "model call",
         "The price data has no rates for the tier of {count}: {names}. The standard rates are used, unless you "
         "give your own under [prices].",
+    ),
+    "unpriced_searches": (
+        "web search request",
+        "The price data has no fee for {count} by {names}, so the cost may be too low.",
     ),
     "larger_copy": (
         "result",
@@ -128,9 +133,8 @@ def _of_prices(summary: Summary, settings: Settings) -> Notes:
             "unpriced",
             f"No price is known for {_listed(unpriced)}{left_out}. Set one under [prices] in toolscope.toml.",
         )
-    for model in sorted(
-        {row["model"] for row in summary.usage if row["stated_usd"]} - settings.prices.keys()
-    ):
+    with_stated_cost = {row["model"] for row in summary.usage if row["stated_usd"]}
+    for model in sorted(name for name in with_stated_cost if not own_price(name, settings.prices)):
         stated = sum(row["stated_usd"] for row in summary.usage if row["model"] == model)
         listed = sum(row["listed_where_stated_usd"] for row in summary.usage if row["model"] == model)
         if abs(stated - listed) > max(0.01, _PRICES_DIFFER * listed):

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from toolscope.analysis.cost.charges import NANO_PER_RATE, Charges, Usage
+from toolscope.analysis.cost.charges import NANO, Charges
+from toolscope.analysis.cost.rates import Tokens
 from toolscope.analysis.tokens.carried import Ledger, Parts
 from toolscope.analysis.tokens.results import Context
 
@@ -40,8 +41,8 @@ def cost_columns(context: Context, ledger: Ledger, charges: Charges) -> Iterator
         total, (new_weight, weight) = round(charges.of_call(at).cost or 0), charges.token_costs(at)
         results = min(total, max(0, round(new[at] * new_weight + (held - new[at]) * weight)))
         # A cache holds a prefix, so the opening prompt and the definitions are the first to be read from it.
-        usage, prompt = Usage.of(context.model_calls[at]), parts.opening + parts.definitions
-        read_rate, uncached = rates.cache_read * NANO_PER_RATE, usage.fresh + usage.cache_write
+        usage, prompt = Tokens.of(context.model_calls[at]), parts.opening + parts.definitions
+        read_rate, uncached = NANO * rates.cost(Tokens(cache_read=1)), usage.fresh + usage.cache_write
         uncached_rate = (total - usage.cache_read * read_rate) / uncached if uncached else 0
         read, rest = min(prompt, usage.cache_read), total - results
         if parts.turns + parts.unexplained:

@@ -17,19 +17,23 @@ def total_usd(amounts: Iterable[float | None]) -> float | None:
 
 def input_usd(usage: Sequence[UsageSums]) -> float | None:
     return total_usd(
-        it for row in usage for it in (row["fresh_input_usd"], row["cache_read_usd"], row["cache_write_usd"])
+        usd
+        for row in usage
+        for usd in (row["fresh_input_usd"], row["cache_read_usd"], row["cache_write_usd"])
     )
 
 
 def bill(usage: Sequence[UsageSums]) -> Cost:
     output = total_usd(row["output_usd"] for row in usage)
     unpriced = {row["model"] for row in usage if not row["usage_gap"] and row["output_usd"] is None}
+    searches = total_usd(row["search_usd"] for row in usage if row["output_usd"] is not None)
     return {
-        "usd": total_usd((input_usd(usage), output)),
+        "usd": total_usd((input_usd(usage), output, searches)),
         "fresh_input_usd": total_usd(row["fresh_input_usd"] for row in usage),
         "cache_read_usd": total_usd(row["cache_read_usd"] for row in usage),
         "cache_write_usd": total_usd(row["cache_write_usd"] for row in usage),
         "output_usd": output,
+        "search_usd": searches,
         "unpriced_models": sorted(unpriced),
     }
 
@@ -58,8 +62,8 @@ def cache_figures(usage: Sequence[UsageSums], losses: Sequence[CacheLoss]) -> Ca
         "stated_share": round(
             sum(row["cache_stated_tokens"] for row in usage) / sum(row["input_tokens"] for row in usage), 4
         ),
-        "misses": sum(it["misses"] for it in causes),
-        "missed_tokens": sum(it["missed_tokens"] for it in causes),
+        "misses": sum(cause["misses"] for cause in causes),
+        "missed_tokens": sum(cause["missed_tokens"] for cause in causes),
         "missed_usd": total_usd(loss["cost_usd"] for loss in misses) if misses else nothing_lost,
         "causes": causes,
     }

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from toolscope.analysis.cost.terms import HOUR_NS, cache_terms
 from toolscope.analysis.tokens.results import Context
 from toolscope.records import ModelCall, RequestDigests
 
@@ -24,10 +24,8 @@ NOT_CACHING = "not_caching"
 
 SHORT_LIFETIME_NS = 300 * 10**9
 LONG_LIFETIME_NS = 3600 * 10**9
-# Providers cache nothing shorter, and those that cache by themselves do so in blocks of up to this size.
+# Providers that cache by themselves do so in blocks of up to this size, so a smaller shortfall is no miss.
 MIN_CACHED_TOKENS = 1024
-# These cache only what the request marks, so what they do not report as read or written is not cached.
-_CACHES_ON_REQUEST = re.compile(r"claude|sonnet|opus|haiku|anthropic|nova", re.IGNORECASE)
 _SEEN_IN_REQUEST = ("definitions_changed", "opening_changed", "history_edited")
 _UNSEEN = RequestDigests()
 
@@ -54,8 +52,8 @@ def find_misses(context: Context) -> dict[int, Miss]:
     cleared_at = {stay.end for stay in context.stays}
     misses: dict[int, Miss] = {}
     previous: ModelCall | None = None
-    lifetime = SHORT_LIFETIME_NS
-    for at, call in enumerate(calls):
+    for_an_hour = False
+    for turn, call in enumerate(calls):
         if not states_cache(call):
             # A failed request changes nothing. Any other call may have, so the next one cannot be judged.
             previous = previous if call.usage_gap == "error" else None
@@ -64,14 +62,15 @@ def find_misses(context: Context) -> dict[int, Miss]:
             left = min(_left_in_cache(previous, reports_writes, cached), call.input_tokens or 0)
             missed = left - (call.cache_read_tokens or 0)
             if missed >= MIN_CACHED_TOKENS:
-                cause = _cause(previous, call, lifetime, at in context.compactions, at in cleared_at)
+                lifetime = HOUR_NS if for_an_hour else cache_terms(call.model).lifetime_ns
+                cause = _cause(previous, call, lifetime, turn in context.compactions, turn in cleared_at)
                 if cause == "compaction":
                     missed = min(missed, _opening_missed(calls, call))
                 # A context that never shows a cache may have none. Only a visible change explains that.
                 if missed >= MIN_CACHED_TOKENS and (cached or cause in _SEEN_IN_REQUEST):
-                    misses[at] = Miss(missed, cause)
+                    misses[turn] = Miss(missed, cause)
         if call.cache_write_tokens:
-            lifetime = LONG_LIFETIME_NS if call.cache_write_1h_tokens else SHORT_LIFETIME_NS
+            for_an_hour = bool(call.cache_write_1h_tokens)
         previous = call
     return misses
 
@@ -82,13 +81,17 @@ def find_uncached(context: Context) -> dict[int, int]:
     if uses_cache(context):
         return {}
     readable: dict[int, int] = {}
-    for at, call in enumerate(calls):
+    for turn, call in enumerate(calls):
         if not states_cache(call):
             continue
-        before = calls[at - 1]
-        warm = at and before.model == call.model and call.started_at - before.started_at <= SHORT_LIFETIME_NS
+        before, terms = calls[turn - 1], cache_terms(call.model)
+        warm = (
+            turn and before.model == call.model and call.started_at - before.started_at <= terms.lifetime_ns
+        )
         prefix = min(before.input_tokens or 0, call.input_tokens or 0)
-        readable[at] = prefix if warm and prefix >= MIN_CACHED_TOKENS and at not in context.compactions else 0
+        readable[turn] = (
+            prefix if warm and prefix >= terms.least_tokens and turn not in context.compactions else 0
+        )
     return readable if any(readable.values()) else {}
 
 
@@ -98,16 +101,19 @@ def _opening_missed(calls: Sequence[ModelCall], call: ModelCall) -> int:
     The first call's input also has the user's first message, which the summary replaces. A call that read
     most of that input has therefore lost nothing.
     """
-    opening, read = next(it.input_tokens for it in calls if it.input_tokens), call.cache_read_tokens or 0
+    opening = next(first.input_tokens for first in calls if first.input_tokens)
+    read = call.cache_read_tokens or 0
     return opening - read if read < opening / 2 else 0
 
 
 def _left_in_cache(call: ModelCall, reports_writes: bool, cached: bool) -> int:
-    if reports_writes or (not cached and _CACHES_ON_REQUEST.search(call.model)):
+    terms = cache_terms(call.model)
+    if reports_writes or (not cached and terms.on_request):
         return (call.cache_read_tokens or 0) + (call.cache_write_tokens or 0)
-    if call.cache_write_tokens is not None and _CACHES_ON_REQUEST.search(call.model):
+    if call.cache_write_tokens is not None and terms.on_request:
         return call.cache_read_tokens or 0
-    return call.input_tokens or 0
+    sent = call.input_tokens or 0
+    return sent if sent >= terms.least_tokens else 0
 
 
 def _cause(previous: ModelCall, call: ModelCall, lifetime: int, compacted: bool, cleared: bool) -> Cause:

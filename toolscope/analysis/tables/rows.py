@@ -22,6 +22,7 @@ class ChargedRow(Row, kw_only=True):
     billed_tokens: int = 0  # in model calls whose usage is known; cache reads and writes included
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0  # a part of `cache_write_tokens`
     missed_tokens: int = 0  # those that a cache miss made dearer
     listed_cost: int | None = None
 
@@ -190,6 +191,8 @@ class ModelTotalRow(Row, kw_only=True):
     cache_read_cost: int = 0
     cache_write_cost: int = 0
     output_cost: int = 0
+    web_searches: int = 0
+    search_cost: int = 0
     stated_cost: int = 0  # what logs say that their calls cost
     listed_cost_where_stated: int = 0  # the same calls at listed rates
 

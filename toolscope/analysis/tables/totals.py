@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from toolscope.analysis.cost.cache import states_cache
-from toolscope.analysis.cost.charges import NANO_PER_RATE, Charge, Usage
-from toolscope.analysis.cost.rates import Rates
+from toolscope.analysis.cost.charges import NANO, Charge
+from toolscope.analysis.cost.rates import Rates, Tokens, search_fees
 from toolscope.analysis.tables import rows
 from toolscope.analysis.tables.stacks import is_over_mcp
 from toolscope.analysis.tokens.carried import whole
@@ -28,6 +28,7 @@ def add_charge(row: rows.ChargedRow, charge: Charge, share: float = 1) -> None:
     row.billed_tokens += whole(charge.billed * share)
     row.cache_read_tokens += round(charge.cache_read * share)
     row.cache_write_tokens += round(charge.cache_write * share)
+    row.cache_write_1h_tokens += round(charge.cache_write_1h * share)
     row.missed_tokens += round(charge.missed * share)
     if charge.cost is not None:
         row.listed_cost = (row.listed_cost or 0) + round(charge.cost * share)
@@ -64,27 +65,34 @@ class Totals:
         total.calls += calls
         if call.input_tokens is None:
             return
-        usage, output = Usage.of(call), call.output_tokens or 0
+        tokens, fees = Tokens.of(call), search_fees(call)
         total.input_tokens += call.input_tokens
-        total.cache_read_tokens += usage.cache_read
-        total.cache_write_tokens += usage.cache_write
-        total.cache_write_1h_tokens += usage.cache_write_1h
-        total.output_tokens += output
+        total.cache_read_tokens += int(tokens.cache_read)
+        total.cache_write_tokens += int(tokens.cache_write)
+        total.cache_write_1h_tokens += int(tokens.cache_write_1h)
+        total.output_tokens += int(tokens.output)
         total.cache_stated_tokens += call.input_tokens * states_cache(call)
+        total.web_searches += call.web_searches
+        total.search_cost += (searched := round(NANO * (fees or 0)))
+        if fees is None:
+            self.add_caveat("unpriced_searches", call.model, call.web_searches)
         if rates is None:
             return
-        fresh = round(NANO_PER_RATE * usage.fresh * rates.fresh)
-        read = round(NANO_PER_RATE * usage.cache_read * rates.cache_read)
-        written = round(NANO_PER_RATE * usage.cache_write * usage.write_rate(rates))
-        answered = round(NANO_PER_RATE * output * rates.output)
+        kinds = (
+            Tokens(fresh=tokens.fresh),
+            Tokens(cache_read=tokens.cache_read),
+            Tokens(cache_write=tokens.cache_write, cache_write_1h=tokens.cache_write_1h),
+            Tokens(output=tokens.output),
+        )
+        fresh, read, written, answered = (round(NANO * rates.cost(kind)) for kind in kinds)
         total.fresh_cost += fresh
         total.cache_read_cost += read
         total.cache_write_cost += written
         total.output_cost += answered
         # Harnesses write 0 for a model that they have no price for.
         if call.stated_usd and calls and not call.passes:
-            total.stated_cost += round(call.stated_usd * 1e9)
-            total.listed_cost_where_stated += fresh + read + written + answered
+            total.stated_cost += round(call.stated_usd * NANO)
+            total.listed_cost_where_stated += fresh + read + written + answered + searched
 
     def add_cache_loss(self, cause: str, tokens: int, charge: Charge) -> None:
         group = {"model": charge.model, "cause": cause, "stack": self._stack}

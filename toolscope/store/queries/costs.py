@@ -5,28 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TypedDict, cast
 
-from toolscope.analysis.cost.charges import NANO_PER_RATE
-from toolscope.analysis.cost.rates import Rates, own_rates
+from toolscope.analysis.cost.rates import Rates, name_patterns, own_rates
 from toolscope.findings.evidence import CacheLoss
 from toolscope.settings import Price
 from toolscope.store.queries.selection import Grouping, Selection, worst_task
 
 _NANO_PER_DOLLAR = "1e9"
-# For each kind of token in `model_totals`: its count, and its rate. The listed cost is in `KIND_cost`.
-_KINDS: dict[str, tuple[str, Callable[[Rates], float]]] = {
-    "fresh": ("(input_tokens - cache_read_tokens - cache_write_tokens)", lambda rates: rates.fresh),
-    "cache_read": ("cache_read_tokens", lambda rates: rates.cache_read),
-    "cache_write": ("cache_write_tokens", lambda rates: rates.cache_write),
-    "output": ("output_tokens", lambda rates: rates.output),
-}
+_INPUT_KINDS = ("fresh", "cache_read", "cache_write")
 
 
 class Costs:
     """SQL for what rows cost, in dollars, or NULL where no price is known. Pass `parameters` to the query."""
 
     def __init__(self, prices: Mapping[str, Price]) -> None:
-        self._rates = {f"priced_{at}_name": own_rates(price) for at, price in enumerate(prices.values())}
-        self.parameters = dict(zip(self._rates, prices, strict=True))
+        self.parameters: dict[str, str] = {}
+        self._rates: dict[str, Rates] = {}  # by the condition on a row's model
+        for number, (name, pattern) in enumerate(name_patterns(prices).items()):
+            self.parameters[f"priced_{number}_name"] = pattern
+            self._rates[f"regexp_matches(model, $priced_{number}_name)"] = own_rates(prices[name])
 
     def of_charges(self) -> str:
         """The sum over rows of a table that has `billed_tokens` and `listed_cost`, such as `tool_totals`."""
@@ -45,39 +41,44 @@ class Costs:
 
     def of_usage(self, *kinds: str) -> str:
         """The sum over rows of `model_totals`: of these kinds of token, or else of the whole bill."""
-        chosen = {kind: _KINDS[kind] for kind in kinds or _KINDS}
-
-        def own(rates: Rates) -> str:
-            cost = " + ".join(f"{tokens} * {_nano(rate(rates))}" for tokens, rate in chosen.values())
-            return f"CASE WHEN usage_gap = '' THEN {cost} END"
-
-        return self._sum(own, f"CASE WHEN listed THEN {' + '.join(f'{kind}_cost' for kind in chosen)} END")
+        chosen = kinds or (*_INPUT_KINDS, "output")
+        tokens = self._sum(
+            lambda rates: f"CASE WHEN usage_gap = '' THEN {_own_cost(rates, 'input_tokens', chosen)} END",
+            f"CASE WHEN listed THEN {' + '.join(f'{kind}_cost' for kind in chosen)} END",
+        )
+        return tokens if kinds else f"({tokens} + sum(search_cost) / {_NANO_PER_DOLLAR})"
 
     def is_priced(self) -> str:
         """Of a row of `model_totals`."""
-        return " OR ".join(["listed", *(f"model = ${name}" for name in self._rates)])
+        return " OR ".join(["listed", *self._rates])
 
     def _sum(self, own: Callable[[Rates], str], listed: str) -> str:
         # Each term is a whole number, so the sum does not depend on the order in which an engine adds.
         return f"sum({self._nano_cost(own, listed)}) / {_NANO_PER_DOLLAR}"
 
     def _nano_cost(self, own: Callable[[Rates], str], listed: str) -> str:
-        cases = (
-            f"WHEN model = ${name} THEN floor({own(rates)} + 0.5)" for name, rates in self._rates.items()
-        )
+        cases = (f"WHEN {is_model} THEN floor({own(rates)} + 0.5)" for is_model, rates in self._rates.items())
         return f"CASE {' '.join(cases)} ELSE ({listed}) * 1e0 END" if self._rates else listed
 
 
 def _own_charge(rates: Rates) -> str:
-    return (
-        f"(billed_tokens - cache_read_tokens - cache_write_tokens) * {_nano(rates.fresh)}"
-        f" + cache_read_tokens * {_nano(rates.cache_read)}"
-        f" + cache_write_tokens * {_nano(rates.cache_write)}"
-    )
+    return _own_cost(rates, "billed_tokens", _INPUT_KINDS)
 
 
-def _nano(rate: float) -> str:
-    return f"{rate * NANO_PER_RATE:.12e}"
+def _own_cost(rates: Rates, total: str, kinds: tuple[str, ...]) -> str:
+    """`Rates.cost` in SQL and in billionths, for some kinds of token. `total` is the column with all the input."""
+    terms = {
+        "fresh": f"({total} - cache_read_tokens - cache_write_tokens) * {_nano(rates.fresh)}",
+        "cache_read": f"cache_read_tokens * {_nano(rates.cache_read)}",
+        "cache_write": f"(cache_write_tokens - cache_write_1h_tokens) * {_nano(rates.cache_write)}"
+        f" + cache_write_1h_tokens * {_nano(rates.cache_write_1h)}",
+        "output": f"output_tokens * {_nano(rates.output)}",
+    }
+    return " + ".join(terms[kind] for kind in kinds)
+
+
+def _nano(dollars_per_million: float) -> str:
+    return f"{dollars_per_million * 1000:.12e}"
 
 
 class UsageSums(TypedDict):
@@ -95,6 +96,7 @@ class UsageSums(TypedDict):
     cache_read_usd: float | None
     cache_write_usd: float | None
     output_usd: float | None
+    search_usd: float
     stated_usd: float  # what logs say that their calls cost
     listed_where_stated_usd: float  # the same calls at listed rates
 
@@ -111,6 +113,7 @@ def usage(selection: Selection, costs: Costs, grouping: Grouping | None = None) 
             sum(cache_stated_tokens) AS cache_stated_tokens,
             {costs.of_usage("fresh")} AS fresh_input_usd, {costs.of_usage("cache_read")} AS cache_read_usd,
             {costs.of_usage("cache_write")} AS cache_write_usd, {costs.of_usage("output")} AS output_usd,
+            sum(search_cost) / {_NANO_PER_DOLLAR} AS search_usd,
             sum(stated_cost) / {_NANO_PER_DOLLAR} AS stated_usd,
             sum(listed_cost_where_stated) / {_NANO_PER_DOLLAR} AS listed_where_stated_usd
         FROM {source} GROUP BY value, variant, model, usage_gap, listed, decided
