@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from toolscope.analysis.cost.cache import NOT_CACHING
-from toolscope.findings.evidence import CacheLoss
 from toolscope.report.data import Cache, CacheCause, Cost
 from toolscope.store.queries.costs import UsageSums
+from toolscope.store.queries.sums import CacheLoss
 
 
 def total_usd(amounts: Iterable[float | None]) -> float | None:

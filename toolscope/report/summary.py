@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from toolscope.findings.evidence import CacheLoss, ToolEvidence, ToolFigures
+from toolscope.findings.evidence import ToolEvidence, ToolFigures
 from toolscope.report.data import Cache, Headline
 from toolscope.report.headline import headline
 from toolscope.report.prices import cache_figures
 from toolscope.report.tools import rank_tools
 from toolscope.settings import Settings
 from toolscope.store.queries import Selection, costs, tasks
+from toolscope.store.queries.sums import CacheLoss
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import TypedDict, cast
 
 from toolscope.analysis.cost.rates import Rates, name_patterns, own_rates
-from toolscope.findings.evidence import CacheLoss
 from toolscope.settings import Price
 from toolscope.store.queries.selection import Grouping, Selection, worst_task
+from toolscope.store.queries.sums import CacheLoss
 
 _NANO_PER_DOLLAR = "1e9"
 _INPUT_KINDS = ("fresh", "cache_read", "cache_write")
