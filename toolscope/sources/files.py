@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import msgspec
 import zstandard
@@ -31,6 +31,8 @@ UNKNOWN_FORMAT = "unknown format"
 _PROBE_LINES = 20
 _END = b"\n"
 _SPACE = re.compile(r"[\s\ufeff]*")
+
+State = TypeVar("State")
 
 
 class UnreadableFile(ToolscopeError):
@@ -56,6 +58,7 @@ class Source:
     warnings: list[str] = field(default_factory=list)  # why the numbers that were read may mislead
     requested: int = 0  # the tool calls that the model asked for, answered or not
     runs: KnownRuns = field(default_factory=KnownRuns)  # shared by all the files of an import
+    state: Any = None  # the reader's, from `resumable`
 
     def __post_init__(self) -> None:
         self.name = self._reading = _printable(self.path)
@@ -73,6 +76,15 @@ class Source:
     @property
     def stem(self) -> str:
         return Path(plain_name(self.path)).stem
+
+    def resumable(self, begin: Callable[[], State]) -> State:
+        """The object in which a reader keeps all that it knows between rows, made by `begin` for a new file.
+
+        It is saved after the last row, and given back when the file has grown, with only the new rows to read.
+        So it must be fit to pickle, and must hold no text of the log. One that does is not saved.
+        """
+        self.state = self.state or begin()
+        return cast("State", self.state)
 
     def part(self, place: str = "") -> AbstractContextManager[None]:
         """Read one row or message in this block. If it is malformed, it alone is skipped, and reported."""

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolscope.errors import ToolscopeError
 from toolscope.records import Outcome, TaskKey
-from toolscope.sources.files import as_text, json_values, open_utf8
+from toolscope.sources.files import Source, as_text, json_values, open_utf8
 from toolscope.sources.outcome_tables import Columns, Entry, column, matching, table_entries, word
 
 _YES = ("true", "yes", "y", "1")
@@ -31,6 +33,7 @@ _WORDS: dict[Outcome, tuple[str, ...]] = {
     "failed": ("failed", "fail", "failure", "unresolved", "not resolved", "unsolved", "not solved", *_NO),
     "unknown": ("unknown",),
 }
+_MEANINGS = {value: outcome for outcome, values in _WORDS.items() for value in values}
 _NOT_STATED = ("", "null", "none", "nan", "n/a", "#n/a", "na", "-")
 # Under such a header, "yes" is bad news.
 _NEGATIVE = re.compile(r"fail|error|escalat|reopen|exit|\b(un|not )")
@@ -55,10 +58,27 @@ class Matches(NamedTuple):
     respelt: list[tuple[str, str]]  # (id in the file, id in the store)
 
 
+def outcome_of(stated: Any, source: Source | None = None) -> Outcome:
+    """An outcome in a log: one of our words, or a reward, of which 1 resolves a task and any lower fails it.
+
+    Anything else is unknown, and is reported to `source`.
+    """
+    with suppress(TypeError, ValueError, OverflowError):
+        if not math.isnan(reward := float(stated)):
+            return "resolved" if reward >= 1 - 1e-6 else "failed"
+    value = _value(_cell(stated))
+    if source and value not in _MEANINGS and value not in _NOT_STATED:
+        source.warn(
+            f"the outcome {_cell(stated)[:40]!r} is not understood, so those tasks have none. "
+            "Set them with `toolscope outcomes`, which can be told what a word means"
+        )
+    return _MEANINGS.get(value, "unknown")
+
+
 def read_outcomes(path: Path, columns: Columns, meanings: Mapping[str, Outcome]) -> list[Stated]:
     """`meanings` says what the file's own values mean, and overrides ours."""
     given = {_value(value): outcome for value, outcome in meanings.items()}
-    known = {**{value: outcome for outcome, values in _WORDS.items() for value in values}, **given}
+    known = {**_MEANINGS, **given}
     stated, problems = [], []
     unclear: dict[str, list[Entry]] = defaultdict(list)
     for entry in _entries(path, columns, set(known)):

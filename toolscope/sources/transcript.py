@@ -11,7 +11,7 @@ from toolscope.measure import identity_hash
 from toolscope.measure.content import encode
 from toolscope.measure.fingerprint import digest_texts
 from toolscope.measure.usage import Usage, as_count
-from toolscope.records import Held, Labels, ModelCall, Outcome, Record, Size, TaskEvent, ToolCall
+from toolscope.records import Arguments, Held, Labels, ModelCall, Outcome, Record, Size, TaskEvent, ToolCall
 from toolscope.sources.files import Source, UnknownRole
 from toolscope.sources.messages import COMPACTION, Part, ToolRequest, ToolResult
 
@@ -20,8 +20,17 @@ TICK_NS = 1000
 _MOST_USD = 1e6
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function", "exit")
 _OTHER_ROLES = {"ai": "assistant", "model": "assistant", "human": "user"}
-# A call with no result yet, its record's id, and its time.
-_Waiting = tuple[ToolRequest, str, int]
+
+
+class _Waiting(NamedTuple):
+    """A call with no result yet. Its arguments are measured at once, so that no text is kept between rows."""
+
+    call_id: str
+    tool: str
+    arguments: Arguments | None
+    programmatic: bool
+    record_id: str
+    started_at: int
 
 
 class Mark(NamedTuple):
@@ -68,18 +77,10 @@ def text_of(content: Any) -> str:
 
 def stated_usd(cost: Any) -> float | None:
     """What a log says that a call cost. Harnesses write zero for a model whose price they do not know."""
-    return float(cost) if type(cost) in (int, float) and 0 < cost <= _MOST_USD else None
-
-
-def outcome_of(reward: Any) -> Outcome:
-    """A reward of 1, or true, resolves a task. Any lower reward fails it."""
-    if reward in ("resolved", "failed"):
-        return "resolved" if reward == "resolved" else "failed"
     try:
-        score = float(reward)
+        return float(cost) if cost is not True and 0 < float(cost) <= _MOST_USD else None
     except (TypeError, ValueError, OverflowError):
-        return "unknown"
-    return "resolved" if score >= 1 - 1e-6 else "failed" if score < 1 else "unknown"
+        return None
 
 
 def with_plain_role(message: dict[str, Any]) -> dict[str, Any]:
@@ -103,6 +104,7 @@ class Transcript:
 
     A tool call counts once its result is in the log: one that was only asked for may never have run.
     `at` is when it began. `copied` says that other tasks' logs may repeat its calls under the same ids.
+    `guessed` says that the log names no task, and that `task_id` was made from its file's name.
     Each sub-agent needs a transcript of its own, from `aside` or with a `context` that names it.
     """
 
@@ -115,6 +117,7 @@ class Transcript:
         at: int | None = None,
         context: str = "",
         copied: bool = False,
+        guessed: bool = False,
     ) -> None:
         self._source, self._measurer = source, source.measurer
         self._common: dict[str, Any] = {
@@ -122,6 +125,7 @@ class Transcript:
             "variant": source.variant or "",
             "service": service,
             "context": context,
+            "named_by": "file" if guessed else "task",
         }
         # Tells this run's records from those of another run, or context, of the same task.
         self.prefix = context
@@ -162,13 +166,14 @@ class Transcript:
                 at=self._now or self._default_time,
                 context=f"{context}/{name}" if context else name,
                 copied=self._copied,
+                guessed=self._common["named_by"] == "file",
             )
             other._records, other._began_at = self._records, self._began_at
         return self._asides[name]
 
     def draft_call(self, at: int | None, **fields: Any) -> ModelCall:
         """A model call that takes its place in the order now, to be completed and passed to `keep`."""
-        self._overdue.update((entry[0].call_id, entry) for entry in self._asked if entry[0].call_id)
+        self._overdue.update((asked.call_id, asked) for asked in self._asked if asked.call_id)
         self._asked.clear()
         self._model_calls += 1
         call = ModelCall(
@@ -191,7 +196,8 @@ class Transcript:
         """Of two records with one id, the store keeps the fuller."""
         if self._copied:
             # An id counts within its trace, whatever the task. So each call is a trace of its own.
-            record = replace(record, trace_id=record.id, named_by="conversation")
+            named_by = "file" if record.named_by == "file" else "conversation"
+            record = replace(record, trace_id=record.id, named_by=named_by)
         self._records.append(record)
 
     def add(
@@ -213,7 +219,9 @@ class Transcript:
 
     def restate(self, request: ToolRequest) -> None:
         """Give a call that waits for its result the tool and arguments that the log has since shown."""
-        self._asked = [(request, *it[1:]) if it[0].call_id == request.call_id else it for it in self._asked]
+        for position, asked in enumerate(self._asked):
+            if asked.call_id == request.call_id:
+                self._asked[position] = asked._replace(tool=request.tool, arguments=self._arguments(request))
 
     def compact(self, keep_after: Mark | None = None) -> None:
         """A summary replaced the history here: all of it, or all up to a mark."""
@@ -279,20 +287,16 @@ class Transcript:
 
     def _answer(self, part: ToolResult, at: int | None, returned: Size | None, record_id: str) -> None:
         size = self._size(part.content)
-        asked, record_id, started_at = self._claim(part) or self._wait_for(
-            ToolRequest(part.call_id, part.tool, None), record_id, at
-        )
+        asked = self._claim(part) or self._wait_for(ToolRequest(part.call_id, part.tool, None), record_id, at)
         self.keep(
             ToolCall(
                 **self._common,
-                id=record_id,
-                started_at=started_at,
+                id=asked.record_id,
+                started_at=asked.started_at,
                 ended_at=self._advance(at),
                 tool=asked.tool or "unknown",
                 call_id=asked.call_id,
-                arguments=None
-                if asked.arguments is None
-                else self._measurer.arguments(asked.arguments, asked.tool),
+                arguments=asked.arguments,
                 result=returned or size,
                 delivered=size if returned else None,
                 error="tool_error" if part.error else "",
@@ -306,17 +310,24 @@ class Transcript:
 
     def _claim(self, answer: ToolResult) -> _Waiting | None:
         """The call that a result answers: by its id; without one, by its tool, or else the first."""
-        for position, (asked, _, _) in enumerate(self._asked):
+        for position, asked in enumerate(self._asked):
             if asked.call_id == answer.call_id if answer.call_id else answer.tool in ("", asked.tool):
                 return self._asked.pop(position)
         if answer.call_id in self._overdue:
             return self._overdue.pop(answer.call_id)
-        unnamed = self._asked and not (answer.call_id and self._asked[0][0].call_id)
+        unnamed = self._asked and not (answer.call_id and self._asked[0].call_id)
         return self._asked.pop(0) if unnamed else None
 
     def _wait_for(self, asked: ToolRequest, record_id: str, at: int | None) -> _Waiting:
         self._tool_calls += 1
-        return asked, record_id or f"{self.prefix}t{self._tool_calls}", self._advance(at)
+        record_id = record_id or f"{self.prefix}t{self._tool_calls}"
+        arguments = self._arguments(asked)
+        return _Waiting(
+            asked.call_id, asked.tool, arguments, asked.programmatic, record_id, self._advance(at)
+        )
+
+    def _arguments(self, asked: ToolRequest) -> Arguments | None:
+        return None if asked.arguments is None else self._measurer.arguments(asked.arguments, asked.tool)
 
     def _advance(self, at: int | None) -> int:
         if self._copied and at and at < self._began_at:

@@ -24,7 +24,7 @@ _IDLE_NS = 300 * 10**9
 # How many runs may use one link at the same moment, and still be told apart.
 _RIVALS = 32
 _MAX_DEPTH = 64
-_RANK = {"task": 0, "conversation": 1, "trace": 2}
+_RANK = {"task": 0, "conversation": 1, "file": 2, "trace": 3}
 
 
 def assign_tasks(records: Iterable[Record]) -> dict[TaskKey, list[Record]]:

@@ -62,7 +62,7 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
                     "its trial has several rewards and none named `reward`, so its outcome is unknown"
                 )
             labels = as_labels({"task_name": lookup(result, "task_name")})
-            yield from transcript.finish(outcome_of(reward), labels=labels)
+            yield from transcript.finish(outcome_of(reward, source), labels=labels)
 
 
 class _Trial:

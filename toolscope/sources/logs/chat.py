@@ -16,8 +16,9 @@ from toolscope.measure.usage import read_usage
 from toolscope.records import Record
 from toolscope.sources.files import Source, UnreadableFile, json_values, open_utf8
 from toolscope.sources.messages import definitions_of, parts_of
+from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.runs import Fingerprint, RunKey
-from toolscope.sources.transcript import Transcript, outcome_of, run_name, with_plain_role
+from toolscope.sources.transcript import Transcript, run_name, with_plain_role
 from toolscope.times import nanoseconds
 
 NAME = "chat transcripts (OpenAI, Anthropic, tau-bench)"
@@ -144,7 +145,9 @@ class _Run:
             with self._source.part("" if by_line else f"run {self._number}, message {position}"):
                 self._add(transcript, with_plain_role(message))
             yield from transcript.take()
-        yield from transcript.finish(outcome_of(lookup(self._fields, "outcome", "reward", "resolved")))
+        yield from transcript.finish(
+            outcome_of(lookup(self._fields, "outcome", "reward", "resolved"), self._source)
+        )
 
     def _begin(self, opening: list[Any]) -> Transcript:
         source = self._source

@@ -49,7 +49,7 @@ def usual_paths() -> list[Path]:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    log = _Log(source)
+    log = source.resumable(lambda: _Log(source))
     for row in values:
         with source.part():
             kind = row["type"]
@@ -71,7 +71,7 @@ class _Reply:
 class _Log:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._session = source.stem
+        self._session, self._named = source.stem, False
         self._transcripts: dict[tuple[str, str], Transcript] = {}
         # Each is found by its message's id, and by the id of each of its rows.
         self._replies: FIFOCache[tuple[Transcript, str], _Reply] = FIFOCache(_REMEMBERED)
@@ -82,7 +82,8 @@ class _Log:
         at = nanoseconds(row.get("timestamp"))
         # A fork may say where each row that it copied came from.
         copied_from = (row.get("forkedFrom") or {}).get("sessionId")
-        self._session = str(copied_from or row.get("sessionId") or row.get("session_id") or self._session)
+        if session := copied_from or row.get("sessionId") or row.get("session_id"):
+            self._session, self._named = str(session), True
         place = (self._session, self.context_of(row))
         transcript = self._transcripts.get(place) or self._begin(*place, at)
         if row["type"] == "system":
@@ -111,7 +112,10 @@ class _Log:
                 reply, name = None, f"{name}@{at or user_rows}"
         if reply is None:
             usage, record_id = read_usage(message), self._identity(name, at)
-            call = transcript.model_call(usage, at, usd=row.get("costUSD"), id=record_id)
+            request_id = str(row.get("requestId") or "")
+            call = transcript.model_call(
+                usage, at, usd=row.get("costUSD"), id=record_id, request_id=request_id
+            )
             reply = self._replies[transcript, str(message.get("id") or name)] = _Reply(call, None, user_rows)
         elif message.get("usage") != reply.stated:
             reply.call = transcript.revise(reply.call, read_usage(message))
@@ -130,7 +134,13 @@ class _Log:
 
     def _begin(self, session: str, context: str, at: int | None) -> Transcript:
         transcript = self._transcripts[session, context] = Transcript(
-            self._source, session, service="claude-code", at=at, context=context, copied=True
+            self._source,
+            session,
+            service="claude-code",
+            at=at,
+            context=context,
+            copied=True,
+            guessed=not self._named,
         )
         transcript.prefix = f"{session}/{context}/"
         return transcript

@@ -52,19 +52,23 @@ def usual_paths() -> list[Path]:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    session: _Session | None = None
+    log = source.resumable(_Log)
     for row in values:
         with source.part():
             at = nanoseconds(row.get("timestamp"))
             if row.get("type") == "session_meta" or _is_old_header(row):
                 meta = row.get("payload", row)
-                if session is None or not session.absorbs(meta):
-                    ended, session = session, _Session(source, meta, at)
+                if log.session is None or not log.session.absorbs(meta):
+                    ended, log.session = log.session, _Session(source, meta, at)
                     yield from ended.finish() if ended else ()
             else:
-                session = session or _Session(source, {"id": source.stem}, at)
-                yield from session.add(row, at)
-    yield from session.finish() if session else ()
+                log.session = log.session or _Session(source, {"id": source.stem}, at, guessed=True)
+                yield from log.session.add(row, at)
+    yield from log.session.finish() if log.session else ()
+
+
+class _Log:
+    session: _Session | None = None
 
 
 def _is_old_header(row: dict[str, Any]) -> bool:
@@ -72,8 +76,10 @@ def _is_old_header(row: dict[str, Any]) -> bool:
 
 
 class _Session:
-    def __init__(self, source: Source, meta: dict[str, Any], at: int | None) -> None:
-        self._source, self._at = source, at
+    def __init__(
+        self, source: Source, meta: dict[str, Any], at: int | None, *, guessed: bool = False
+    ) -> None:
+        self._source, self._at, self._guessed = source, at, guessed
         self._id = self._root = str(meta["id"])
         self._lineage: set[str] = set()
         self._transcript: Transcript | None = None
@@ -110,6 +116,7 @@ class _Session:
             service="codex",
             at=self._at,
             context="" if self._root == self._id else f"thread-{self._id}",
+            guessed=self._guessed,
         )
         if at and self._root != self._id:
             at += TICK_NS  # some replays keep their times, and the original must still come first

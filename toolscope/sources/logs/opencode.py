@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from toolscope.measure.usage import as_count
 from toolscope.readers import (
     Mark,
     MessageText,
@@ -113,7 +114,7 @@ class _Session:
         content = lookup(state, "output", "error") or ""
         if files := state.get("attachments"):
             content = [content, *({"type": "file", "url": file["url"]} for file in files)]
-        failed = state["status"] == "error" or bool(lookup(state, "metadata.exit"))
+        failed = state["status"] == "error" or lookup(state, "metadata.exit") not in (None, 0, "0", "")
         transcript.add(ToolResult(call_id, content, failed), nanoseconds(lookup(state, "time.end")))
         if cleared_at := nanoseconds(lookup(state, "time.compacted")):
             self._pruned.setdefault(cleared_at, []).append(transcript.mark)
@@ -139,10 +140,10 @@ def _steps(info: dict[str, Any], parts: list[dict[str, Any]]) -> list[tuple[Any,
 
 
 def _usage(tokens: dict[str, Any]) -> Usage:
-    sent, output, reasoning = (tokens.get(name) or 0 for name in ("input", "output", "reasoning"))
-    read, written = lookup(tokens, "cache.read") or 0, lookup(tokens, "cache.write") or 0
+    sent, output, reasoning = (as_count(tokens.get(name)) or 0 for name in ("input", "output", "reasoning"))
+    read, written = (as_count(lookup(tokens, name)) or 0 for name in ("cache.read", "cache.write"))
     # Some releases left the reasoning inside the output, as their totals show.
-    counted_twice = tokens.get("total") == sent + read + written + output
+    counted_twice = as_count(tokens.get("total")) == sent + read + written + output
     return usage_of(
         input_tokens=sent,
         output_tokens=output if counted_twice else output + reasoning,

@@ -73,7 +73,7 @@ def _read_run(listed: Iterable[Any], source: Source, task_id: str, run: dict[str
             reader.add(event, nanoseconds(event.get("timestamp")))
         yield from transcript.take()
     reader.finish()
-    outcome = outcome_of(lookup(run, "report.resolved", "test_result.report.resolved"))
+    outcome = outcome_of(lookup(run, "report.resolved", "test_result.report.resolved"), source)
     yield from transcript.finish(outcome, step_limit="maximum iteration" in str(run.get("error")))
 
 

@@ -10,7 +10,8 @@ from toolscope.measure.usage import read_usage
 from toolscope.records import Record
 from toolscope.sources.files import Source
 from toolscope.sources.messages import MessageText, parts_of
-from toolscope.sources.transcript import Transcript, outcome_of, with_plain_role
+from toolscope.sources.outcomes import outcome_of
+from toolscope.sources.transcript import Transcript, with_plain_role
 from toolscope.times import nanoseconds
 
 NAME = "tau2-bench results"
@@ -36,7 +37,7 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
                 with source.part(f"simulation {number}, message {position}"):
                     _add(transcript, with_plain_role(message), model, greets=position == 1)
             yield from transcript.finish(
-                outcome_of(lookup(simulation, "reward_info.reward")),
+                outcome_of(lookup(simulation, "reward_info.reward"), source),
                 step_limit=simulation.get("termination_reason") == "max_steps",
             )
 
