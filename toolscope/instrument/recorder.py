@@ -20,6 +20,7 @@ from toolscope.instrument.routes import Routes
 from toolscope.instrument.worker import Worker
 from toolscope.measure.green import in_real_thread, threads_are_green
 from toolscope.measure.measurer import EstimatingMeasurer, Measurer
+from toolscope.measure.sealing import Sealer
 from toolscope.records import Record, ToolCall
 from toolscope.settings import Settings
 from toolscope.sources.own_spans import to_attributes
@@ -42,7 +43,7 @@ class Recorder:
     ) -> None:
         """`at_start` is called when a process begins to record, and when it finds a MeterProvider."""
         self.settings, self._routes, self._at_start = settings, routes, at_start
-        self.store = open_store(settings)
+        self.store, self._sealer = open_store(settings), Sealer(settings)
         self.reset()
 
     def reset(self) -> None:
@@ -151,7 +152,7 @@ class Recorder:
         for job in jobs:
             records = None
             with shield:
-                records = list(job.records(measurer))
+                records = list(map(self._sealer.seal, job.records(measurer)))
             if records is None:
                 with shield:
                     records = list(job.unmeasured()) or None

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import os
 import re
 
 import xxhash
+
+from toolscope.measure.secret import hash_key
 
 _VARYING = re.compile(r"""'[^'\n]*'|`[^`\n]*`|\b\w*\d[\w.-]*""")
 
 
 def digest(data: str | bytes) -> int:
-    """The hash of content. With `TOOLSCOPE_HASH_KEY`, only holders of the key can check a guess against it."""
-    if not (key := os.environ.get("TOOLSCOPE_HASH_KEY", "").strip()):
-        return identity_hash(data)
-    keyed = _keyed_hash(key).copy()
+    """The hash of content. Only holders of the key can check a guess against it."""
+    keyed = _keyed_hash(hash_key()).copy()
     keyed.update(xxhash.xxh3_128_digest(_utf8(data)))  # many times faster than BLAKE2 over a long text
     return int.from_bytes(keyed.digest(), "big") >> 1 or 1
+
+
+def key_id() -> int:
+    """Equal for records whose hashes can be compared. It does not give the key away."""
+    return _id_of(hash_key())
 
 
 def identity_hash(data: str | bytes) -> int:
@@ -41,6 +45,11 @@ def outline(text: str) -> int:
 
 def _utf8(data: str | bytes) -> bytes:
     return data.encode("utf-8", "surrogatepass") if isinstance(data, str) else data
+
+
+@functools.lru_cache(maxsize=1)
+def _id_of(key: str) -> int:
+    return int.from_bytes(_keyed_hash(key).digest()[:4], "big") or 1
 
 
 @functools.lru_cache(maxsize=1)

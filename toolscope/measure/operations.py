@@ -7,11 +7,13 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from toolscope.measure.known import EXTENSIONS
+from toolscope.measure.names import OTHER as OTHER
+from toolscope.measure.names import is_known, placeholder
 from toolscope.measure.shell import read_command
 
 NO_ARGUMENTS = "(defaults)"
-# Stands for a value that looks like content, and for operations beyond the limit on their number.
-OTHER = "(other)"
+TYPED_INPUT = "(input)"
 MAX_CHARS = 80
 
 _COMMAND_NAMES = ("command", "cmd", "commands", "keystrokes", "script")
@@ -39,10 +41,6 @@ _WRITE_TOOL = re.compile(
     r"write|edit(?!or)|patch|replace(?!_(?:based_)?edit)|insert|delete|create", re.IGNORECASE
 )
 _EDITOR_COMMANDS = ("create", "str_replace", "insert", "undo_edit")
-# What follows the last dot of a name may be a user's word, so only a short one counts as an extension.
-_EXTENSION = re.compile(
-    r"\.(?:[a-z][a-z0-9]{0,3}|ipynb|jsonl|swift|scala|proto|svelte|gradle|parquet|graphql)"
-)
 _ARGUMENT_NAME = re.compile(r"-{0,2}[A-Za-z_][A-Za-z_-]{0,39}\d?")
 _NAMED_VALUE = re.compile(r"[A-Za-z][A-Za-z0-9_.:-]{0,39}")
 
@@ -95,9 +93,11 @@ def _of_shell(named: dict[str, Any], tool: str) -> Use | None:
     # Other tools have a `command` too, and its value may be anything.
     if command is None or not _SHELL_TOOL.search(tool):
         return None
+    if str(named.get("isinput")).lower() == "true":
+        return Use(TYPED_INPUT)
     if isinstance(command, list) and all(isinstance(word, str) for word in command):
         return Use(*read_command("\n".join(command) if "commands" in named else command))
-    return Use(*read_command(command)) if isinstance(command, str) else None
+    return Use(*read_command(command, typed="keystrokes" in named)) if isinstance(command, str) else None
 
 
 def _of_file(named: dict[str, Any], tool: str) -> Use | None:
@@ -107,7 +107,7 @@ def _of_file(named: dict[str, Any], tool: str) -> Use | None:
     extension = posixpath.splitext(path[-256:].replace("\\", "/"))[1].lower()
     if not extension and not re.search(r"read|view|edit|write|open|cat", tool, re.IGNORECASE):
         return None  # a folder, or the path of a URL
-    kind = extension if _EXTENSION.fullmatch(extension) else "file"
+    kind = extension if extension[1:] in EXTENSIONS else "file"
     if _WRITE_TOOL.search(tool) or named.get("command") in _EDITOR_COMMANDS or _WRITE_NAMES & named.keys():
         return Use(f"{kind} write", writes=True)
     ranged = any(_RANGE_NAME.fullmatch(name) for name in named)
@@ -117,12 +117,17 @@ def _of_file(named: dict[str, Any], tool: str) -> Use | None:
 def _listed(given: dict[str, Any], declared: Declared | None) -> str:
     """Without the tool's signature, a required argument cannot be told from an optional one, so all are named."""
     names = [name for name in declared.defaults if name in given] if declared else sorted(given)
-    listed = ",".join(name for name in names if _ARGUMENT_NAME.fullmatch(name))
+    shown = [name for name in names if _ARGUMENT_NAME.fullmatch(name)]
+    listed = ",".join(shown)
     if len(listed) > MAX_CHARS:
         listed = listed[: MAX_CHARS - 2].rpartition(",")[0] + ",…"
-    return listed or (OTHER if names else NO_ARGUMENTS)
+    if not listed:
+        return OTHER if names else NO_ARGUMENTS
+    # A tool that takes any keys may be given people or accounts as keys.
+    return listed if declared or all(map(is_known, shown)) else placeholder(listed)
 
 
 def _named_value(value: Any) -> str:
+    """The user has said that this argument holds names."""
     text = str(value) if isinstance(value, (str, bool)) else ""
     return text if _NAMED_VALUE.fullmatch(text) and sum(map(str.isdigit, text)) < 4 else OTHER

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import Any
 import msgspec
 
 from toolscope.measure.fingerprint import digest
+from toolscope.measure.names import OTHER, field_name
 from toolscope.measure.tsv import is_table, to_tsv
 from toolscope.records import Field, Shape
 
@@ -19,11 +19,8 @@ Count = Callable[[str], int]
 Rows = list[dict[str, Any]]
 
 MAX_FIELDS = 32
-_MAX_NAME_CHARS = 64
 _SAMPLE_CHARS = 6000
 _EXTENT_KEY = re.compile(r"total|count|cursor|more|next|page|offset|limit|remain|truncat|omitted", re.I)
-# A key that is an id, address or date is the user's data and no field name.
-_FIELD_NAME = re.compile(r"(?!.*\d{3})[$@]?[^\W\d][\w .:#()%-]*")
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 _ABSENT = object()
 _encode = msgspec.json.Encoder().encode
@@ -76,8 +73,11 @@ def shape_of(document: Any, tokens: int, count: Count) -> Shape | None:
         for name, column in cells.items()
     }
     scale = row_tokens / (sum(weights.values()) + len(sample))
-    named = [name for name in weights if len(cells[name]) > 1 and _is_field_name(name)]
+    named = [name for name in weights if len(cells[name]) > 1 and field_name(name) != OTHER]
     heaviest = sorted(named, key=weights.__getitem__, reverse=True)[:MAX_FIELDS]
+    fields = [_field(name, int(weights[name] * scale), rows) for name in heaviest]
+    if rest := int(sum(weights[name] for name in weights.keys() - set(heaviest)) * scale):
+        fields.append(Field(OTHER, rest))
 
     tsv_tokens = None
     if is_table(rows):
@@ -86,7 +86,7 @@ def shape_of(document: Any, tokens: int, count: Count) -> Shape | None:
         tsv_tokens = round(tokens - row_tokens + count(header) + body_tokens)
     return Shape(
         rows=len(rows),
-        fields=tuple([_field(name, int(weights[name] * scale), rows) for name in heaviest]),
+        fields=tuple(fields),
         tsv_tokens=tsv_tokens,
         states_extent=bool(enclosing) and any(map(_EXTENT_KEY.search, chain.from_iterable(enclosing))),
     )
@@ -108,11 +108,6 @@ def _sampled(text: str, count: Count, limit: int = _SAMPLE_CHARS) -> int:
     return sum(map(count, pieces)) * len(text) // sum(map(len, pieces))
 
 
-@functools.lru_cache(maxsize=1024)
-def _is_field_name(name: str) -> bool:
-    return len(name) <= _MAX_NAME_CHARS and bool(_FIELD_NAME.fullmatch(name))
-
-
 def _text(value: Any) -> str:
     return msgspec.json.format(_encode(value), indent=0).decode()
 
@@ -120,6 +115,6 @@ def _text(value: Any) -> str:
 def _field(name: str, tokens: int, rows: Rows) -> Field:
     first = rows[0].get(name)
     if first in _EMPTY and all(row.get(name) in _EMPTY for row in rows):
-        return Field(name, tokens, empty=True)
+        return Field(field_name(name), tokens, empty=True)
     constant = rows[1].get(name) == first and all(row.get(name, _ABSENT) == first for row in rows)
-    return Field(name, tokens, constant=(digest(_text(first)) >> 31 or 1) if constant else 0)
+    return Field(field_name(name), tokens, constant=(digest(_text(first)) >> 31 or 1) if constant else 0)

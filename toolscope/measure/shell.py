@@ -7,14 +7,19 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from toolscope.measure.known import PROGRAMS
+from toolscope.measure.names import placeholder
+
 # The program stands near the start, so a long script is not read to its end.
 _READ_CHARS = 4000
 _MAX_NESTING = 3
+_SCRIPT = "script"
 
 # `shlex` cannot tell a quoted `|` from a pipe, and refuses the unbalanced quotes of a cut or a here-document.
 _TOKEN = re.compile(
     r"""\\\n|\#[^\n]*|(?P<redirect>\d*(?:&>>?|>>?[&|]?|<<<|<<-?|<&?))|(?P<end>&&|\|\||[;&|()\n])"""
-    r"""|(?P<word>(?:'[^']*'?|"(?:\\.|[^"\\])*"?|`[^`]*`?|\$\((?:[^()]|\([^()]*\))*\)?|\\.|[^\s;&|()<>'"`\\])+)""",
+    r"""|(?P<word>(?:'[^']*'?|"(?:\\.|[^"\\])*"?|`[^`]*`?|"""
+    r"""(?:\$|(?<==))\((?:[^()]|\([^()]*\))*\)?|\\.|[^\s;&|()<>'"`\\])+)""",
     re.DOTALL,
 )
 _QUOTED = re.compile(r"""'([^']*)'?|"((?:\\.|[^"\\])*)"?|\\(.)""", re.DOTALL)
@@ -37,8 +42,8 @@ _PREPARING = _names(
 _KEYWORDS = _names("if then else elif while until do ! {")
 # Programs that run another, each with those of its options that take a value.
 _WRAPPERS = {
-    "sudo": _names("-u -g -C -D -h -p"),
-    "env": _names("-u -C"),
+    "sudo": _names("-u -g -C -D -h -p -U -R -T -r -t --user --group --chdir --host --prompt"),
+    "env": _names("-u -C --unset --chdir"),
     "timeout": _names("-s -k --signal --kill-after"),
     "nice": _names("-n"),
     "xargs": _names("-n -I -P -L -d -a -s"),
@@ -87,18 +92,30 @@ class _Simple(NamedTuple):
 
     words: list[str]
     writes_to_file: bool
+    past_options: bool = False  # its first word follows a wrapper's options, and may be the value of one
 
 
-def read_command(command: str | Sequence[str]) -> Command:
-    """`command` is a script, or a program and its arguments."""
+def read_command(command: str | Sequence[str], typed: bool = False) -> Command:
+    """`command` is a script, or a program and its arguments. What is `typed` may answer a program's prompt."""
     parts = _simple_commands(command) if isinstance(command, str) else [_Simple(list(command), False)]
-    simple = [it for part in parts for it in _unwrapped(part, _MAX_NESTING)]
-    working = [it.words for it in simple if it.words[0] not in _PREPARING]
-    named = working or [it.words for it in simple if it.words[0] != "cd"] or [it.words for it in simple]
-    writes = any(it.writes_to_file or _edits(it.words) for it in simple)
-    files = set(map(_file_read, working)) - {""}
-    reads = len(files) == 1 and not writes and all(words[0] in _READERS for words in working)
-    return Command(_operation(named[0]) if named else "", files.pop() if reads else "", writes)
+    runs = [run for part in parts for run in _unwrapped(part, _MAX_NESTING)]
+    working = [run for run in runs if run.words[0] not in _PREPARING]
+    named = working or [run for run in runs if run.words[0] != "cd"] or runs
+    writes = any(run.writes_to_file or _edits(run.words) for run in runs)
+    files = {_file_read(run.words) for run in working} - {""}
+    reads = len(files) == 1 and not writes and all(run.words[0] in _READERS for run in working)
+    return Command(_name(named[0], typed) if named else "", files.pop() if reads else "", writes)
+
+
+def _name(run: _Simple, typed: bool) -> str:
+    program, *arguments = run.words
+    if program in PROGRAMS or program in _PREPARING or program in _WRAPPERS or program == _SCRIPT:
+        return _operation(run.words)
+    # A password recurs across tasks too. It stands alone, or among other plain words.
+    used_as_program = (
+        any(word.startswith(("-", "/", "./")) for word in arguments) if typed else bool(arguments)
+    )
+    return placeholder(program, counts=used_as_program and not run.past_options)
 
 
 def _simple_commands(script: str) -> Iterator[_Simple]:
@@ -109,7 +126,7 @@ def _simple_commands(script: str) -> Iterator[_Simple]:
             break
         if token["redirect"]:
             redirect = token["redirect"]
-            has_document = has_document or redirect.endswith(("<<", "<<-")) != (redirect == "<<<")
+            has_document = has_document or redirect.lstrip("0123456789") in ("<<", "<<-")
         elif token["word"] and redirect:
             to_file = ">" in redirect and not redirect.endswith("&") and not token["word"].startswith("/dev/")
             redirect, writes = "", writes or to_file
@@ -125,7 +142,7 @@ def _simple_commands(script: str) -> Iterator[_Simple]:
 
 def _unwrapped(simple: _Simple, depth: int) -> Iterator[_Simple]:
     """The commands that really run, past assignments, wrappers and `bash -c`. Each starts with a plain name."""
-    words = simple.words
+    words, past_options = simple.words, False
     while words:
         if words[0] in _KEYWORDS or _ASSIGNMENT.match(words[0]):
             words = words[1:]
@@ -139,13 +156,14 @@ def _unwrapped(simple: _Simple, depth: int) -> Iterator[_Simple]:
             inner = rest[1:] if program == "python" and rest[:1] == ["-m"] else []
             inner = inner if inner and inner[0] in _KNOWN_MODULES else []
         if inner:
+            past_options = words[-len(inner) - 1].startswith("-")
             words = inner
         elif program in _SHELLS and depth and len(rest) > 1 and re.fullmatch(r"-\w*c", rest[-2]):
             for part in _simple_commands(rest[-1]):
                 yield from _unwrapped(part, depth - 1)
             return
         else:
-            yield _Simple([program, *rest], simple.writes_to_file)
+            yield _Simple([program, *rest], simple.writes_to_file, past_options)
             return
 
 
@@ -157,14 +175,16 @@ def _program(word: str) -> str:
     if versioned := _VERSIONED.fullmatch(name):
         return versioned[1]
     installed = name == word or _INSTALLED.search(word)
-    return name if installed and _PROGRAM.fullmatch(name) and sum(map(str.isdigit, name)) < 4 else "script"
+    return name if installed and _PROGRAM.fullmatch(name) and sum(map(str.isdigit, name)) < 4 else _SCRIPT
 
 
 def _past_options(words: list[str], with_value: frozenset[str]) -> list[str]:
-    at = 0
-    while at < len(words) and words[at].startswith("-"):
-        at += 1 + (words[at] in with_value)
-    return words[at:]
+    index = 0
+    while index < len(words) and (option := words[index]).startswith("-"):
+        # In `-iu`, the last letter is the one that takes a value.
+        last = option if option.startswith("--") or not option[1:].isalpha() else f"-{option[-1]}"
+        index += 2 if last in with_value else 1
+    return words[index:]
 
 
 def _operation(words: list[str]) -> str:

@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 from typing import Literal
 
 from toolscope.analysis.tokens.results import Context, Result
-from toolscope.measure import digest
+from toolscope.measure import identity_hash
 from toolscope.records import Truncation
 from toolscope.settings import Polling
 
@@ -51,7 +51,7 @@ def signature(result: Result) -> Signature | None:
     arguments = call.arguments.stable_digest or call.arguments.digest
     if size is None or not size.digest:
         # The conventions put no result on a failed call's span.
-        return (call.tool, arguments, digest(call.error)) if call.error else None
+        return (call.tool, arguments, identity_hash(call.error)) if call.error else None
     return call.tool, arguments, size.stable_digest or size.digest
 
 
