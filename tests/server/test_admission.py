@@ -129,3 +129,10 @@ def test_values_inside_a_result_s_text_do_not_count(monkeypatch):
         resource_spans=[{"scope_spans": [{"spans": [span] * 3}]}]
     ).SerializeToString()
     assert len(otlp_codec.decode_spans(body, otlp_codec.PROTOBUF, [])) == 3
+
+
+def test_short_messages_are_opened_before_a_body_is_refused(monkeypatch):
+    monkeypatch.setattr(density, "MAX_VALUES", 1000)
+    span = {"trace_id": b"1" * 16, "span_id": b"1" * 8, "name": "x" * 100}
+    request = ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": [span] * 300}]}])
+    assert len(otlp_codec.decode_spans(request.SerializeToString(), otlp_codec.PROTOBUF, [])) == 300

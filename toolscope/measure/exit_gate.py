@@ -10,7 +10,7 @@ import atexit
 import os
 import threading
 import time
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 
 _WAIT_SECONDS = 2
 _inside: set[int] = set()
@@ -21,13 +21,17 @@ class Exiting(Exception):
     pass
 
 
-def tokens_in(text: str, encode: Callable[[str], Sized]) -> int:
+def tokens_in(text: str, count: Callable[[bytes], int]) -> int:
+    try:
+        raw = text.encode()
+    except UnicodeEncodeError:  # as tiktoken does with lone surrogates
+        raw = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
     thread = threading.get_ident()
     _inside.add(thread)
     try:
         if _exiting_thread not in (None, thread):
             raise Exiting
-        return len(encode(text))
+        return count(raw)
     finally:
         _inside.discard(thread)
 

@@ -6,7 +6,6 @@ import importlib.util
 import mmap
 import tempfile
 import threading
-from collections.abc import Sized
 from pathlib import Path
 from typing import Any
 
@@ -21,26 +20,21 @@ def available() -> bool:
     return importlib.util.find_spec("gigatoken") is not None
 
 
-class FastEncoder:
+class FastCounter:
     def __init__(self, encoding: str, vocabulary: bytes) -> None:
         self._scheme, self._vocabulary = encoding.removesuffix("_base"), vocabulary
         self._lock = threading.Lock()
         self._chars = self._next_check = 0
         self._build()
 
-    def __call__(self, text: str) -> Sized:
-        try:
-            raw = text.encode()
-        except UnicodeEncodeError:  # as tiktoken does with lone surrogates
-            raw = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+    def __call__(self, raw: bytes) -> int:
         with self._lock:
             self._chars += len(raw)
             if self._chars > self._next_check:
                 self._next_check = self._chars + _CHECK_CHARS
                 if self._memory() > self._limit:
                     self._build()
-            tokens: Sized = self._tokenizer.encode(raw)
-        return tokens
+            return len(self._tokenizer.encode(raw))
 
     def _build(self) -> None:
         from gigatoken import Tokenizer

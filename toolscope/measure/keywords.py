@@ -93,8 +93,8 @@ def keywords_in(text: str, folded: bytes) -> frozenset[str]:
     key, words = _latest
     if key != hash(text):
         found: set[bytes] = set()
-        for at in range(0, len(folded), _PIECE_BYTES):
-            piece = folded[at : at + _PIECE_BYTES + _LONGEST_WORD]
+        for start in range(0, len(folded), _PIECE_BYTES):
+            piece = folded[start : start + _PIECE_BYTES + _LONGEST_WORD]
             found |= _CUE_SET.intersection(piece.translate(_ONLY_LETTERS).split())
         words = frozenset(map(_CUES.__getitem__, found))
         _latest = hash(text), words

@@ -132,7 +132,12 @@ def is_error(text: str, document: Any) -> bool:
         if _FAILURE.match(line) or (_SYSTEM_HINT.search(line) and _SYSTEM_FAILURE.search(line)):
             return True
     ends = text if len(text) <= 2 * _ERROR_CHARS else text[:_ERROR_CHARS] + text[-_ERROR_CHARS:]
-    return ("ode" in ends or "status" in ends) and bool(_FAILED_EXIT.search(ends))
+    if "ode" not in ends and "status" not in ends:
+        return False
+    lowered = ends.lower()
+    return ("exit" in lowered or "return" in lowered or "with " in lowered) and bool(
+        _FAILED_EXIT.search(ends)
+    )
 
 
 def is_only_exit_code(text: str) -> bool:

@@ -68,11 +68,12 @@ _CLOSING_FENCE = re.compile(
     r"([0-9a-f]{8}(?:-?[0-9a-f]{2,12}){0,8}|(?=[A-Za-z]{0,30}\d)[A-Za-z0-9]{6,64})(?![\w-])"
 )
 _LIST = re.compile(rb"""\[(?:\s|\\n)*(?:\{|\\?["'])""")
-_TIMINGS = (
-    re.compile(rb"\((?=0)(%b)\)" % _DURATION),
-    re.compile(rb"\[(?=0)(%b)\]" % _DURATION),
-    re.compile(rb"\t(0{1,4}(?:m0{1,2})?\.0{1,3}s)\b"),
-)
+# By the byte that opens each.
+_TIMINGS = {
+    ord("("): re.compile(rb"\((?=0)(%b)\)" % _DURATION),
+    ord("["): re.compile(rb"\[(?=0)(%b)\]" % _DURATION),
+    ord("\t"): re.compile(rb"\t(0{1,4}(?:m0{1,2})?\.0{1,3}s)\b"),
+}
 _PROCESS_DURATION = re.compile(rb"duration%b(%b)" % (_IS, _AMOUNT))
 _ONLY_A_TIME = re.compile(rb"""\W{0,3}(?:(\w{1,30}["']: ?["']))?%b\W{0,3}""" % _ISO.pattern)
 # By cue word. What goes is the last group that took part.
@@ -121,7 +122,8 @@ def without_volatile(text: str, is_error: bool = False) -> str:
     if (alone := _ONLY_A_TIME.fullmatch(folded)) and not _TIME_KEY.search(alone[1] or b""):
         return text
     words = keywords_in(text, folded)
-    patterns = [*_TIMINGS, *(_LABELLED[word] for word in _LABELLED.keys() & words)]
+    patterns = [pattern for opening, pattern in _TIMINGS.items() if opening in folded]
+    patterns += [_LABELLED[word] for word in words if word in _LABELLED]
     if "duration" in words and "pid" in words:
         patterns.append(_PROCESS_DURATION)
     spans = [match.span(match.lastindex or 0) for pattern in patterns for match in pattern.finditer(folded)]
@@ -134,17 +136,20 @@ def without_volatile(text: str, is_error: bool = False) -> str:
         spans.append(job.span(1))
     if not spans:
         return text
-    kept, at = [], 0
+    kept, position = [], 0
     for start, end in sorted(spans):
-        if end > at:
-            kept.append(text[at:start])
-            at = end
-    kept.append(text[at:])
+        if end > position:
+            kept.append(text[position:start])
+            position = end
+    kept.append(text[position:])
     return "".join(kept)
 
 
 def _without_wrapper_id(text: str) -> str:
-    fence = _CLOSING_FENCE.search(text, max(0, len(text) - _FENCE_CHARS))
+    tail = text[-_FENCE_CHARS:]
+    if "/" not in tail and "END" not in tail:
+        return text
+    fence = _CLOSING_FENCE.search(text, len(text) - len(tail))
     opened = fence and text.find(fence[1], 0, min(fence.start(), 3 * _FENCE_CHARS)) >= 0
     return text.replace(fence[1], "") if fence and opened else text
 
@@ -168,9 +173,9 @@ def _receipt_ids(folded: bytes) -> list[tuple[int, int]]:
     return [span for span in spans if not _in_list(folded, span[0])] if len(spans) <= _MAX_OWN_IDS else []
 
 
-def _in_list(folded: bytes, at: int) -> bool:
-    is_open = folded.count(b"[", 0, at) > folded.count(b"]", 0, at)
-    return is_open and bool(_LIST.search(folded, 0, at))
+def _in_list(folded: bytes, position: int) -> bool:
+    is_open = folded.count(b"[", 0, position) > folded.count(b"]", 0, position)
+    return is_open and bool(_LIST.search(folded, 0, position))
 
 
 def _times(text: str, folded: bytes, words: frozenset[str]) -> list[tuple[int, int]]:
@@ -189,8 +194,8 @@ def _times(text: str, folded: bytes, words: frozenset[str]) -> list[tuple[int, i
         if _TIME_KEY.search(before) or (recent and len(text.strip()) > len(epoch[0])):
             spans.append(epoch.span())
     for word in _AFTER_DURATION.keys() & words:
-        cue, at = _AFTER_DURATION[word], -1
-        while (at := folded.find(cue, at + 1)) >= 0:
-            if duration := _DURATION_BEFORE.search(folded, max(0, at - 24), at):
+        cue, end = _AFTER_DURATION[word], -1
+        while (end := folded.find(cue, end + 1)) >= 0:
+            if duration := _DURATION_BEFORE.search(folded, max(0, end - 24), end):
                 spans.append(duration.span())
     return spans

@@ -102,10 +102,12 @@ class Intake:
 
     def _make_room(self, asking: _Upload, wanted: int, now: float) -> None:
         """An upload that has stalled gives way first, and then the largest, so neither locks others out."""
-        chosen = max(
-            (upload for upload in self._uploads if upload.body or upload is asking),
-            key=lambda it: (now - it.moved_at > _STALLED_SECONDS, len(it.body) + wanted * (it is asking)),
-        )
+
+        def claim(upload: _Upload) -> tuple[bool, int]:
+            size = len(upload.body) + (wanted if upload is asking else 0)
+            return now - upload.moved_at > _STALLED_SECONDS, size
+
+        chosen = max((upload for upload in self._uploads if upload.body or upload is asking), key=claim)
         if chosen is asking:
             raise overloaded()
         self._uploads.pop(chosen).cancel()

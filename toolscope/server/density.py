@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Any
 
 MAX_VALUES = 1_000_000
@@ -11,6 +12,7 @@ _LENGTH_DELIMITED = 2
 _FIXED_BYTES = {1: 8, 5: 4}
 # Protobuf's own parser refuses anything deeper.
 _MAX_DEPTH = 100
+_SHORT_BYTES = 512
 
 
 def json_is_too_dense(data: bytes) -> bool:
@@ -31,36 +33,49 @@ def protobuf_is_too_dense(data: bytes, descriptor: Any) -> bool:
     """Walks the wire format, without decoding any value. What is malformed is left for the parser to refuse."""
     if len(data) <= 2 * MAX_VALUES:  # a field takes at least two bytes
         return False
-    at, fields, open_messages = 0, 0, [(len(data), descriptor.fields_by_number)]
+    # Most messages are short attributes, and it is mostly enough to take each of their bytes for a field.
+    return all(_count_fields(data, descriptor, short) > 2 * MAX_VALUES for short in (_SHORT_BYTES, 0))
+
+
+def _count_fields(data: bytes, descriptor: Any, short: int) -> int:
+    """A message counts as two fields. One of up to `short` bytes is not opened, and counts as the most it could."""
+    position, fields, end, messages = 0, 0, len(data), _messages_in(descriptor)
+    enclosing: list[tuple[int, dict[int, Any]]] = []
     with contextlib.suppress(IndexError):
-        while fields <= 2 * MAX_VALUES and len(open_messages) <= _MAX_DEPTH:
-            end, known = open_messages[-1]
-            if at >= end:
-                open_messages.pop()
+        while fields <= 2 * MAX_VALUES and len(enclosing) < _MAX_DEPTH:
+            if position >= end:
+                end, messages = enclosing.pop()
                 continue
-            tag, at = _varint(data, at)
+            tag, position = _varint(data, position)
             fields += 1
             if tag & 7 == _LENGTH_DELIMITED:
-                length, at = _varint(data, at)
-                if (field := known.get(tag >> 3)) is not None and field.message_type is not None:
-                    open_messages.append((at + length, field.message_type.fields_by_number))
-                    fields += 1  # so that a message counts as two plain fields
+                length, position = _varint(data, position)
+                if (inner := messages.get(tag >> 3)) is None:
+                    position += length
+                elif length <= short:
+                    position, fields = position + length, fields + 1 + length
                 else:
-                    at += length
+                    enclosing.append((end, messages))
+                    end, messages, fields = position + length, _messages_in(inner), fields + 1
             elif tag & 7 == 0:
-                at = _varint(data, at)[1]
+                position = _varint(data, position)[1]
             else:
-                at += _FIXED_BYTES.get(tag & 7, 0)
-    return fields > 2 * MAX_VALUES
+                position += _FIXED_BYTES.get(tag & 7, 0)
+    return fields
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    if (value := data[at]) < 0x80:
-        return value, at + 1
+@functools.cache
+def _messages_in(descriptor: Any) -> dict[int, Any]:
+    return {field.number: field.message_type for field in descriptor.fields}
+
+
+def _varint(data: bytes, position: int) -> tuple[int, int]:
+    if (value := data[position]) < 0x80:
+        return value, position + 1
     value &= 0x7F
     for shift in range(7, 70, 7):
-        at += 1
-        value |= (data[at] & 0x7F) << shift
-        if data[at] < 0x80:
+        position += 1
+        value |= (data[position] & 0x7F) << shift
+        if data[position] < 0x80:
             break
-    return value, at + 1
+    return value, position + 1

@@ -69,7 +69,9 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         status = self.status()
-        own = {series: sum(self._counts[at :: len(_OWN_SERIES)]) for at, series in enumerate(_OWN_SERIES)}
+        own = {
+            series: sum(self._counts[index :: len(_OWN_SERIES)]) for index, series in enumerate(_OWN_SERIES)
+        }
         totals = {
             name: CounterMetricFamily(f"toolscope_{name}", meaning, labels=labels)
             for name, (meaning, labels) in (_OWN | FAMILIES).items()

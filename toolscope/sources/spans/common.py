@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -51,11 +52,20 @@ def kept_labels(attributes: Mapping[str, Any], resource: Mapping[str, Any], keys
     """The attributes named in `keys`. A task's own labels come before a span's, and those before a resource's."""
     found: dict[Any, Any] = {}
     for key in keys:
-        values = (*map(attributes.get, (key, _VERCEL[0] + key, _VERCEL[1] + key)), resource.get(key))
+        values = [attributes[name] for name in _label_names(key) if name in attributes]
+        if key in resource:
+            values.append(resource[key])
         for value in reversed(values):
             if isinstance(value, (str, int, float)) and value != "":  # lists and maps make no label
                 found[key] = str(value).lower() if isinstance(value, bool) else value
     if LABELS in attributes:
         # A process puts its resource's labels there too, and those do not outrank the span's.
-        found.update(it for it in labels_in(attributes) if it[0] not in found or it[1] != resource.get(it[0]))
+        for key, value in labels_in(attributes):
+            if key not in found or value != resource.get(key):
+                found[key] = value
     return as_labels(found)
+
+
+@functools.cache
+def _label_names(key: str) -> tuple[str, ...]:
+    return key, *(prefix + key for prefix in _VERCEL)

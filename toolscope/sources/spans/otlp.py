@@ -61,7 +61,8 @@ def json_attributes(pairs: Any) -> dict[str, Any]:
 
 
 def protobuf_attributes(pairs: Any) -> dict[str, Any]:
-    return {pair.key: _protobuf_value(pair.value) for pair in pairs}
+    # Most values are text. Slicing hands all the pairs over at once, which is quicker than iterating.
+    return {pair.key: (value := pair.value).string_value or _protobuf_value(value) for pair in pairs[:]}
 
 
 def _reject(rejected: list[str] | None, error: Exception) -> None:
@@ -110,12 +111,16 @@ def _protobuf_span(message: Any, scope: str, resource: dict[str, Any]) -> Span:
         ended_at=_time(message.end_time_unix_nano),
         attributes=protobuf_attributes(message.attributes),
         resource=resource,
-        events=tuple(Event(event.name, protobuf_attributes(event.attributes)) for event in message.events),
+        events=tuple(map(_protobuf_event, events)) if (events := message.events) else (),
         failed=message.status.code in _ERROR_CODES,
         serves=message.kind in _SERVER_KINDS,
         dropped_attributes=message.dropped_attributes_count,
         dropped_events=message.dropped_events_count,
     )
+
+
+def _protobuf_event(event: Any) -> Event:
+    return Event(event.name, protobuf_attributes(event.attributes))
 
 
 def _json_id(text: Any, length: int) -> str:

@@ -36,15 +36,19 @@ class Span(Struct, frozen=True, kw_only=True):
 
     def get(self, *keys: str) -> Any:
         """The value of the first of these attributes that it has."""
+        attributes = self.attributes
         for key in keys:
-            if (value := self.attributes.get(key)) is not None:
+            if key in attributes and (value := attributes[key]) is not None:
                 return value
         return None
 
     def text(self, *keys: str) -> str:
         """The same for a name or an id; empty when there is none."""
-        value = self.get(*keys)
-        return str(value) if isinstance(value, (str, int)) else ""
+        attributes = self.attributes
+        for key in keys:  # this is asked a dozen times of each span, so it does without a call of `get`
+            if key in attributes and (value := attributes[key]) is not None:
+                return str(value) if isinstance(value, (str, int)) else ""
+        return ""
 
     def event(self, name: str) -> Mapping[str, Any]:
         """The attributes of its first event of this name."""
