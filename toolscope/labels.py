@@ -8,6 +8,9 @@ from typing import Any
 from toolscope.errors import ToolscopeError, warn_once
 from toolscope.records import Labels
 
+TREATED, UNTREATED = "treated", "untreated"
+EXPERIMENT_PREFIX = "experiment."
+
 MAX_LABELS = 16
 MAX_KEY_CHARS = 128
 MAX_VALUE_CHARS = 256
@@ -40,6 +43,14 @@ def parse_labels(texts: Iterable[str]) -> Labels:
         if not _fits(key, value) or len(labels) > MAX_LABELS:
             raise ToolscopeError(f"The label {key[:MAX_KEY_CHARS]!r} breaks a limit. {_LIMITS}")
     return tuple(sorted(labels.items()))
+
+
+def experiment_label(name: str) -> str:
+    """The key of the label that holds a task's arm: `TREATED` or `UNTREATED`."""
+    longest = MAX_KEY_CHARS - len(EXPERIMENT_PREFIX)
+    if not isinstance(name, str) or not 0 < len(name) <= longest:
+        raise ToolscopeError(f"An experiment's name is text of 1 to {longest} characters, not {name!r}.")
+    return EXPERIMENT_PREFIX + name
 
 
 def _fits(key: str, value: str) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from typing import Annotated
 
 import pytest
 
@@ -188,3 +189,48 @@ def test_the_agents_sdk_gets_guarded_data_as_json():
 
     assert OpenAIAgents.run(guard.trim(tool, max_chars=99_999), {}) is ROWS
     assert json.loads(OpenAIAgents.run(guard.trim(tool, max_chars=300), {}))["truncated"]
+
+
+def tool_call(tool, **arguments):
+    return {"type": "tool_call", "id": "1", "name": tool.name, "args": arguments}
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("response_format", ["content", "content_and_artifact"])
+def test_langchains_tool_says_whether_a_pair_has_an_artifact(response_format, is_async, sql):
+    pair = ("300 orders", ROWS)
+
+    async def coroutine():
+        return pair
+
+    function = guard.trim(coroutine if is_async else lambda: pair, max_chars=300)
+    tools = pytest.importorskip("langchain_core.tools")
+    tool = tools.tool("orders", description="List.", response_format=response_format)(function)
+    message = asyncio.run(tool.ainvoke(tool_call(tool)))
+    assert len(message.content) <= 300
+    assert sql("select chars from tool_calls") == [{"chars": len(message.content)}]
+    assert message.artifact is (ROWS if response_format == "content_and_artifact" else None)
+
+
+@pytest.mark.parametrize("on", ["object", "function"])
+def test_no_guard_shows_an_argument_that_the_schema_injects(on):
+    tools = pytest.importorskip("langchain_core.tools")
+
+    class Arguments(pytest.importorskip("pydantic").BaseModel):
+        status: str
+        api_token: Annotated[str, tools.InjectedToolArg]
+
+    def listing(status, api_token):
+        """List."""
+        return ROWS
+
+    make = tools.tool(args_schema=Arguments)
+    for wrap in (guard.page(), guard.refuse(max_rows=5)):
+        tool = wrap(make(listing)) if on == "object" else make(wrap(listing))
+        content = tool.invoke(tool_call(tool, status="paid", api_token="SECRET")).content
+        assert "status" in content and "SECRET" not in content and "api_token" not in content
+    paged = guard.page(make(listing))
+    with toolscope.task("t"):
+        first = json.loads(paged.invoke(tool_call(paged, status="paid", api_token="SECRET")).content)
+        second = paged.invoke(tool_call(paged, **first["next_call"]["arguments"], api_token="RENEWED"))
+    assert json.loads(second.content)["rows"] == ROWS[20:40]

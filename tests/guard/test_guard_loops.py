@@ -151,3 +151,21 @@ def test_edits_by_an_unguarded_tool_count(output, expected):
     check = guard.break_loops(toolscope.tool(lambda: output, name="check"), stalls=True)
     with toolscope.task("t"):
         assert told_of_stall([bash(f"sed -i s/a/{n}/ x.py") + check() for n in range(8)]) == expected
+
+
+@pytest.mark.parametrize(
+    "logs",
+    [
+        lambda n: ({}, f"2026-01-01T10:00:{n:02}Z no new entries"),
+        lambda n: ({}, {"entries": [], "took_ms": n}),
+        lambda n: ({"command": "tail", "description": f"look again, {'really ' * n}"}, "nothing"),
+    ],
+    ids=["a timestamp", "a duration in data", "a reworded remark"],
+)
+def test_it_acts_in_the_round_in_which_the_report_finds_the_loop(sql, logs):
+    rounds, find = iter(range(9)), guard.break_loops(toolscope.tool(lambda: "[]", name="find"))
+    other = toolscope.tool(lambda **arguments: logs(next(rounds))[1], name="shell")
+    with toolscope.task("t"):
+        results = [(other(**logs(n)[0]), find())[1] for n in range(3)]
+    assert told(results) == [False, False, True]
+    assert sql("select calls from loops") == [{"calls": 6}]

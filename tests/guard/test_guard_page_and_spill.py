@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import inspect
 import json
@@ -20,7 +21,13 @@ def reference_in(preview):
     return re.search(r'reference="([\w-]+)"', preview)[1]
 
 
-def test_pages_neither_skip_nor_repeat_while_rows_arrive(measurer):
+@pytest.fixture(params=["in a task", "with no task"])
+def either_way(request):
+    with toolscope.task("t") if request.param == "in a task" else contextlib.nullcontext():
+        yield
+
+
+def test_pages_neither_skip_nor_repeat_while_rows_arrive(measurer, either_way):
     rows = [{"id": n} for n in range(45)]
 
     @guard.page
@@ -100,7 +107,7 @@ def test_a_tools_own_cursor_is_left_to_it():
     assert list(inspect.signature(orders).parameters) == ["cursor", "rest"]
 
 
-def test_later_pages_save_nothing(sql):
+def test_later_pages_save_nothing(sql, either_way):
     orders = guard.page(lambda: list(range(30)))
     orders(cursor=orders()["next_cursor"])
     rows = sql("select guard, unguarded_chars as chars from tool_calls order by started_at")

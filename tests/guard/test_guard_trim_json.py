@@ -86,7 +86,7 @@ def test_bytes_of_text_are_limited_and_stay_bytes(measurer):
     result = trimmed(log, max_chars=200)
     assert result.startswith(log[:12]) and len(result.decode()) <= 200
     assert measurer.result(result).truncation == "marked"
-    assert trimmed((log, "artifact"), max_chars=200) == (result, "artifact")
+    assert trimmed((log, picture := b"\x89PNG\x00"), max_chars=200) == (result, picture)
     assert json.loads(trimmed(json.dumps(ORDERS).encode(), max_chars=300))["rows"][0] == ORDERS[0]
     picture = b"\x89PNG\r\n\x1a\n\x00" * 999
     assert trimmed(picture, max_chars=200) is picture

@@ -76,7 +76,7 @@ def test_a_tool_that_calls_itself_makes_new_calls(sql):
 
 @pytest.mark.parametrize("wrap", GUARDS)
 def test_what_a_guard_leaves_alone(wrap):
-    for value in ({"ok": True}, "fine", None, 3, b"\x00" * 9999, iter(ROWS), ("text", ROWS), []):
+    for value in ({"ok": True}, "fine", None, 3, b"\x00" * 9999, iter(ROWS), ("text", 0), []):
         assert wrap(lambda given=None: value)(id(value)) is value  # noqa: B023
     guarded = wrap(orders)
     assert (guarded.__name__, guarded.__doc__) == ("orders", "List orders.")

@@ -299,3 +299,14 @@ def test_it_ends_with_the_server_though_both_streams_stay_open():
 def test_bad_usage(cli):
     assert "Cannot start no-such-server" in cli("mcp", "--", "no-such-server", code=2)
     assert "needs --trim or --spill" in cli("mcp", "--max-tokens", "99", "--", "server", code=2)
+
+
+def test_a_rewritten_reply_keeps_the_servers_digits():
+    wire = Wire(Trim(Limit(chars=300)))
+    wire.client([ask(1, "tools/list"), call(2, "a")])
+    wire.server(reply(1, tools=[{"name": "a"}]))
+    rows = ",".join(['{"total":12345678901234567.89}'] * 50)
+    sent = wire.down.feed(
+        b'{"id":2,"result":{"content":[],"structuredContent":{"rows":[%b]}}}\n' % rows.encode()
+    )
+    assert 2 < sent.count(b"total") == sent.count(b"12345678901234567.89") < 50

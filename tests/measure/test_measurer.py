@@ -42,7 +42,7 @@ class Line:
         ({"a": [1, None], "é": True}, '{"a": [1, null], "é": true}'),
         (Order(id=1, note="x"), '{"id": 1, "note": "x"}'),
         ([Line(1, "x"), Order(id=2, note="y")], '[{"id": 1, "note": "x"}, {"id": 2, "note": "y"}]'),
-        (("summary", list(range(9999))), "summary"),
+        (("out", "err"), '["out", "err"]'),
         ([{"type": "text", "text": "one"}, {"type": "text", "text": "two"}], "one\ntwo"),
         ({"content": [{"type": "text", "text": "hi"}], "structuredContent": {"result": "hi"}}, "hi"),
         ([{"type": "file", "name": "a"}], '[{"type": "file", "name": "a"}]'),

@@ -28,21 +28,31 @@ def mcp(
     ] = False,
     max_tokens: Annotated[int | None, typer.Option(help="The limit. Default: each tool's budget.")] = None,
     max_chars: Annotated[int | None, typer.Option(help="The limit, in characters.")] = None,
+    experiment: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Guard only the tasks in this experiment's treated arm."),
+    ] = None,
     store: StoreOption = None,
 ) -> None:
     """Stand between an MCP client and a stdio server, and record each tool call."""
     from toolscope.guard._limit import Limit
     from toolscope.guard._spill import Spill
     from toolscope.guard._trim import Trim
+    from toolscope.instrument.experiments import is_treated
     from toolscope.instrument.runtime import init
+    from toolscope.labels import experiment_label
     from toolscope.mcp.guarding import Guarding
     from toolscope.mcp.proxy import leave_as, run_proxy
-    from toolscope.mcp.recording import new_task_id
+    from toolscope.mcp.recording import in_task, new_task_id
 
     if trim and spill:
         raise ToolscopeError("Choose --trim or --spill. Spill falls back to a trim by itself.")
     if not (trim or spill) and (max_tokens, max_chars) != (None, None):
         raise ToolscopeError("A limit needs --trim or --spill.")
+    if experiment is not None:
+        experiment_label(experiment)
+        if not (trim or spill):
+            raise ToolscopeError("An experiment needs a guard to try: --trim or --spill.")
     guarding = None
     if trim or spill:
         guarding = Guarding(
@@ -54,4 +64,7 @@ def mcp(
         init(store=store, variant=variant)
     except ToolscopeError as error:
         warn_once("settings", f"nothing is recorded. {error}")
-    raise typer.Exit(leave_as(run_proxy(command, task or new_task_id(), guarding)))
+    with in_task(task := task or new_task_id()):
+        if experiment is not None and not is_treated(experiment):
+            guarding = None
+    raise typer.Exit(leave_as(run_proxy(command, task, guarding)))

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from toolscope.guard._cut_text import head_end
 from toolscope.guard._limit import Limit, Written
-from toolscope.guard._payload import locate_rows, with_rows
-from toolscope.measure.content import encode
+from toolscope.guard._rows import locate_columns, with_columns
+from toolscope.measure.exact_json import write_exactly
 
 # When both are clipped, a list keeps one item for each of this many characters that a string keeps.
 _CHARS_AN_ITEM = 40
@@ -56,25 +56,28 @@ def first_fit(ways: Iterable[Way], limit: Limit, render: Callable[[Smaller], Wri
 
 def stages(document: Any, chars: int) -> list[list[Way]]:
     """The ways to cut a document that is `chars` long. Each stage loses more than the one before."""
-    path, rows = locate_rows(document)
+    columns = locate_columns(document)
+    lists = list(columns.values())
+    rows = lists[0]
 
     def whole_rows(count: int) -> Smaller:
-        return Smaller(with_rows(document, path, rows[:count]), count, len(rows))
+        kept = {path: column[:count] for path, column in columns.items()}
+        return Smaller(with_columns(document, kept), count, len(rows))
 
     def items(length: int) -> int:
         return max(1, length // _CHARS_AN_ITEM)
 
     def long_strings(length: int) -> Smaller:
-        return _Clipper(rows, items(length), length).run(document)
+        return _Clipper(lists, items(length), length).run(document)
 
     def nested_items(length: int) -> Smaller:
-        return _Clipper(rows, items(length), length, items(length)).run(document)
+        return _Clipper(lists, items(length), length, items(length)).run(document)
 
     def no_rows(length: int) -> Smaller:
-        return _Clipper(rows, 0, length, items(length)).run(document)
+        return _Clipper(lists, 0, length, items(length)).run(document)
 
     def few_keys(count: int) -> Smaller:
-        return _Clipper(rows, 0, _MARK_CHARS, 1, count).run(document)
+        return _Clipper(lists, 0, _MARK_CHARS, 1, count).run(document)
 
     lengths = _MARK_CHARS, chars * _CHARS_AN_ITEM
     return [
@@ -88,18 +91,25 @@ def stages(document: Any, chars: int) -> list[list[Way]]:
 
 def _is_bulk(rows: list[Any], document: Any) -> bool:
     """Whether the rows are most of the document, so that their count speaks for it."""
-    return 2 * len(encode(rows)) > len(encode(document))
+    return 2 * len(write_exactly(rows)) > len(write_exactly(document))
 
 
 @dataclass
 class _Clipper:
     """Each number is the most to keep, and None keeps all."""
 
-    rows: list[Any]
+    columns: list[list[Any]]  # the rows, and the lists that run beside them
     rows_kept: int
     chars: int
     items: int | None = None  # of other lists, and of collections
     keys: int | None = None  # of records outside any list
+
+    @property
+    def rows(self) -> list[Any]:
+        return self.columns[0]
+
+    def _is_column(self, value: list[Any]) -> bool:
+        return any(value is column for column in self.columns)
 
     def run(self, document: Any) -> Smaller:
         self._shown: int | None = None
@@ -117,7 +127,7 @@ class _Clipper:
             kept = value[: self._most_items(value, is_row)]
             if value is self.rows:
                 self._shown = len(kept)
-            else:
+            elif not self._is_column(value):
                 self._dropped += len(value) - len(kept)
             return [self._clip(item, True, True) for item in kept]
         if isinstance(value, dict):
@@ -129,9 +139,9 @@ class _Clipper:
         return value
 
     def _most_items(self, value: list[Any], is_row: bool) -> int | None:
-        if value is self.rows and not self.rows_kept:
-            return 0
-        if len(value) <= _SHORT_LIST and len(encode(value)) <= _SHORT_LIST:
+        if self._is_column(value) and (len(self.columns) > 1 or not self.rows_kept):
+            return self.rows_kept
+        if len(value) <= _SHORT_LIST and len(write_exactly(value)) <= _SHORT_LIST:
             return None
         if value is self.rows:
             return self.rows_kept

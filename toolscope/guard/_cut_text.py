@@ -15,12 +15,12 @@ _FLAG_HALVES = "".join(map(chr, range(0x1F1E6, 0x1F200)))
 _FOR_WHOLE_LINES = 0.1
 
 
-def head_end(text: str, at: int) -> int:
-    """Where a head of at most `at` code points ends."""
-    if at >= len(text):
+def head_end(text: str, position: int) -> int:
+    """Where a head of at most `position` code points ends."""
+    if position >= len(text):
         return len(text)
-    line_end = text.rfind("\n", at - int(at * _FOR_WHOLE_LINES), at)
-    return line_end + 1 if line_end >= 0 else _around(text, at)[0]
+    line_end = text.rfind("\n", position - int(position * _FOR_WHOLE_LINES), position)
+    return line_end + 1 if line_end >= 0 else _around(text, position)[0]
 
 
 def cut_text(
@@ -39,18 +39,18 @@ def cut_text(
 
 
 def _tail_start(text: str, length: int) -> int:
-    at = len(text) - length
-    line_end = text.find("\n", at, at + int(length * _FOR_WHOLE_LINES))
+    position = len(text) - length
+    line_end = text.find("\n", position, position + int(length * _FOR_WHOLE_LINES))
     if line_end >= 0:
         return line_end + 1
-    start, end = _around(text, at)
-    return at if start == at else end
+    start, end = _around(text, position)
+    return position if start == position else end
 
 
-def _around(text: str, at: int) -> tuple[int, int]:
-    """The start and end of the character that holds position `at`."""
-    start = max(0, at - _REACH)
+def _around(text: str, position: int) -> tuple[int, int]:
+    """The start and end of the character that holds `position`."""
+    start = max(0, position - _REACH)
     if start < len(text) and text[start] in _FLAG_HALVES:  # these pair up from the start of their run
         start -= (start - len(text[:start].rstrip(_FLAG_HALVES))) % 2
-    spans = (found.span() for found in _CHARACTER.finditer(text[start : at + _REACH]))
-    return next(((start + a, start + b) for a, b in spans if start + b > at), (at, at))
+    spans = (found.span() for found in _CHARACTER.finditer(text[start : position + _REACH]))
+    return next(((start + a, start + b) for a, b in spans if start + b > position), (position, position))

@@ -12,8 +12,8 @@ from toolscope.measure.json_text import parse_json
 
 
 class Wrap(Protocol):
-    def __call__(self, function: Callable[..., Any], name: str, parameter: str, paired: bool = ...) -> Any:
-        """Guard a function, given the tool's name, the added parameter's, and whether it has an artifact."""
+    def __call__(self, function: Callable[..., Any], name: str, parameter: str, owner: Any = ...) -> Any:
+        """Guard a function, given the tool's name, the added parameter's, and for LangChain the tool."""
 
 
 class Parameter(NamedTuple):
@@ -58,7 +58,7 @@ def _langchain(tool: Any, wrap: Wrap, parameter: Parameter | None) -> Any:
         function = getattr(tool, field)
         # The default `_arun` runs `_run` in a thread.
         if function is not None and getattr(function, "__func__", None) is not BaseTool._arun:
-            vars(copied)[field] = wrap(function, tool.name, name, tool.response_format != "content")
+            vars(copied)[field] = wrap(function, tool.name, name, copied)
     return copied
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from toolscope.errors import ToolscopeError
 from toolscope.instrument.calls import current_call
-from toolscope.instrument.runtime import active
+from toolscope.instrument.runtime import active, current_scope
 from toolscope.measure import Measurer
+from toolscope.records import TaskKey
 from toolscope.settings import Settings, load_settings
 
 # Room for the shortest marker, `{"truncated": true}`, even at a token for each byte.
@@ -36,6 +38,10 @@ def current_settings() -> Settings:
     return runtime.settings if (runtime := active()) is not None else _settings_alone()
 
 
+def current_task() -> TaskKey | None:
+    return None if (scope := current_scope.get()) is None else (scope.variant, scope.task_id)
+
+
 @functools.cache
 def _settings_alone() -> Settings:
     try:
@@ -48,6 +54,7 @@ def _settings_alone() -> Settings:
 class Limit:
     chars: int | None = None
     tokens: int | None = None
+    frame: Callable[[str], str] | None = None  # gives the whole result, when a text is only a part of it
 
     @classmethod
     def checked(cls, max_chars: int | None, max_tokens: int | None, least: int = SMALLEST) -> Limit:
@@ -62,9 +69,16 @@ class Limit:
         call = current_call.get()
         return Limit(tokens=max(SMALLEST, current_settings().budget_for(tool, call.budget if call else None)))
 
+    def within(self, other: Limit) -> Limit:
+        """The stricter of the two, in each unit."""
+        chars = min(filter(None, (self.chars, other.chars)), default=None)
+        return Limit(chars, min(filter(None, (self.tokens, other.tokens)), default=None))
+
     def fits(self, text: Written) -> bool:
         if not isinstance(text, str):
             return all(map(self.fits, dict.fromkeys(text)))
+        if self.frame is not None:
+            text = self.frame(text)
         if self.chars is not None and len(text) > self.chars:
             return False
         # A short text fits by any count, and spares loading the vocabulary.
@@ -93,3 +107,8 @@ class Limit:
             middle = (low + high + 1) // 2
             low, high = (middle, high) if self.fits(render(middle)) else (low, middle - 1)
         return low
+
+
+NO_LIMIT = Limit()
+# While a tool runs, the limit of the trims around it.
+outer_limit: ContextVar[Limit] = ContextVar("toolscope_outer_limit", default=NO_LIMIT)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, Literal, overload
 
 from cachetools import LRUCache
-from msgspec.structs import replace
 
 from toolscope.analysis.detect.cuts import find_cuts
 from toolscope.analysis.detect.loops import (
@@ -29,10 +28,8 @@ from toolscope.guard._payload import Payload
 from toolscope.guard._wrap import UNCHANGED, Guard, Raise, Request, T, guarded
 from toolscope.instrument.calls import Call, current_call, watchers
 from toolscope.instrument.runtime import active, current_scope
-from toolscope.measure import Content, Measurer, digest
-from toolscope.measure.state import is_error
-from toolscope.measure.volatile import without_volatile
-from toolscope.records import Arguments, Size, ToolCall
+from toolscope.measure import Content, Measurer
+from toolscope.records import ToolCall
 from toolscope.settings import Settings
 
 Action = Literal["tell", "raise"]
@@ -78,11 +75,21 @@ class StallError(LoopError):
 
 
 @overload
-def break_loops(tool: T, /, *, rounds: int = ..., action: Action = ..., stalls: bool = ...) -> T: ...
-@overload
-def break_loops(*, rounds: int = ..., action: Action = ..., stalls: bool = ...) -> Callable[[T], T]: ...
 def break_loops(
-    tool: Any = None, /, *, rounds: int = MIN_ROUNDS, action: Action = "tell", stalls: bool = False
+    tool: T, /, *, rounds: int = ..., action: Action = ..., stalls: bool = ..., experiment: str | None = ...
+) -> T: ...
+@overload
+def break_loops(
+    *, rounds: int = ..., action: Action = ..., stalls: bool = ..., experiment: str | None = ...
+) -> Callable[[T], T]: ...
+def break_loops(
+    tool: Any = None,
+    /,
+    *,
+    rounds: int = MIN_ROUNDS,
+    action: Action = "tell",
+    stalls: bool = False,
+    experiment: str | None = None,
 ) -> Any:
     """Once a loop has gone round `rounds` times, "tell" the model so, or "raise" `LoopError`.
 
@@ -93,7 +100,7 @@ def break_loops(
         raise GuardError(f'action is "tell" or "raise", not {action!r}.')
     if _watch not in watchers:
         watchers.append(_watch)
-    return guarded(tool, BreakLoops(rounds, action, stalls))
+    return guarded(tool, BreakLoops(rounds, action, stalls), experiment)
 
 
 @dataclass
@@ -106,16 +113,7 @@ class BreakLoops(Guard):
 
     def apply(self, payload: Payload, request: Request) -> Any:
         settings, call = current_settings(), current_call.get()
-        measurer = Measurer(settings, rough=True)
-        same = (
-            digest(without_volatile(payload.text, is_error(payload.text, None))) ^ payload.content.media_bytes
-        )
-        step = _step(
-            request.tool, measurer.arguments(request.arguments, request.tool), Size(digest=same), call
-        )
-        if self.stalls or signature(step) in tuple(_history(call).signatures):
-            # For a loop, only a repeat needs the measurements that tell its cause.
-            step.size = replace(measurer.result(payload.content) or Size(), stable_digest=same)
+        step = _step(request.tool, request.arguments, payload.content, call)
         with _lock:
             history = _history(call)
             if self.stalls and history.stale is None:
@@ -159,7 +157,6 @@ class _History:
     def __init__(self, owner: object) -> None:
         self._owner = owner  # while it is held, its id cannot be reused
         self._cycles = Cycles()
-        self.signatures = self._cycles.signatures
         self._times: deque[int] = deque(maxlen=_LOOK_BACK)
         self._start = (-1, 0)  # the latest loop's first step, and its time
         self.stale: StaleSteps | None = None  # set once a guard asks for stalls
@@ -198,6 +195,7 @@ class _History:
 
 
 _histories: LRUCache[Hashable, _History] = LRUCache(_TASKS)
+_measurer: Measurer | None = None
 _lock = threading.RLock()
 
 
@@ -218,26 +216,31 @@ def _history(call: Call | None) -> _History:
         return _histories[key]
 
 
-def _step(tool: str, arguments: Arguments, size: Size | None, call: Call | None) -> Result:
-    now = time.time_ns()
-    started_at = call.common["started_at"] if call else now
-    record = ToolCall(id="", task_id="", tool=tool, arguments=arguments, started_at=started_at, ended_at=now)
-    return Result(record, size)
+def _step(tool: str, arguments: Any, content: Content | None, call: Call | None) -> Result:
+    """A call, measured as its record will be, so that `signature` finds the repeats that the report finds."""
+    measurer, now = _rough_measurer(), time.time_ns()
+    record = ToolCall(
+        id="",
+        task_id="",
+        tool=tool,
+        arguments=measurer.arguments(arguments, tool),
+        started_at=call.common["started_at"] if call else now,
+        ended_at=now,
+    )
+    return Result(record, content and measurer.result(content))
+
+
+def _rough_measurer() -> Measurer:
+    """One that counts no tokens, since this is the agent's thread. It remembers the results that repeat."""
+    global _measurer
+    settings, measurer = current_settings(), _measurer
+    if measurer is None or measurer.settings is not settings:
+        measurer = _measurer = Measurer(settings, rough=True)
+    return measurer
 
 
 def _watch(call: Call, content: Content | None) -> None:
     """Other tools' calls are steps too: a test that is run again after each edit is no loop."""
+    step = _step(call.tool.name, call.arguments or "", content, call)
     with _lock:
-        history = _histories.get(_owner(call)[0])
-    if history is None:
-        return
-    # Only hashed, since this is the agent's thread.
-    size = content and Size(digest=digest(content.body), reads_as_error=content.error)
-    arguments = Arguments(digest(call.arguments or ""))
-    if history.stale is not None:
-        # Stalls depend on which calls edit a file or wait.
-        read = Measurer(current_settings(), rough=True).arguments(call.arguments or "", call.tool.name)
-        arguments = replace(arguments, writes=read.writes, waits=read.waits)
-    step = _step(call.tool.name, arguments, size, call)
-    with _lock:
-        history.add(step)
+        _history(call).add(step)

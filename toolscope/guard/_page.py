@@ -1,4 +1,8 @@
-"""`page`: a page at a time. Later pages come from a copy of the first result, so none skips or repeats."""
+"""`page`: a page at a time. Later pages come from a copy of the first result, so none skips or repeats.
+
+A copy belongs to its task. With no task there is no telling who holds a cursor, so the tool runs again,
+and the caller gets only rows that it has just returned to them.
+"""
 
 from __future__ import annotations
 
@@ -6,18 +10,26 @@ import hashlib
 import json
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, overload
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Any, overload
 
 from cachetools import TTLCache
 
+from toolscope.guard._cut_json import cut_json
 from toolscope.guard._frameworks import Parameter
-from toolscope.guard._limit import check_count
-from toolscope.guard._payload import Path, Payload, annotated, locate_rows, with_rows
+from toolscope.guard._limit import NO_LIMIT, check_count, current_task, outer_limit
+from toolscope.guard._payload import Payload, annotated
+from toolscope.guard._rows import Path, locate_columns, with_columns
 from toolscope.guard._spill_files import seconds_in
 from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
 from toolscope.measure import Content
 from toolscope.measure.content import encode
-from toolscope.measure.truncation import write_notice
+from toolscope.measure.exact_json import read_exactly, write_exactly
+from toolscope.measure.truncation import find_cut, write_notice
+from toolscope.measure.truncation.in_json_fields import cut_in_fields
+from toolscope.measure.truncation.verdict import strongest
+from toolscope.records import TaskKey, Truncation
 
 # For each guarded tool. Past either, the cursor that was used longest ago expires.
 _KEPT_RESULTS = 1000
@@ -25,87 +37,183 @@ _KEPT_CHARS = 32_000_000
 
 
 @overload
-def page(tool: T, /, *, size: int = ..., expires: float | str = ...) -> Any: ...
+def page(tool: T, /, *, size: int = ..., expires: float | str = ..., experiment: str | None = ...) -> Any: ...
 @overload
-def page(*, size: int = ..., expires: float | str = ...) -> Callable[[T], Any]: ...
-def page(tool: Any = None, /, *, size: int = 20, expires: float | str = "1h") -> Any:
+def page(
+    *, size: int = ..., expires: float | str = ..., experiment: str | None = ...
+) -> Callable[[T], Any]: ...
+def page(
+    tool: Any = None, /, *, size: int = 20, expires: float | str = "1h", experiment: str | None = None
+) -> Any:
     """Return `size` rows with the total and the exact next call. The tool gains a `cursor` parameter.
 
     A cursor `expires` that long after it was last used: seconds, or a duration such as "10m".
     """
     check_count("size", size or 0)
     seconds = seconds_in(expires)
-    if tool is None:
-        return lambda tool: page(tool, size=size, expires=seconds)
-    return guarded(tool, Page(size, seconds))
+    if tool is None:  # each tool needs copies of its own
+        return lambda tool: page(tool, size=size, expires=seconds, experiment=experiment)
+    return guarded(tool, Page(size, seconds), experiment)
 
 
-class _Listing(NamedTuple):
+@dataclass
+class _Listing:
+    """The copy of one result. It is kept as JSON, which is small and cannot be changed by the agent."""
+
+    key: str
     arguments: str
-    envelope: Any
-    path: Path
-    rows: list[str]  # as JSON, which is smaller than objects and cannot be changed by the agent
+    envelope: str
+    columns: dict[Path, list[str]]
     chars: int
-    put: Callable[[Any], Any]
+    form: Payload
+    own_cut: Truncation  # what the tool itself says is missing from the result
+    starts: set[int]  # where the cursors given out so far begin
+
+    @classmethod
+    def of(cls, payload: Payload, request: Request) -> _Listing:
+        columns, arguments = locate_columns(payload.document), _canonical(request.arguments)
+        # The same result gets the same cursor, so that a loop still shows as one.
+        seed = f"{arguments}\0{payload.text}".encode("utf-8", "surrogatepass")
+        without_rows = with_columns(payload.document, {path: [] for path in columns})
+        envelope = write_exactly(without_rows)
+        return cls(
+            key=hashlib.blake2b(seed, digest_size=8).hexdigest(),
+            arguments=arguments,
+            envelope=envelope,
+            columns={path: list(map(write_exactly, column)) for path, column in columns.items()},
+            chars=len(payload.text),
+            form=payload.emptied(),
+            own_cut=strongest([find_cut(envelope, without_rows), cut_in_fields(payload.document)]).kind,
+            starts=set(),
+        )
+
+    @property
+    def total(self) -> int:
+        return max(map(len, self.columns.values()))
+
+    def document(self, start: int, end: int) -> Any:
+        parts = {path: f"[{','.join(column[start:end])}]" for path, column in self.columns.items()}
+        columns = {path: read_exactly(part) for path, part in parts.items()}
+        return with_columns(read_exactly(self.envelope), columns)
+
+    def rows_from(self, start: int) -> set[tuple[str | None, ...]]:
+        return set(zip_longest(*(column[start:] for column in self.columns.values())))
 
 
 class Page(Guard):
     name = "page"
-    compares_arguments = True
+    compares_arguments = shows_arguments = True
     parameter = Parameter("cursor", "For a later page: the next_cursor of the page before. Otherwise null.")
 
     def __init__(self, size: int, seconds: float) -> None:
         self._size = size
-        self._listings: TTLCache[str, _Listing] = TTLCache(_KEPT_CHARS, seconds, getsizeof=_room_taken)
+        self._listings: TTLCache[tuple[TaskKey | None, str], _Listing] = TTLCache(
+            _KEPT_CHARS, seconds, getsizeof=_room_taken
+        )
         self._lock = threading.Lock()
 
     def apply(self, payload: Payload, request: Request) -> Any:
-        path, rows = locate_rows(payload.document)
-        if len(rows) <= self._size:
+        rows = max(map(len, locate_columns(payload.document).values()))
+        if rows and request.added is not None:
+            return self._page_of_rerun(_Listing.of(payload, request), request)
+        if rows <= 1 or (rows <= self._size and payload.fits(outer_limit.get())):
             return UNCHANGED
-        arguments = _canonical(request.arguments)
-        # The same result gets the same cursor, so that a loop still shows as one.
-        seed = f"{arguments}\0{payload.text}".encode("utf-8", "surrogatepass")
-        key = hashlib.blake2b(seed, digest_size=8).hexdigest()
-        envelope, texts = with_rows(payload.document, path, []), list(map(json.dumps, rows))
-        listing = _Listing(arguments, envelope, path, texts, len(payload.text), payload.writer())
-        self._keep(key, listing)
-        return self._page(key, listing, 0, request)
+        return self._page(_Listing.of(payload, request), 0, request)
 
     def answer(self, request: Request) -> Any:
-        key, _, position = str(request.added).strip().partition("-")
-        again = f"Call {request.tool} without {request.parameter} to start from the first page."
-        with self._lock:
-            listing = self._listings.get(key)
-        start = int(position) if position.isdecimal() and len(position) < 13 else 0
+        listing, start = self._find(request)
         if listing is None:
-            return f"Error: this cursor is unknown or has expired. {again}"
-        if start % self._size or not 0 < start < len(listing.rows):
-            return f"Error: this cursor was altered. Copy next_cursor exactly. {again}"
+            return _error("this cursor is unknown or has expired.", request)
+        if start not in listing.starts:
+            return _error("this cursor was altered. Copy next_cursor exactly.", request)
         if listing.arguments != _canonical(request.arguments):
-            return f"Error: this cursor is for other arguments. Repeat those in next_call exactly. {again}"
-        self._keep(key, listing)
-        return self._page(key, listing, start, request)
+            return _error("this cursor is for other arguments. Repeat those in next_call exactly.", request)
+        if current_task() is None:
+            return UNCHANGED
+        result = self._page(listing, start, request)
+        # LangChain's message names the first call, so LangChain is left to make one for this call.
+        return result.content if type(result).__name__ == "ToolMessage" else result
 
-    def _page(self, key: str, listing: _Listing, start: int, request: Request) -> Any:
-        total = len(listing.rows)
-        end = min(start + self._size, total)
-        extent = f"showing {start + 1}-{end} of {total} rows."
-        fields: dict[str, Any] = {"total": total, "next_cursor": None}
-        if end < total:
-            fields["next_cursor"] = cursor = f"{key}-{end}"
-            arguments = {**json.loads(listing.arguments), request.parameter: cursor}
-            fields["next_call"] = {"name": request.tool, "arguments": arguments}
-            fields["notice"] = write_notice("paged", f"{extent} For more, make next_call.")
-        else:
-            fields["notice"] = write_notice("none", f"{extent} This is the last page.")
-        rows = list(map(json.loads, listing.rows[start:end]))
-        return listing.put(annotated(with_rows(listing.envelope, listing.path, rows), fields))
-
-    def _keep(self, key: str, listing: _Listing) -> None:
-        """Keeping it again renews its time."""
+    def _find(self, request: Request) -> tuple[_Listing | None, int]:
+        key, _, position = str(request.added).strip().partition("-")
+        start = int(position) if position.isdecimal() and len(position) < 13 else 0
         with self._lock:
+            return self._listings.get((current_task(), key)), start
+
+    def _page_of_rerun(self, fresh: _Listing, request: Request) -> Any:
+        kept, start = self._find(request)
+        if kept and list(kept.columns) == list(fresh.columns) and kept.rows_from(start) <= fresh.rows_from(0):
+            return self._page(replace(fresh, key=kept.key, columns=kept.columns), start, request)
+        if start >= fresh.total:
+            return fresh.form.with_text(_error("the result has changed since the page before.", request))
+        changed = " The result has changed since the page before, so rows may be skipped or repeated."
+        return self._page(fresh, start, request, changed)
+
+    def _page(self, listing: _Listing, start: int, request: Request, remark: str = "") -> Any:
+        """A trim around the page would drop rows that the cursor has passed, so the page holds its limit."""
+        limit, form = outer_limit.get(), listing.form
+
+        def with_next_call(document: Any, end: int, remark: str) -> Any:
+            return annotated(document, _fields(listing, start, end, request, remark))
+
+        def page_to(end: int) -> Any:
+            return with_next_call(listing.document(start, end), end, remark)
+
+        end = min(start + self._size, listing.total)
+        if limit == NO_LIMIT or limit.fits(form.written(page_to(end))):
+            document = page_to(end)
+        elif fitting := limit.most(lambda end: form.written(page_to(end)), start + 1, end - 1):
+            end, document = fitting, page_to(fitting)
+        else:
+            end, remark = start + 1, f"{remark} Long values were cut to fit."
+            clipped = cut_json(
+                listing.document(start, end),
+                limit,
+                lambda smaller: form.written(with_next_call(smaller.document, end, remark)),
+                listing.chars,
+            )
+            if clipped is None or not clipped.rows_shown:
+                return form.with_text("Error: one row is over the size limit. Narrow the request.")
+            document = with_next_call(clipped.document, end, remark)
+        self._keep(listing, end)
+        return form.with_document(document)
+
+    def _keep(self, listing: _Listing, next_start: int) -> None:
+        """Keeping it again renews its time. Cursors from an earlier, equal result stay good."""
+        key = current_task(), listing.key
+        with self._lock:
+            listing.starts |= self._listings.get(key, listing).starts
+            if next_start < listing.total:
+                listing.starts.add(next_start)
             self._listings[key] = listing
+
+
+def _fields(listing: _Listing, start: int, end: int, request: Request, remark: str) -> dict[str, Any]:
+    total, rows = listing.total, f"{start + 1}-{end}"
+    if listing.own_cut == "none":
+        extent = f"showing {rows} of {total} rows.{remark}"
+    else:
+        extent = f"rows {rows} of the {total} that this call returned, which are only a part.{remark}"
+    if end < total:
+        cursor = f"{listing.key}-{end}"
+        arguments = {**json.loads(listing.arguments), request.parameter: cursor}
+        return {
+            "total": total,
+            "next_cursor": cursor,
+            "next_call": {"name": request.tool, "arguments": read_exactly(json.dumps(arguments))},
+            "notice": write_notice("paged", f"{extent} For more, make next_call."),
+        }
+    last = (
+        "This is the last page." if listing.own_cut == "none" else "For more, follow the tool's own fields."
+    )
+    kind = listing.own_cut
+    if kind == "silent" or (kind == "none" and remark):
+        kind = "marked"
+    return {"total": total, "next_cursor": None, "notice": write_notice(kind, f"{extent} {last}")}
+
+
+def _error(cause: str, request: Request) -> str:
+    return f"Error: {cause} Call {request.tool} without {request.parameter} to start from the first page."
 
 
 def _room_taken(listing: _Listing) -> int:

@@ -6,21 +6,23 @@ import copy
 import json
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from toolscope.errors import warn_once
-from toolscope.guard._limit import Limit, Written
+from toolscope.guard._limit import NO_LIMIT, Limit, Written
 from toolscope.measure import Content, snapshot
 from toolscope.measure.content import content_of, encode, is_blocks
+from toolscope.measure.exact_json import read_exactly, write_exactly
 from toolscope.measure.json_text import parse_json
 
-Path = tuple[str, ...]
+SHORTEST = "[truncated]"
 
-SURROGATE = re.compile("[\ud800-\udfff]")
 _JSON_START = re.compile(r"\s*[\[{]")
-_ROWS_DEPTH = 3
 _BYTES = (bytes, bytearray, memoryview)
+# A longer tuple is a list of rows.
+_LONGEST_RECORD = 5
 
 
 class Payload:
@@ -56,30 +58,32 @@ class Payload:
         """The text that the model would get for `with_document(document)`."""
         if self._is_data:
             return Content(encode(document, exact=self._has_non_finite)).text()
-        text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
-        return SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", text)
+        return write_exactly(document)
 
     def written(self, document: Any) -> Written:
         """`render`, and for data also what `json.dumps` makes of it: the two spell some floats differently."""
         text = self.render(document)
-        return (text, _dumps(document) or text) if self._is_data else text
+        return (text, _dumps(text)) if self._is_data else text
 
     def fits(self, limit: Limit) -> bool:
         """Whether the result is within the limit as it stands, however it is written."""
-        if not limit.fits(self.text):
-            return False
-        if not self._is_data:
+        if limit == NO_LIMIT:
             return True
-        dumped = _dumps(self.document) or self.text
-        return dumped == self.text or limit.fits(dumped)
+        return limit.fits(self.text) and (not self._is_data or limit.fits(_dumps(self.text)))
+
+    def limit_on_text(self, limit: Limit) -> Limit:
+        """What a text must fit, for `with_text(text)` to fit `limit`."""
+        return limit
 
     def with_document(self, document: Any) -> Any:
-        return self._rebuild(document) if self._is_data else self.with_text(self.render(document))
+        text = write_exactly(document)
+        return self._rebuild(json.loads(text)) if self._is_data else self.with_text(text)
 
-    def writer(self) -> Callable[[Any], Any]:
-        """`with_document`, for later use: it does not keep the data alive."""
-        blank = self._value if self._blocks else [] if self._is_data else ""
-        return Payload(blank, Content(""), self._rebuild).with_document
+    def emptied(self) -> Payload:
+        """A payload that writes as this one does, and does not keep the data alive."""
+        return Payload(
+            self._value if self._blocks else [] if self._is_data else "", Content(""), self._rebuild
+        )
 
     def with_text(self, text: str) -> Any:
         if not self._blocks:
@@ -93,11 +97,67 @@ class Payload:
         return self._rebuild([block, *media] if media or blocks is self._value else block)
 
 
+class _TuplePayload(Payload):
+    """A short tuple, such as `(stdout, stderr)`. Its items are fields and not rows, and it stays a tuple.
+
+    In `document` the items have their positions as keys. What a guard adds goes with the heaviest item.
+    """
+
+    def __init__(self, value: tuple[Any, ...], content: Content, rebuild: Callable[[Any], Any]) -> None:
+        super().__init__(value, content, rebuild)
+        self._keys = [str(index) for index in range(len(value))]
+        self._make = getattr(value, "_make", tuple)
+
+    @cached_property
+    def document(self) -> dict[str, Any] | None:
+        return None if (items := _parse(self.text)) is None else dict(zip(self._keys, items, strict=True))
+
+    @cached_property
+    def _heaviest(self) -> int:
+        sizes = [len(encode(item)) for item in self._value]
+        return sizes.index(max(sizes))
+
+    def render(self, document: Any) -> str:
+        return super().render(self._items(document))
+
+    def limit_on_text(self, limit: Limit) -> Limit:
+        return replace(limit, frame=lambda text: Content(encode(self._around(text))).text())
+
+    def with_document(self, document: Any) -> Any:
+        items = json.loads(write_exactly(self._items(document)))
+        if not isinstance(items, list):
+            return self._rebuild(items)
+        for index, key in enumerate(self._keys):
+            if self.document and index != self._heaviest and document[key] == self.document[key]:
+                items[index] = self._value[index]
+        return self._rebuild(self._make(items))
+
+    def with_text(self, text: str) -> Any:
+        return self._rebuild(text if text == SHORTEST else self._make(self._around(text)))
+
+    def emptied(self) -> Payload:
+        emptied = _TuplePayload(self._make(self._around("")), Content(""), self._rebuild)
+        emptied._heaviest = self._heaviest
+        return emptied
+
+    def _around(self, text: str) -> list[str | None]:
+        return [text, *(None for _ in self._keys[1:])]
+
+    def _items(self, document: dict[str, Any]) -> Any:
+        """The document itself when a limit has left no room for some item."""
+        if not all(key in document for key in self._keys):
+            return document
+        items = [document[key] for key in self._keys]
+        added = {key: value for key, value in document.items() if key not in self._keys}
+        if isinstance(items[self._heaviest], str) and added.get("truncated"):
+            items[self._heaviest] += "\n" + added.get("notice", SHORTEST)
+        elif added:
+            items[self._heaviest] = annotated(items[self._heaviest], added)
+        return items
+
+
 def open_payload(result: Any, rebuild: Callable[[Any], Any] = lambda value: value) -> Payload | None:
     """None for what a guard has to leave alone: an iterator, or an instruction to the framework."""
-    if has_artifact(result):
-        artifact = result[1]
-        return open_payload(result[0], lambda value: rebuild((value, artifact)))
     if (field := content_of(result)) is not None:
         inner = result[field] if isinstance(result, dict) else getattr(result, field)
         return open_payload(inner, lambda value: rebuild(_replaced(result, field, value)))
@@ -109,24 +169,33 @@ def open_payload(result: Any, rebuild: Callable[[Any], Any] = lambda value: valu
         return None
     if isinstance(result, _BYTES) and not content.media_count:  # text, which goes back as bytes
         return open_payload(content.text(), lambda text: rebuild(text.encode("utf-8", "replace")))
+    if isinstance(result, tuple) and 2 <= len(result) <= _LONGEST_RECORD:
+        return _open_tuple(result, content, rebuild)
     return Payload(result, content, rebuild)
 
 
-def locate_rows(document: Any, depth: int = _ROWS_DEPTH) -> tuple[Path, list[Any]]:
-    """The heaviest list in a document, of objects or of anything else, and the keys that lead to it."""
-    if isinstance(document, list):
-        return (), document
-    found: list[tuple[Path, list[Any]]] = []
-    if isinstance(document, dict) and depth:
-        for key, value in document.items():
-            path, rows = locate_rows(value, depth - 1)
-            if rows:
-                found.append(((key, *path), rows))
-    return found[0] if len(found) == 1 else max(found, key=lambda at: len(encode(at[1])), default=((), []))
+def _open_tuple(items: tuple[Any, ...], content: Content, rebuild: Callable[[Any], Any]) -> Payload | None:
+    """Bytes of text, as from `Popen.communicate`, are cut as text and go back as bytes."""
+    texts = {
+        index: text.text()
+        for index, item in enumerate(items)
+        if type(item) is bytes and (text := _text_in(item))
+    }
+    if not texts:
+        return _TuplePayload(items, content, rebuild)
+    positions = set(texts)
 
+    def as_bytes(value: Any) -> Any:
+        if not isinstance(value, tuple):
+            return rebuild(value)
+        return rebuild(
+            tuple(
+                item.encode("utf-8", "replace") if index in positions and isinstance(item, str) else item
+                for index, item in enumerate(value)
+            )
+        )
 
-def with_rows(document: Any, path: Path, rows: Any) -> Any:
-    return {**document, path[0]: with_rows(document[path[0]], path[1:], rows)} if path else rows
+    return open_payload(tuple(texts.get(index, item) for index, item in enumerate(items)), as_bytes)
 
 
 def annotated(document: Any, fields: dict[str, Any]) -> dict[str, Any]:
@@ -136,28 +205,14 @@ def annotated(document: Any, fields: dict[str, Any]) -> dict[str, Any]:
     return {"rows" if isinstance(document, list) else "result": document, **fields}
 
 
-def has_artifact(value: Any) -> bool:
-    """Wider than the measurer's rule, since LangChain raises when a pair with rows in it loses its shape."""
-    if type(value) is not tuple or len(value) != 2:
-        return False
-    content, artifact = value
-    if isinstance(content, dict):
-        return not (isinstance(artifact, dict) and artifact.keys() == content.keys())
-    return isinstance(content, (str, list, *_BYTES)) or is_blocks(content)
-
-
 def _parse(text: str) -> dict[str, Any] | list[Any] | None:
-    document: dict[str, Any] | list[Any] | None = None
-    if _JSON_START.match(text):
-        document = parse_json(text, lenient=True)
-    return document
+    return read_exactly(text) if _JSON_START.match(text) else None
 
 
-def _dumps(value: Any) -> str | None:
-    try:
-        return json.dumps(value, ensure_ascii=False)
-    except (TypeError, ValueError, RecursionError):
-        return None
+def _dumps(text: str) -> str:
+    """JSON text as Python's own encoder writes the same data."""
+    data = parse_json(text, lenient=True)
+    return text if data is None else json.dumps(data, ensure_ascii=False)
 
 
 def _text_in(block: Any) -> Content | None:

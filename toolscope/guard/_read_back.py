@@ -17,6 +17,7 @@ NAME = "read_spilled"
 _AROUND_CHARS = 120
 _MAX_SEARCH_CHARS = 200
 _MAX_MATCHES = 200
+_UNKNOWN = "Error: this reference is unknown or has expired. Copy it exactly, or repeat the first call."
 _TOO_SMALL = "Error: budget too low"
 
 
@@ -32,6 +33,8 @@ def read_spilled(
         length: The most characters to read. By default, as many as fit.
         search: Plain text to find, in any case. Each match is listed with its offset.
     """
+    if _spill_files.is_for_another_task(str(reference).strip()):
+        return _UNKNOWN
     return read_back(Limit(), reference, offset, length, search)
 
 
@@ -43,9 +46,7 @@ def read_back(limit: Limit, reference: Any, offset: Any, length: Any, search: An
         except (TypeError, ValueError, OverflowError):
             return "Error: offset and length are whole numbers."
         if (text := _spill_files.read(str(reference).strip())) is None:
-            return (
-                "Error: this reference is unknown or has expired. Copy it exactly, or repeat the first call."
-            )
+            return _UNKNOWN
         if not 0 <= offset < len(text) or length < 0:
             return f"Error: offset is from 0 to {len(text) - 1}, and length is above 0."
         limit = limit.or_budget(NAME)

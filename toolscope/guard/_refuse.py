@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 from toolscope.guard._limit import GuardError, Limit, check_count
-from toolscope.guard._payload import Payload, locate_rows
-from toolscope.guard._trim import SHORTEST
+from toolscope.guard._payload import SHORTEST, Payload
+from toolscope.guard._rows import locate_rows
 from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
 from toolscope.measure.shape import find_rows
 from toolscope.measure.truncation import write_notice
@@ -17,13 +17,27 @@ _NAMED_FILTERS = 8
 
 
 @overload
-def refuse(tool: T, /, *, max_rows: int | None = ..., max_tokens: int | None = ..., hint: str = ...) -> T: ...
+def refuse(
+    tool: T,
+    /,
+    *,
+    max_rows: int | None = ...,
+    max_tokens: int | None = ...,
+    hint: str = ...,
+    experiment: str | None = ...,
+) -> T: ...
 @overload
 def refuse(
-    *, max_rows: int | None = ..., max_tokens: int | None = ..., hint: str = ...
+    *, max_rows: int | None = ..., max_tokens: int | None = ..., hint: str = ..., experiment: str | None = ...
 ) -> Callable[[T], T]: ...
 def refuse(
-    tool: Any = None, /, *, max_rows: int | None = None, max_tokens: int | None = None, hint: str = ""
+    tool: Any = None,
+    /,
+    *,
+    max_rows: int | None = None,
+    max_tokens: int | None = None,
+    hint: str = "",
+    experiment: str | None = None,
 ) -> Any:
     """Above either limit, return a short error that says how many rows matched and that none were returned.
 
@@ -32,7 +46,7 @@ def refuse(
     if max_rows is None and max_tokens is None:
         raise GuardError("guard.refuse needs max_rows, max_tokens or both.")
     check_count("max_rows", max_rows)
-    return guarded(tool, Refuse(max_rows, Limit.checked(None, max_tokens), hint))
+    return guarded(tool, Refuse(max_rows, Limit.checked(None, max_tokens), hint), experiment)
 
 
 @dataclass
@@ -41,6 +55,7 @@ class Refuse(Guard):
     limit: Limit
     hint: str
     name = "refuse"
+    shows_arguments = True
 
     def apply(self, payload: Payload, request: Request) -> Any:
         rows = len(locate_rows(payload.document)[1])
@@ -58,4 +73,4 @@ class Refuse(Guard):
         extent = f"showing 0 of {size}"
         notice, bare = write_notice("marked", extent), write_notice("marked", f"{extent}. {hint}")
         wordings = (f"{error}\n{notice}", bare, notice)
-        return payload.with_text(next(filter(self.limit.fits, wordings), SHORTEST))
+        return payload.with_text(next(filter(payload.limit_on_text(self.limit).fits, wordings), SHORTEST))

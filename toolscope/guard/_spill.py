@@ -35,10 +35,15 @@ def spill(
     max_chars: int | None = ...,
     max_tokens: int | None = ...,
     expires: float | str | None = ...,
+    experiment: str | None = ...,
 ) -> T: ...
 @overload
 def spill(
-    *, max_chars: int | None = ..., max_tokens: int | None = ..., expires: float | str | None = ...
+    *,
+    max_chars: int | None = ...,
+    max_tokens: int | None = ...,
+    expires: float | str | None = ...,
+    experiment: str | None = ...,
 ) -> Callable[[T], T]: ...
 def spill(
     tool: Any = None,
@@ -47,13 +52,14 @@ def spill(
     max_chars: int | None = None,
     max_tokens: int | None = None,
     expires: float | str | None = None,
+    experiment: str | None = None,
 ) -> Any:
     """Write a result over the limit to disk, and return its head and tail. Give the agent `read_spilled` too.
 
     With no limit, the tool's budget is the limit. `expires` is seconds or a duration such as "2h"; by
     default the `spill_expires` setting, which is 24 hours.
     """
-    return guarded(tool, Spill.checked(max_chars, max_tokens, expires))
+    return guarded(tool, Spill.checked(max_chars, max_tokens, expires), experiment)
 
 
 @dataclass
@@ -80,7 +86,7 @@ class Spill(Guard):
         else:
             for wording in _WORDINGS:
                 notice = functools.partial(_notice, wording, len(text), reference)
-                if (preview := cut_text(text, limit, notice, tail=True)) is not None:
+                if (preview := cut_text(text, payload.limit_on_text(limit), notice, tail=True)) is not None:
                     return payload.with_text(preview)
         return Trim(limit, "ends").apply(payload, request)
 

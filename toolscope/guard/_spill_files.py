@@ -14,8 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from toolscope.guard._limit import GuardError, current_settings
-from toolscope.instrument.runtime import current_scope
+from toolscope.guard._limit import GuardError, current_settings, current_task
+from toolscope.records import TaskKey
 from toolscope.settings import parse_duration
 
 REFERENCE = re.compile(r"([0-9a-f]{8})-([0-9a-f]{16})")
@@ -38,7 +38,7 @@ def seconds_in(expires: float | str) -> float:
 def write(call: str, text: str, seconds: float) -> str:
     """Store a result and return its reference, the same for the same call and result. May raise `OSError`."""
     raw = text.encode("utf-8", "surrogatepass")
-    task, name = _hash(repr(current_scope.get()).encode(), 4), _hash(ascii(call).encode() + raw, 8)
+    task, name = _task_hash(current_task()), _hash(ascii(call).encode() + raw, 8)
     root = _root()
     folder = root / f"task-{task}"
     root.mkdir(0o700, parents=True, exist_ok=True)
@@ -72,6 +72,15 @@ def read(reference: str) -> str | None:
         return path.read_bytes().decode("utf-8", "surrogatepass")
     except (OSError, UnicodeError):
         return None
+
+
+def is_for_another_task(reference: str) -> bool:
+    reader = current_task()
+    return reader is not None and not reference.startswith((_task_hash(reader), _task_hash(None)))
+
+
+def _task_hash(task: TaskKey | None) -> str:
+    return _hash(ascii(task).encode(), 4)
 
 
 def _root() -> Path:

@@ -8,23 +8,25 @@ from typing import Any, overload
 
 from toolscope.errors import warn_once
 from toolscope.guard._limit import GuardError
-from toolscope.guard._payload import SURROGATE, Payload, locate_rows, with_rows
+from toolscope.guard._payload import Payload
+from toolscope.guard._rows import locate_rows, with_columns
 from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
+from toolscope.measure.exact_json import SURROGATE
 from toolscope.measure.shape import find_rows
 from toolscope.measure.tsv import is_table, to_tsv
 
 
 @overload
-def table(tool: T, /, *, fields: Sequence[str] | None = ...) -> T: ...
+def table(tool: T, /, *, fields: Sequence[str] | None = ..., experiment: str | None = ...) -> T: ...
 @overload
-def table(*, fields: Sequence[str] | None = ...) -> Callable[[T], T]: ...
-def table(tool: Any = None, /, *, fields: Sequence[str] | None = None) -> Any:
+def table(*, fields: Sequence[str] | None = ..., experiment: str | None = ...) -> Callable[[T], T]: ...
+def table(tool: Any = None, /, *, fields: Sequence[str] | None = None, experiment: str | None = None) -> Any:
     """Keep only `fields` of each row, and send uniform rows as TSV. Nested or mixed rows stay JSON."""
     if fields is not None and (
         isinstance(fields, str) or not fields or not all(isinstance(name, str) for name in fields)
     ):
         raise GuardError(f"fields is a list of one or more names, not {fields!r}.")
-    return guarded(tool, Table(tuple(fields or ())))
+    return guarded(tool, Table(tuple(fields or ())), experiment)
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Table(Guard):
         # Half a surrogate pair can be sent only as an escape in JSON.
         if is_table(rows) and not SURROGATE.search(text := to_tsv(rows, list(rows[0]))):
             if path:
-                text += "\n\n" + payload.render(with_rows(document, path, "(the table above)"))
+                text += "\n\n" + payload.render(with_columns(document, {path: "(the table above)"}))
             return payload.with_text(text)
         return payload.with_document(document) if narrowed else UNCHANGED
 

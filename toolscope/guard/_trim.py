@@ -11,16 +11,18 @@ from typing import Any, Literal, overload
 from toolscope.guard._cut_json import Smaller, first_fit, stages
 from toolscope.guard._cut_text import cut_text
 from toolscope.guard._limit import GuardError, Limit, Written
-from toolscope.guard._payload import Payload, annotated
+from toolscope.guard._payload import SHORTEST, Payload, annotated
+from toolscope.guard._rows import locate_columns
 from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.truncation import write_notice
+from toolscope.measure.truncation.in_json_fields import cut_in_fields
 
 Keep = Literal["head", "ends"]
 
-SHORTEST = "[truncated]"
 _EXTENT = "showing {shown} of {total} {unit}"
 _ADVICE = ". The same call gives the same cut: narrow the request with a filter or a smaller range."
+_OWN_PAGES = ". The result's own cursor or next page skips the rest of these: ask for a smaller page."
 _PLACEHOLDER = re.compile(r"\{(shown|total|unit)\}")
 
 
@@ -33,10 +35,16 @@ def trim(
     max_tokens: int | None = ...,
     keep: Keep = ...,
     marker: str | None = ...,
+    experiment: str | None = ...,
 ) -> T: ...
 @overload
 def trim(
-    *, max_chars: int | None = ..., max_tokens: int | None = ..., keep: Keep = ..., marker: str | None = ...
+    *,
+    max_chars: int | None = ...,
+    max_tokens: int | None = ...,
+    keep: Keep = ...,
+    marker: str | None = ...,
+    experiment: str | None = ...,
 ) -> Callable[[T], T]: ...
 def trim(
     tool: Any = None,
@@ -46,6 +54,7 @@ def trim(
     max_tokens: int | None = None,
     keep: Keep = "head",
     marker: str | None = None,
+    experiment: str | None = None,
 ) -> Any:
     """Cut results to either or both limits, marker included. JSON stays valid.
 
@@ -58,7 +67,7 @@ def trim(
         raise GuardError(f'keep is "head" or "ends", not {keep!r}.')
     if marker is not None and not isinstance(marker, str):
         raise GuardError(f"marker is text, not {marker!r}.")
-    return guarded(tool, Trim(Limit.checked(max_chars, max_tokens), keep, marker))
+    return guarded(tool, Trim(Limit.checked(max_chars, max_tokens), keep, marker), experiment)
 
 
 @dataclass
@@ -73,16 +82,24 @@ class Trim(Guard):
         if payload.fits(limit):
             return UNCHANGED
         if payload.document is None:
-            return payload.with_text(self._text(payload, limit))
+            return payload.with_text(self._text(payload, payload.limit_on_text(limit)))
         return payload.with_document(self.document(payload, limit))
+
+    def limit_on_pages(self) -> Limit:
+        return self.limit
 
     def document(self, payload: Payload, limit: Limit) -> Any:
         if limit.fits(payload.written(payload.document)):
             return payload.document  # losing its white space was enough
 
+        advice = _OWN_PAGES if cut_in_fields(payload.document).kind == "paged" else _ADVICE
+        lists = len(locate_columns(payload.document))
+
         def marked(wording: str | None, smaller: Smaller) -> Any:
             said = (
-                _counts(smaller) if wording is None else {"notice": _json_notice(wording, smaller, payload)}
+                _counts(smaller)
+                if wording is None
+                else {"notice": _json_notice(wording, smaller, payload, lists)}
             )
             return annotated(smaller.document, {"truncated": True, **said})
 
@@ -91,7 +108,7 @@ class Trim(Guard):
 
         for ways in stages(payload.document, len(payload.text)):
             # The wording gives way before the data does.
-            for wording in (*self._wordings(), None):
+            for wording in (*self._wordings(advice), None):
                 if (smaller := first_fit(ways, limit, functools.partial(written, wording))) is not None:
                     return marked(wording, smaller)
         return {"truncated": True}
@@ -103,16 +120,16 @@ class Trim(Guard):
             text, quote = inner, payload.render
         notices: list[Callable[[int], str]] = [
             functools.partial(_notice, wording, total=len(text), unit="characters")
-            for wording in self._wordings()
+            for wording in self._wordings(_ADVICE)
         ]
         for notice in (*notices, lambda shown: SHORTEST):
             if (cut := cut_text(text, limit, notice, tail=self.keep == "ends", quote=quote)) is not None:
                 return cut
         return quote(SHORTEST)
 
-    def _wordings(self) -> tuple[str, str]:
+    def _wordings(self, advice: str) -> tuple[str, str]:
         """The marker, and a shorter one for when that does not fit."""
-        return self.marker or _EXTENT + _ADVICE, _EXTENT
+        return self.marker or _EXTENT + advice, _EXTENT
 
 
 def _notice(wording: str, shown: int, total: int, unit: str) -> str:
@@ -128,9 +145,11 @@ def _counts(smaller: Smaller) -> dict[str, int]:
     }
 
 
-def _json_notice(wording: str, smaller: Smaller, payload: Payload) -> str:
+def _json_notice(wording: str, smaller: Smaller, payload: Payload, lists: int) -> str:
     counts = ((smaller.strings_clipped, "strings clipped"), (smaller.items_dropped, "nested items left out"))
     others = "".join(f"; {what}: {count}" for count, what in counts if count)
+    if lists > 1 and smaller.rows_shown < smaller.rows:
+        others = f", in each of {lists} lists{others}"
     wording = wording.replace(_EXTENT, _EXTENT + others) if _EXTENT in wording else wording + others
     if smaller.rows_shown < smaller.rows:
         return _notice(wording, smaller.rows_shown, smaller.rows, "rows")

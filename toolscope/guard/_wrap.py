@@ -5,17 +5,21 @@ from __future__ import annotations
 import asyncio
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import copy_context
 from types import CoroutineType
 from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
 from toolscope.errors import shield, warn_once
 from toolscope.guard._frameworks import Parameter, guard_tool_object
-from toolscope.guard._limit import GuardError
-from toolscope.guard._payload import Payload, has_artifact, open_payload
+from toolscope.guard._limit import NO_LIMIT, GuardError, Limit, outer_limit
+from toolscope.guard._payload import Payload, open_payload
+from toolscope.instrument.calling_tool import calling_tool, has_artifact, model_parameters, returns_artifact
 from toolscope.instrument.calls import Tool, current_call
+from toolscope.instrument.experiments import is_treated
 from toolscope.instrument.tools import describe, name_of, wrap
+from toolscope.labels import experiment_label
 from toolscope.measure import Content
 from toolscope.measure.encoding import encode
 from toolscope.measure.json_text import parse_json
@@ -33,6 +37,7 @@ class Request(NamedTuple):
     arguments: dict[str, Any]
     parameter: str = ""
     added: Any = None
+    caller: Any = None  # the LangChain tool, if it is one
 
 
 class Raise(NamedTuple):
@@ -45,85 +50,97 @@ class Guard:
     name: str
     parameter: Parameter | None = None
     compares_arguments = False  # so it needs them as they were before the tool could change them
+    shows_arguments = False  # to the model, so it gets only those that the model chose
 
     def apply(self, payload: Payload, request: Request) -> Any:
         """What stands in the result's place, or `UNCHANGED`."""
         raise NotImplementedError
 
     def answer(self, request: Request) -> Any:
-        """The result of a call that sets the guard's own parameter. The tool is not run."""
+        """The result of a call that sets the guard's own parameter, or `UNCHANGED` to have the tool run."""
         raise NotImplementedError
 
+    def limit_on_pages(self) -> Limit:
+        """The limit that a `page` inside this guard has to hold."""
+        return NO_LIMIT
 
-def guarded(target: T | None, guard: Guard) -> T | Decorator[T]:
+
+def guarded(target: T | None, guard: Guard, experiment: str | None) -> T | Decorator[T]:
     """A guarded copy of `target`; with none, a decorator."""
+    if experiment is not None:
+        experiment_label(experiment)  # refuses a bad name now, and not in the agent's run
     if target is None:
-        return lambda target: cast("T", guarded(target, guard))
+        return lambda target: cast("T", guarded(target, guard, experiment))
+    guard_function = functools.partial(_guard_function, guard, experiment)
     if isinstance(target, (staticmethod, classmethod)):
-        return cast("T", type(target)(_guard_function(guard, target.__func__)))
-    if (
-        copied := guard_tool_object(target, functools.partial(_guard_function, guard), guard.parameter)
-    ) is not None:
+        return cast("T", type(target)(guard_function(target.__func__)))
+    if (copied := guard_tool_object(target, guard_function, guard.parameter)) is not None:
         return cast("T", copied)
     if not callable(target):
         raise GuardError(
             f"guard.{guard.name} takes a function, or a tool of LangChain, pydantic-ai or the OpenAI Agents "
             f"SDK, not {type(target).__name__}. Give its options by keyword."
         )
-    return cast("T", _guard_function(guard, target))
+    return cast("T", guard_function(target))
 
 
 def _guard_function(
     guard: Guard,
+    experiment: str | None,
     function: Callable[..., Any],
     name: str | None = None,
     parameter: str = "",
-    paired: bool = False,
+    owner: Any = None,
 ) -> Callable[..., Any]:
     kinds = (function, type(function).__call__)
     if any(inspect.isgeneratorfunction(kind) or inspect.isasyncgenfunction(kind) for kind in kinds):
         raise GuardError(f"guard.{guard.name} needs the whole result, so it cannot guard a generator.")
     inner = describe(function, name)
-    # A tool that returns an artifact must do so even when the guard answers for it.
-    paired = paired or "tuple[" in str(getattr(function, "__annotations__", {}).get("return")).lower()[:14]
     if guard.parameter and not parameter:
         parameter = guard.parameter.name_beside(inspect.signature(function).parameters)
-
-    # A guard with a parameter shows the model its next call, and a default or bound value may be a secret.
+    # A page shows the model its next call, and a default or bound value may be a secret.
     by_name = inner.binder.chosen if guard.parameter else inner.binder.named
 
-    def read(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request:
+    def read(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request | None:
+        """None when the task is in the untreated arm of the experiment."""
         added = kwargs.pop(parameter, None)
-        arguments: dict[str, Any] = {}
+        if experiment is not None and not is_treated(experiment):
+            return None
+        request = Request(inner.name, {}, parameter)
         with shield:
-            added = added or None
+            caller = owner or calling_tool(args[0] if args else None)
+            request = request._replace(added=added or None, caller=caller)
             arguments = by_name(args, kwargs)
+            if guard.shows_arguments and caller is not None:
+                shown = model_parameters(caller)
+                arguments = {key: value for key, value in arguments.items() if key in shown}
             if guard.compares_arguments:
                 arguments = parse_json(encode(arguments, exact=True), arguments, lenient=True)
-        return Request(inner.name, arguments, parameter, added)
+            request = request._replace(arguments=arguments)
+        return request
 
-    def apply(result: Any, request: Request) -> Any:
-        nonlocal paired
-        with shield:
-            paired = paired or has_artifact(result)
-        return _apply(guard, result, request)
-
-    def answer(request: Request) -> Any:
-        result = _answer(guard, request)
-        return (result, None) if paired and isinstance(result, str) else result
-
-    async def finish(result: Any, request: Request) -> Any:
-        return await _off_the_loop(apply, await result, request)
+    async def finish(running: Any, request: Request) -> Any:
+        with _limiting_pages(guard):
+            result = await running
+        return await _off_the_loop(_apply, guard, result, request)
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        if (request := read(args, kwargs)).added is not None:
-            return answer(request)
-        result = function(*args, **kwargs)
-        return finish(result, request) if type(result) is CoroutineType else apply(result, request)
+        if (request := read(args, kwargs)) is None:
+            return function(*args, **kwargs)
+        if request.added is not None and (answer := _answer(guard, request)) is not UNCHANGED:
+            return answer
+        with _limiting_pages(guard):
+            result = function(*args, **kwargs)
+        return finish(result, request) if type(result) is CoroutineType else _apply(guard, result, request)
 
     async def run_async(*args: Any, **kwargs: Any) -> Any:
-        if (request := read(args, kwargs)).added is not None:
-            return await _off_the_loop(answer, request)
+        if (request := read(args, kwargs)) is None:
+            return await function(*args, **kwargs)
+        if (
+            request.added is not None
+            and (answer := await _off_the_loop(_answer, guard, request)) is not UNCHANGED
+        ):
+            return answer
         return await finish(function(*args, **kwargs), request)
 
     runner = functools.wraps(function)(run_async if any(map(inspect.iscoroutinefunction, kinds)) else run)
@@ -131,7 +148,19 @@ def _guard_function(
     if guard.parameter:
         _add_parameter(runner, function, parameter, guard.parameter.description)
     # A framework's tool object hides any wrapper inside it, which will bear the object's name.
-    return wrap(runner, Tool(runner, inner.name, inner.options, inner.inner or name))
+    described = Tool(runner, inner.name, inner.options, inner.inner or name)
+    described.owner = owner
+    return wrap(runner, described)
+
+
+@contextmanager
+def _limiting_pages(guard: Guard) -> Iterator[None]:
+    before = outer_limit.get()
+    outer_limit.set(before.within(guard.limit_on_pages()))
+    try:
+        yield
+    finally:
+        outer_limit.set(before)  # `reset` raises when a coroutine is closed from another context
 
 
 def _add_parameter(runner: Any, function: Callable[..., Any], name: str, description: str) -> None:
@@ -157,21 +186,27 @@ def apply_guard(guard: Guard, result: Any, request: Request) -> tuple[Any, Conte
 
 
 def _apply(guard: Guard, result: Any, request: Request) -> Any:
-    result, before = apply_guard(guard, result, request)
-    if before is not None and (call := current_call.get()) is not None:
+    paired = False
+    with shield:
+        paired = has_artifact(result, request.caller)
+    changed, before = apply_guard(guard, result[0] if paired else result, request)
+    if before is None:
+        return result
+    if request.added is None and (call := current_call.get()) is not None:
         call.guarded(guard.name, before)
-    if type(result) is Raise:
-        raise result.error
-    return result
+    if type(changed) is Raise:
+        raise changed.error
+    return (changed, result[1]) if paired else changed
 
 
 def _answer(guard: Guard, request: Request) -> Any:
+    answer = f"Error: this call failed. Call {request.tool} again without {request.parameter}."
     with shield:
         if (call := current_call.get()) is not None:
             # Unguarded, this call would not have been made.
             call.guarded(guard.name, Content(""))
-        return guard.answer(request)
-    return f"Error: this call failed. Call {request.tool} again without {request.parameter}."
+        answer = guard.answer(request)
+    return (answer, None) if returns_artifact(request.caller) and answer is not UNCHANGED else answer
 
 
 async def _off_the_loop(function: Callable[..., Any], *args: Any) -> Any:

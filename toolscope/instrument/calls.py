@@ -12,6 +12,7 @@ from opentelemetry import context, trace
 
 from toolscope.errors import shield
 from toolscope.instrument.arguments import Binder
+from toolscope.instrument.calling_tool import calling_tool, has_artifact
 from toolscope.instrument.jobs import Sample, ToolJob, Uncopied
 from toolscope.instrument.runtime import Runtime, active
 from toolscope.measure import Content, snapshot
@@ -39,6 +40,8 @@ class Options(NamedTuple):
 
 class Tool:
     """What is the same for every call of a tool. `inner` names a further wrapper of it, inside this one."""
+
+    owner: Any = None  # the LangChain tool whose function this is, when that is known beforehand
 
     def __init__(self, function: Any, name: str, options: Options | None, inner: str | None = None) -> None:
         self.name, self.options, self.inner = name, options or Options(), inner
@@ -68,6 +71,7 @@ class Call:
 
     def __init__(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.tool, self.budget, self._expects = tool, tool.budget, tool.inner
+        self._first_argument = args[0] if args else None
         with shield:
             if (outer := current_call.get()) is not None and outer._expects == tool.name:
                 self._joined, outer.budget = outer, outer.budget or tool.budget
@@ -112,6 +116,10 @@ class Call:
         with shield:
             if type(value) is str:
                 return self._finish(Sample(Content(value)), "")
+            if type(value) is tuple and has_artifact(
+                value, self.tool.owner or calling_tool(self._first_argument)
+            ):
+                value = value[0]
             if self.tool.options.copy is False:
                 return self._finish(Uncopied(value), "")
             content = None

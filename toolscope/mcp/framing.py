@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import select
 import time
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from toolscope.errors import shield, warn_once
+from toolscope.measure.exact_json import read_exactly, write_exactly
 from toolscope.measure.json_text import decode_json
 
 Message = dict[str, Any]
@@ -62,7 +62,7 @@ class Relay:
     def _end_line(self) -> bytes:
         line, self._line, self._overlong = bytes(self._line), bytearray(), False
         with shield:
-            line = _handled(line, self._handle)
+            line = _handled(line, self._handle, self._rewrites)
         return line if self._rewrites else b""
 
     def _read(self) -> bytes:
@@ -85,9 +85,10 @@ class Relay:
                 select.select([], [self._sink], [])
 
 
-def _handled(line: bytes, handle: Handler) -> bytes:
+def _handled(line: bytes, handle: Handler, rewrites: bool) -> bytes:
     try:
-        parsed = decode_json(line)
+        # What a guard leaves of a message keeps the digits that the server wrote.
+        parsed = (rewrites and read_exactly(line.decode("utf-8", "replace"))) or decode_json(line)
     except (ValueError, RecursionError):
         return line
     messages = parsed if isinstance(parsed, list) else [parsed]
@@ -95,4 +96,4 @@ def _handled(line: bytes, handle: Handler) -> bytes:
     if not any(others):
         return line
     sent = [other or message for other, message in zip(others, messages, strict=True)]
-    return json.dumps(sent if parsed is messages else sent[0], separators=(",", ":")).encode() + b"\n"
+    return write_exactly(sent if parsed is messages else sent[0]).encode() + b"\n"

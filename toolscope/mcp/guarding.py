@@ -17,7 +17,7 @@ from toolscope.guard._wrap import UNCHANGED, Request, apply_guard
 from toolscope.mcp.copies import Fields, as_sent, visible
 from toolscope.mcp.recording import ClientCall, listed_tools
 from toolscope.measure import Content, snapshot
-from toolscope.measure.content import encode
+from toolscope.measure.exact_json import write_exactly
 
 _READ_BACK = {
     "name": _read_back.NAME,
@@ -61,10 +61,10 @@ class Guarding:
     def rewrite(self, call: ClientCall, result: Fields) -> Fields | None:
         seen, request = visible(result), Request(call.tool.name, {})
         before, structured = snapshot(seen), seen["structuredContent"]
-        if before is None:
+        if before is None or (not seen["content"] and structured is None):
             return None
         # With no blocks, the structured copy is the result, and the marker needs a block to stand in.
-        blocks = seen["content"] or [{"type": "text", "text": before.text()}]
+        blocks = seen["content"] or [{"type": "text", "text": write_exactly(structured)}]
         guarded, changed = apply_guard(self._guard, blocks, request)
         other = {**result, "content": guarded} if changed else dict(result)
         if structured is not None:
@@ -87,7 +87,10 @@ class Guarding:
         return UNCHANGED
 
     def _smaller(self, tool: str, structured: Any, mirrored: tuple[str, str] | None) -> Iterator[Any]:
-        limit, payload = self._guard.limit.or_budget(tool), open_payload(Content(encode(structured)))
+        limit, payload = (
+            self._guard.limit.or_budget(tool),
+            open_payload(Content(write_exactly(structured).encode())),
+        )
         if mirrored and isinstance(structured, dict) and list(structured.values()) == [mirrored[0]]:
             yield dict.fromkeys(structured, mirrored[1])  # how the SDKs wrap a tool that returns text
         if mirrored and structured == mirrored[0]:

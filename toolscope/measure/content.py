@@ -86,8 +86,6 @@ def snapshot(value: Any) -> Content | None:
         return Content(f"{type(value).__name__}: {describe(value)}", error=True)
     if isinstance(value, Iterator) or hasattr(type(value), "__anext__") or hasattr(type(value), "__await__"):
         return None
-    if is_pair(value):
-        return snapshot(value[0])
     if (envelope := _from_envelope(value) or _from_vercel(value) or _from_llama_index(value)) is not None:
         return envelope
     if (parts := _parts(value)) is not None:
@@ -95,11 +93,6 @@ def snapshot(value: Any) -> Content | None:
     if type(value).__module__ != "builtins" and not is_data(value):
         return Content(describe(value))
     return Content(encode(value))
-
-
-def is_pair(value: Any) -> bool:
-    """Whether this is a `(content, artifact)` pair."""
-    return type(value) is tuple and len(value) == 2 and (isinstance(value[0], str) or is_blocks(value[0]))
 
 
 def is_blocks(value: Any) -> bool:

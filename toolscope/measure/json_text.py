@@ -35,14 +35,17 @@ def decode_json(data: str | bytes | bytearray, as_text: Callable[[bytes], str] =
 
 def parse_json(text: str | bytes, default: Any = None, *, lenient: bool = False) -> Any:
     """The value in a text that may not be JSON at all, or `default`. `lenient` reads as `decode_json` does."""
-    if len(text) > MAX_JSON_VALUES and _count_values(text) > MAX_JSON_VALUES:
-        return default
-    if may_overflow_stack(text):
+    if not is_safe_to_parse(text):
         return default
     try:
         return decode_json(text) if lenient else msgspec.json.decode(text)
     except (ValueError, RecursionError, msgspec.DecodeError):
         return default
+
+
+def is_safe_to_parse(text: str | bytes) -> bool:
+    too_many_values = len(text) > MAX_JSON_VALUES and _count_values(text) > MAX_JSON_VALUES
+    return not too_many_values and not may_overflow_stack(text)
 
 
 def may_overflow_stack(text: str | bytes) -> bool:

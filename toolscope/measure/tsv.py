@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from itertools import chain, repeat
 from typing import Any
 
+from toolscope.measure.exact_json import SpeltNumber
+
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 _ESCAPE = str.maketrans(_ESCAPES)
 _UNESCAPE = {escaped: plain for plain, escaped in _ESCAPES.items()}
@@ -20,7 +22,7 @@ _READS_AS_JSON = re.compile(
 )
 _JSON_OPENINGS = frozenset('ntfNI-0123456789[{"')
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+_SCALARS = frozenset({str, int, float, SpeltNumber, bool, type(None)})
 
 
 def is_table(rows: Any) -> bool:
@@ -51,6 +53,8 @@ def from_tsv(text: str) -> list[dict[str, Any]]:
 def _write_cell(value: Any) -> str:
     if isinstance(value, str) and not (value[:1] in _JSON_OPENINGS and _READS_AS_JSON.fullmatch(value)):
         return value if value.isprintable() and "\\" not in value else value.translate(_ESCAPE)
+    if type(value) is SpeltNumber:
+        return value.text
     return repr(value) if type(value) in (int, float) and abs(value) < 1e300 else _to_json(value)
 
 

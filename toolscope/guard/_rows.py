@@ -1,0 +1,79 @@
+"""Where a JSON document keeps its rows: in one list, or in several lists that are its columns."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from toolscope.measure.exact_json import write_exactly
+
+Path = tuple[str | int, ...]
+Columns = dict[Path, list[Any]]
+
+_ROWS_DEPTH = 3
+_COLUMNS_DEPTH = 6
+# A longer list is data of its own, and is not searched for columns.
+_MOST_SERIES = 50
+_HEADER_NAME = re.compile(r"col|field|head|key|name|type|schema|meta|desc", re.IGNORECASE)
+
+
+def locate_rows(document: Any, depth: int = _ROWS_DEPTH) -> tuple[Path, list[Any]]:
+    """The heaviest list in a document, of objects or of anything else, and the keys that lead to it."""
+    if isinstance(document, list):
+        return (), document
+    found: Columns = {}
+    if isinstance(document, dict) and depth:
+        for key, value in document.items():
+            path, rows = locate_rows(value, depth - 1)
+            if rows:
+                found[(key, *path)] = rows
+    if len(found) == 1:
+        return found.popitem()
+    return max(found.items(), key=lambda entry: len(write_exactly(entry[1])), default=((), []))
+
+
+def locate_columns(document: Any) -> Columns:
+    """The rows first, and then each list that runs beside them, as `temp` does beside `time`.
+
+    These must be cut at the same places, or a value would stand beside another row's.
+    """
+    path, rows = locate_rows(document)
+    return {path: rows, **dict(_beside(rows, document, ()))} if len(rows) > 1 else {path: rows}
+
+
+def with_columns(document: Any, columns: Mapping[Path, Any]) -> Any:
+    """A copy with these values at their paths."""
+    for path, column in columns.items():
+        document = _with_value(document, path, column)
+    return document
+
+
+def _with_value(holder: Any, path: Path, value: Any) -> Any:
+    if not path:
+        return value
+    holder = holder.copy()
+    holder[path[0]] = _with_value(holder[path[0]], path[1:], value)
+    return holder
+
+
+def _beside(rows: list[Any], value: Any, path: Path) -> Iterator[tuple[Path, list[Any]]]:
+    if value is rows or len(path) > _COLUMNS_DEPTH:
+        return
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _beside(rows, inner, (*path, key))
+    elif isinstance(value, list) and _is_column(value, str(path[-1]), rows):
+        yield path, value
+    elif isinstance(value, list) and len(value) <= _MOST_SERIES:
+        for index, inner in enumerate(value):
+            yield from _beside(rows, inner, (*path, index))
+
+
+def _is_column(other: list[Any], name: str, rows: list[Any]) -> bool:
+    if len(other) == len(rows):
+        # A table may have as many rows as columns, and then its header is as long as they are.
+        return not (isinstance(rows[0], list) and len(rows[0]) == len(other) and _HEADER_NAME.search(name))
+    # A series may lack its last values, or have one more, as the edges of a histogram do.
+    shorter, longer = sorted((len(other), len(rows)))
+    return 2 * shorter > longer and not any(isinstance(value, (dict, list)) for value in (*other, *rows))
