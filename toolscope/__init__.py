@@ -16,6 +16,7 @@ __all__ = [
     "ToolscopeError",
     "carry",
     "connect",
+    "experiment",
     "flush",
     "init",
     "model_call",
@@ -31,6 +32,7 @@ except OSError:
     _FIRST_FOLDER = ""
 _SUBPACKAGES = ("guard", "hooks", "testing")
 _HOMES = {
+    "experiment": "instrument.experiments",
     "Connection": "api",
     "Task": "instrument.tasks",
     "ToolscopeError": "errors",
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from toolscope import testing as testing
     from toolscope.api import Connection, connect
     from toolscope.errors import ToolscopeError
+    from toolscope.instrument.experiments import experiment
     from toolscope.instrument.outcomes import set_outcome
     from toolscope.instrument.runtime import flush, init
     from toolscope.instrument.tasks import Task, carry, model_call, task
