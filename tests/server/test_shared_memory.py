@@ -7,7 +7,7 @@ import time
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolscope.measure import Measurer, identity_hash
+from toolscope.measure import Measurer, identity_hash, names
 from toolscope.server.shared_memory import SharedMemory, allocate
 
 
@@ -23,6 +23,14 @@ def test_a_result_that_one_worker_measured_is_not_counted_by_another(measurer, m
     assert measure(first) == measure(measurer)
     monkeypatch.setattr(second, "tokenizer", None)
     assert measure(second) == measure(measurer)
+
+
+def test_a_worker_can_spell_the_field_names_in_what_it_remembers(measurer, monkeypatch):
+    buffers, rows = allocate(2, 2**16, 2**12), json.dumps([{"zxqv": number} for number in range(50)])
+    for number in range(2):
+        monkeypatch.setattr(names, "_candidates", {})  # as in a process of its own
+        (field,) = Measurer(measurer.settings, memory=SharedMemory(buffers, number)).text(rows).shape.fields
+        assert names.candidate(field.name).spelling == "zxqv"
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 12), st.binary(max_size=120)), max_size=40))

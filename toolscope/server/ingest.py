@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 from toolscope.errors import warn_once
-from toolscope.measure import Measurer
+from toolscope.measure import Measurer, Sealer
 from toolscope.measure.memory import Memory
 from toolscope.records import Record
 from toolscope.server import otlp_codec
@@ -31,6 +31,7 @@ class Ingest:
     def __init__(self, store: Store, measurer: Measurer, memory: Memory | None = None) -> None:
         self._store, self._measurer = store, measurer
         self._spans = SpanReader(measurer, measurer.settings.variant, memory)
+        self._sealer = Sealer(measurer.settings)
         self._large = threading.Lock()
         self._readers: dict[str, tuple[Callable[..., list[Any]], Callable[[Any], list[Record]]]] = {
             "traces": (otlp_codec.decode_spans, self._read_span),
@@ -72,7 +73,7 @@ class Ingest:
         accepted, records = 0, []
         for item in items:
             try:
-                records += read(item)
+                records += map(self._sealer.seal, read(item))
                 accepted += 1
             except Exception as error:
                 # Any other message could quote content.

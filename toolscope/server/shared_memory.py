@@ -16,12 +16,15 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from xxhash import xxh3_64_digest
 
+from toolscope.measure.names import MARK, PLACEHOLDER, candidate
+
 V = TypeVar("V")
 
 # Enough for the last few dozen steps of a thousand running tasks.
 _BYTES = 32 * 2**20
 _SLOTS = 2**19
 _CHECKSUM_BYTES = 8
+_MARK = MARK.encode()
 
 
 class Buffers(NamedTuple):
@@ -53,6 +56,8 @@ class SharedMemory:
         data = entry[_CHECKSUM_BYTES:]
         if entry[:_CHECKSUM_BYTES] != xxh3_64_digest(data, key):
             return None
+        if _MARK in data and not all(map(candidate, PLACEHOLDER.findall(data.decode("utf-8", "replace")))):
+            return None  # only a worker that has met a name can spell it, so this one measures the text too
         try:
             return msgspec.msgpack.decode(data, type=kind)
         except msgspec.ValidationError:  # such as a count beyond what a record may hold
