@@ -194,10 +194,9 @@ class Transcript:
 
     def keep(self, record: Record) -> None:
         """Of two records with one id, the store keeps the fuller."""
-        if self._copied:
+        if self._copied and record.named_by != "file":
             # An id counts within its trace, whatever the task. So each call is a trace of its own.
-            named_by = "file" if record.named_by == "file" else "conversation"
-            record = replace(record, trace_id=record.id, named_by=named_by)
+            record = replace(record, trace_id=record.id, named_by="conversation")
         self._records.append(record)
 
     def add(
