@@ -185,3 +185,50 @@ def test_bad_settings_raise_in_init_but_never_in_a_tool(tmp_path, caplog):
     assert "budget" in caplog.text
     with pytest.raises(toolscope.ToolscopeError, match="budget"):
         toolscope.init()
+
+
+def test_an_agent_that_moves_before_its_first_call_keeps_its_settings_and_store(
+    python, tmp_path, monkeypatch, cli
+):
+    monkeypatch.delenv("TOOLSCOPE_STORE")
+    (tmp_path / "toolscope.toml").write_text('variant = "ours"')
+    python("""
+        import os, tempfile, toolscope
+        with tempfile.TemporaryDirectory() as scratch:
+            os.chdir(scratch)
+            toolscope.tool(lambda: "text", name="t")()
+            assert toolscope.flush() and not os.listdir()
+    """)
+    assert "ours" in cli("sql", "SELECT variant FROM tool_calls")
+
+
+@pytest.mark.parametrize("module", ["toolscope.measure.sizing", "tiktoken_ext.openai_public"])
+def test_a_fork_in_the_middle_of_our_import_does_not_wait_and_the_child_counts(python, sql, module):
+    python(
+        """
+        import os, sys, threading, toolscope
+        from importlib.machinery import SourceFileLoader
+
+        parent, run = os.getpid(), SourceFileLoader.exec_module
+        reached, forked = threading.Event(), threading.Event()
+
+        def held_up(loader, module):
+            if module.__name__ == sys.argv[1] and os.getpid() == parent:
+                reached.set()
+                forked.wait()
+            run(loader, module)
+
+        SourceFileLoader.exec_module = held_up
+        work = toolscope.tool(lambda: "some text", name="work")
+        work()
+        reached.wait()
+        if not os.fork():
+            with toolscope.task("child"):
+                work()
+            os._exit(0 if toolscope.flush(20) else 1)
+        forked.set()
+        assert os.wait()[1] == 0
+        """,
+        module,
+    )
+    assert sql("SELECT tokens_basis FROM tool_calls WHERE task_id = 'child'") == [{"tokens_basis": "counted"}]

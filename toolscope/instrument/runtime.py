@@ -7,19 +7,25 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+# A fork waits while any thread looks for a module, so this is not left to the measuring thread. It takes 2 ms.
+import tiktoken  # noqa: F401
+from msgspec.structs import replace
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 
+import toolscope
 from toolscope.errors import ToolscopeError, shield, warn_once
 from toolscope.instrument import exits
 from toolscope.instrument.clock import Clock
 from toolscope.instrument.foreign import job_for
 from toolscope.instrument.recorder import Recorder
 from toolscope.instrument.routes import Routes, plan_routes
+from toolscope.instrument.scopes import Scope as Scope
+from toolscope.instrument.scopes import current_scope as current_scope
 from toolscope.instrument.tracing import Tracing, global_provider
 from toolscope.labels import as_labels
 from toolscope.records import OWN_ORIGIN, Labels
@@ -30,17 +36,8 @@ if TYPE_CHECKING:
     from toolscope.alerts.targets import TargetSpec
 
 EXIT_SECONDS = 5.0
+TASK_SPAN = "toolscope.task"
 
-
-class Scope(NamedTuple):
-    """The task that the current code runs in."""
-
-    task_id: str
-    variant: str
-    labels: Labels = ()  # the process's own included
-
-
-current_scope: ContextVar[Scope | None] = ContextVar("toolscope_task", default=None)
 # For frameworks that make no span current: each gives the hook's span that the current code runs in.
 parent_finders: list[Callable[[], trace.Span | None]] = []
 # For libraries that report a call from another thread: each waits, up to some seconds, for reports under way.
@@ -82,9 +79,13 @@ class Runtime:
         """Start a span, and return it with the fields that its record shares with every other."""
         self.tracing.look_for_provider()
         above, within = trace.get_current_span(), None
+        # A generator may be resumed in a context that lacks its task's span, or has another generator's.
+        resumed = block.span if (block := current_scope.block()) and block.strayed else None
+        if resumed and (getattr(above, "name", "") == TASK_SPAN or _start_of(above) <= _start_of(resumed)):
+            above, within = resumed, trace.set_span_in_context(resumed)
         for found in (under, *[find() for find in parent_finders]) if parent_finders else (under,):
             # Of the spans around us, the last to start is the innermost.
-            if found is not None and getattr(found, "start_time", 0) >= getattr(above, "start_time", 0):
+            if found is not None and _start_of(found) >= _start_of(above):
                 above, within = found, trace.set_span_in_context(found)
         parent, started_at = above.get_span_context(), self.now()
         span = self.tracing.tracer.start_span(name, within, attributes=attributes, start_time=started_at)
@@ -108,6 +109,10 @@ class Runtime:
             "origin": OWN_ORIGIN,
             "started_at": started_at,
         }
+
+
+def _start_of(span: trace.Span) -> int:
+    return getattr(span, "start_time", 0) or 0
 
 
 class _Processor(SpanProcessor):
@@ -138,6 +143,8 @@ _processor = _Processor()
 _runtime: Runtime | None = None
 _configured = False
 _isolated = False
+# An agent that never calls `init` may have moved to a scratch folder by the time of its first call.
+_first_folder = toolscope._FIRST_FOLDER
 _configuring = threading.RLock()
 
 
@@ -157,7 +164,6 @@ def init(
 
     Calling it again flushes, and carries on with the new settings. Raises `ToolscopeError` on a bad setting.
     """
-    global _runtime, _configured
     if _isolated:
         return
     if labels is not None and not isinstance(labels, Mapping):
@@ -167,15 +173,38 @@ def init(
         variant=None if variant is None else str(variant),
         endpoint=endpoint,
     )
+    _start(settings, Path(), tracer_provider, alerts, as_labels(labels), store_given=store is not None)
+
+
+def _start(
+    settings: Settings,
+    folder: Path,
+    tracer_provider: trace.TracerProvider | None = None,
+    alerts: Iterable[TargetSpec] = (),
+    labels: Labels = (),
+    store_given: bool = False,
+) -> None:
+    global _runtime, _configured
     disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
     joined = tracer_provider is not None or global_provider() is not None
-    routes = None if disabled else plan_routes(settings, alerts, store_given=store is not None, joined=joined)
+    routes = None if disabled else plan_routes(settings, alerts, store_given=store_given, joined=joined)
     with _configuring:
         shutdown()
         if not disabled:
-            _runtime = Runtime(settings, tracer_provider, routes, as_labels(labels))
+            _runtime = Runtime(_anchored(settings, folder), tracer_provider, routes, labels)
             exits.run_first_at_exit(_close)
         _configured = True
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    """With paths that stay the same wherever the agent goes."""
+    paths = {name: getattr(settings, name) for name in ("store", "vocabulary", "spill_folder")}
+    absolute = {
+        name: str((folder / os.path.expanduser(path)).absolute())
+        for name, path in paths.items()
+        if path and "://" not in path
+    }
+    return replace(settings, **absolute)
 
 
 def flush(timeout: float = 30.0) -> bool:
@@ -195,7 +224,8 @@ def active() -> Runtime | None:
         with _configuring:
             try:
                 if not _configured:
-                    init()
+                    folder = Path(_first_folder if os.path.isdir(_first_folder) else "").absolute()
+                    _start(load_settings(folder), folder)
             except ToolscopeError as error:
                 _configured = True
                 warn_once("settings", f"nothing is recorded. {error}")
@@ -203,10 +233,10 @@ def active() -> Runtime | None:
 
 
 def shutdown() -> None:
-    """Flush and stop. The next use sets up afresh from the environment."""
-    global _runtime, _configured
+    """Flush and stop. The next use sets up afresh, from the environment and the working folder."""
+    global _runtime, _configured, _first_folder
     _close()
-    _runtime, _configured = None, False
+    _runtime, _configured, _first_folder = None, False, ""
 
 
 @contextmanager

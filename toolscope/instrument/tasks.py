@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import sys
 from collections.abc import Callable, Mapping
 from contextvars import Token, copy_context
 from types import TracebackType
@@ -13,7 +13,8 @@ from opentelemetry import context, trace
 
 from toolscope.errors import shield
 from toolscope.instrument.jobs import Measured
-from toolscope.instrument.runtime import Runtime, Scope, active, current_scope
+from toolscope.instrument.runtime import TASK_SPAN, Runtime, active
+from toolscope.instrument.scopes import Block, Scope, current_scope
 from toolscope.labels import as_labels
 from toolscope.measure.usage import as_count, read_usage
 from toolscope.records import Labels, ModelCall, Outcome, TaskEvent
@@ -38,7 +39,7 @@ class Task:
         self._outcome: Outcome = "unknown"
         self._step_limit = False
         self._runtime: Runtime | None = None
-        self._tokens: tuple[Token[Scope | None], Token[context.Context]] | None = None
+        self._tokens: tuple[Block, Token[context.Context]] | None = None
 
     def resolve(self) -> None:
         self._decide("resolved", step_limit=False)
@@ -54,9 +55,11 @@ class Task:
                 variant = runtime.variant if self._variant is None else self._variant
                 if self._labels:
                     self._labels = as_labels(dict((*runtime.labels, *self._labels)))
-                self._variant, scope = variant, current_scope.set(Scope(self.id, variant, self._labels))
-                self._span, self._common = runtime.begin("toolscope.task")
-                self._tokens = scope, context.attach(trace.set_span_in_context(self._span))
+                self._variant = variant
+                block = current_scope.set(Scope(self.id, variant, self._labels), sys._getframe(1))
+                self._span, self._common = runtime.begin(TASK_SPAN)
+                block.span = self._span
+                self._tokens = block, context.attach(trace.set_span_in_context(self._span))
                 self._runtime = runtime
         return self
 
@@ -66,10 +69,8 @@ class Task:
         with shield:
             if self._tokens is None:
                 return
-            (scope, attached), self._tokens = self._tokens, None
-            # A generator may be closed from another asyncio task, where there is nothing to undo.
-            with contextlib.suppress(ValueError):
-                current_scope.reset(scope)
+            (block, attached), self._tokens = self._tokens, None
+            if current_scope.reset(block):
                 context.detach(attached)
             clean_exit = isinstance(error, GeneratorExit) or (
                 isinstance(error, SystemExit) and not error.code
@@ -93,7 +94,7 @@ class Task:
         self._outcome, self._step_limit = outcome, step_limit
         with shield:
             if self._runtime is not None and self._tokens is None:  # decided after the block ended
-                span, common = self._runtime.begin("toolscope.task")
+                span, common = self._runtime.begin(TASK_SPAN)
                 common.update(task_id=self.id, variant=self._variant, named_by="task", labels=self._labels)
                 self._record(span, common)
 
@@ -153,6 +154,8 @@ def model_call(
 def carry(function: Callable[P, R]) -> Callable[P, R]:
     """Bind a function to the current task and span, to run in another thread: `pool.map(carry(f), items)`."""
     captured = copy_context()
+    with shield:
+        captured.run(current_scope.set, current_scope.get())
 
     @functools.wraps(function)
     def carried(*args: P.args, **kwargs: P.kwargs) -> R:

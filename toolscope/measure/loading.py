@@ -1,40 +1,48 @@
-"""A lock around the imports that a background thread makes.
+"""Lets a process fork while one of our threads imports.
 
-A child forked in the middle of one would inherit import locks that nobody is left to release, so a fork waits
-for it. Nothing slower than an import may hold this lock.
+The child has no such thread. It would inherit that thread's import locks and its half-run modules, and wait
+forever for them. Python has no public way to undo that, and the alternative is to hold up the fork.
 """
 
 from __future__ import annotations
 
-import _thread
 import contextlib
 import os
-import threading
+import sys
+from collections.abc import Iterator
+from importlib import _bootstrap  # type: ignore[attr-defined,unused-ignore]
 
-_FORK_WAIT_SECONDS = 3
-# Real threads take it, so it is the kind of lock that gevent leaves unpatched.
-_lock = _thread.RLock()
-
-
-def importing() -> threading.RLock:
-    return _lock
+_under_way: list[None] = []
 
 
-def _before_fork() -> None:
-    _lock.acquire(timeout=_FORK_WAIT_SECONDS)
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Put this around every import that a background thread makes."""
+    _under_way.append(None)
+    try:
+        yield
+    finally:
+        del _under_way[-1:]
 
 
-def _after_fork_in_parent() -> None:
-    with contextlib.suppress(RuntimeError):  # the wait ran out
-        _lock.release()
+def _forget_unfinished_imports() -> None:
+    if not _under_way:
+        return
+    _under_way.clear()
+    locks = getattr(_bootstrap, "_module_locks", {})
+    for name, reference in list(locks.items()):
+        if getattr(reference(), "owner", None) not in (None, _bootstrap._thread.get_ident()):  # type: ignore[attr-defined,unused-ignore]
+            del locks[name]
+            if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
+                _unload(name)
 
 
-def _after_fork_in_child() -> None:
-    global _lock
-    _lock = _thread.RLock()
+def _unload(package: str) -> None:
+    """Its submodules go too, or the package would lack them as attributes. Compiled ones cannot load twice."""
+    for name, module in list(sys.modules.items()):
+        if f"{name}.".startswith(f"{package}.") and str(getattr(module, "__file__", "")).endswith(".py"):
+            del sys.modules[name]
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
-    )
+    os.register_at_fork(after_in_child=_forget_unfinished_imports)

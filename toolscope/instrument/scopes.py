@@ -1,0 +1,128 @@
+"""Which task the running code is in.
+
+A context variable says so, except in a generator: each of its steps runs in the context of whoever resumes it, which
+under Starlette is a new one every time. A task that is open in a generator is therefore found on the stack.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import sys
+import threading
+from contextvars import ContextVar, Token
+from dataclasses import dataclass, replace
+from types import FrameType
+from typing import NamedTuple
+
+from opentelemetry.trace import Span
+
+from toolscope.records import Labels
+
+_GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+_ENTERING = frozenset({"__enter__", "__aenter__", "enter_context", "enter_async_context"})
+
+
+class Scope(NamedTuple):
+    """The task that the current code runs in."""
+
+    task_id: str
+    variant: str
+    labels: Labels = ()  # the process's own included
+
+
+@dataclass(eq=False)
+class Block:
+    """One `with` block of a task."""
+
+    scope: Scope | None
+    outer: Block | None = None  # what the context held when it began
+    inside: Block | None = None  # the generator's block that was running then
+    generator: int = 0  # the id of its frame, if it is in a generator
+    span: Span | None = None
+    strayed: bool = False  # contexts other than its first hold it, and cannot be told of its end
+    ended: bool = False
+    token: Token[Block | None] | None = None
+    resumed_by: object = None  # set on the copy that is put in the context of a generator's later step
+
+    def is_left_over(self) -> bool:
+        """Whether a context holds it only because a generator ran there."""
+        return (self.ended and self.strayed) or (self.resumed_by is not None and self.resumed_by == _runner())
+
+
+class _CurrentScope:
+    def __init__(self) -> None:
+        self._block: ContextVar[Block | None] = ContextVar("toolscope_task", default=None)
+        self._in_generators: dict[int, list[Block]] = {}  # by the id of the frame, the innermost last
+
+    def get(self) -> Scope | None:
+        return block.scope if (block := self.block()) else None
+
+    def block(self) -> Block | None:
+        held = block = self._block.get()
+        while block is not None and block.is_left_over():
+            block = block.outer
+        running = self._on_stack() if self._in_generators else None
+        if running is None or running is block or (block and not block.generator and block.inside is running):
+            return block
+        running.strayed = True
+        if held is None or held.span is not running.span:
+            # For the threads and asyncio tasks that this step starts.
+            self._block.set(replace(running, outer=block, resumed_by=_runner()))
+        return running
+
+    def set(self, scope: Scope | None, opened_in: FrameType | None = None) -> Block:
+        """`opened_in` is the frame that entered the block, if the block can span a `yield`."""
+        block = Block(scope, self.block(), self._on_stack() if self._in_generators else None)
+        if (frame := _with_statement(opened_in)) is not None and frame.f_code.co_flags & _GENERATOR:
+            block.generator = id(frame)
+            self._in_generators.setdefault(block.generator, []).append(block)
+        block.token = self._block.set(block)
+        return block
+
+    def reset(self, block: Block) -> bool:
+        """False if the block ends in another context than it began in, where there is nothing to undo."""
+        block.ended, token, block.token = True, block.token, None
+        if block in (blocks := self._in_generators.get(block.generator, [])):
+            blocks.remove(block)
+            if not blocks:
+                del self._in_generators[block.generator]
+        if token is not None:
+            with contextlib.suppress(ValueError):
+                self._block.reset(token)
+                return True
+        block.strayed = bool(block.generator)
+        return False
+
+    def _on_stack(self) -> Block | None:
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            if (blocks := self._in_generators.get(id(frame))) and frame.f_code.co_flags & _GENERATOR:
+                return blocks[-1]
+            frame = frame.f_back
+        return None
+
+
+def _runner() -> tuple[int, int]:
+    """The running thread, and its asyncio task."""
+    task = None
+    if asyncio := sys.modules.get("asyncio"):
+        with contextlib.suppress(RuntimeError):  # no loop is running
+            task = asyncio.current_task()
+    return threading.get_ident(), id(task)
+
+
+def _with_statement(frame: FrameType | None) -> FrameType | None:
+    """The frame whose code the block holds, past context managers that wrap a task."""
+    while frame is not None:
+        caller = frame.f_back
+        is_context_manager = (
+            frame.f_code.co_flags & _GENERATOR and caller and caller.f_code.co_name in _ENTERING
+        )
+        if frame.f_code.co_name not in _ENTERING and not is_context_manager:
+            break
+        frame = caller
+    return frame
+
+
+current_scope = _CurrentScope()
