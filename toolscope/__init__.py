@@ -1,7 +1,7 @@
 """A profiler for the tokens that LLM agents spend on tool results.
 
-The names here, and in `toolscope.guard`, `toolscope.hooks` and `toolscope.testing`, are the public
-interface. Every other module is private.
+The names here, and in `toolscope.guard`, `toolscope.hooks`, `toolscope.readers` and `toolscope.testing`, are
+the public interface. Every other module is private.
 
 Names are imported on first use, so that pytest can load our plugin without loading OpenTelemetry.
 """
