@@ -33,7 +33,7 @@ def _recent() -> LRUCache[Any, Any]:
 
 
 @dataclass(slots=True)
-class _Memory:
+class _EarlierCalls:
     """What earlier model calls showed, as hashes and names."""
 
     described: LRUCache[tuple[object, ...], None] = field(default_factory=_recent)
@@ -41,7 +41,7 @@ class _Memory:
     asked: LRUCache[str, tuple[str, Arguments]] = field(default_factory=_recent)
 
 
-_memories: WeakKeyDictionary[Measurer, _Memory] = WeakKeyDictionary()
+_memories: WeakKeyDictionary[Measurer, _EarlierCalls] = WeakKeyDictionary()
 
 
 class Prompt(NamedTuple):
@@ -52,7 +52,7 @@ class Prompt(NamedTuple):
     fields: dict[str, Any]
 
 
-class Request(Protocol):
+class PendingRequest(Protocol):
     """An immutable copy of a request."""
 
     weight: int
@@ -68,7 +68,7 @@ class Reply(Protocol):
     def read(self) -> dict[str, Any]: ...
 
 
-class Transcript:
+class MessageRequest:
     """A request as a framework shows it. Text is shared with the agent, and anything mutable is copied."""
 
     def __init__(self, parts: Iterable[Part], tools: Any = None) -> None:
@@ -86,7 +86,7 @@ class ModelJob(Job):
         common: dict[str, Any],
         span: Span | None,
         fields: dict[str, Any],
-        request: Request | None = None,
+        request: PendingRequest | None = None,
         reply: Reply | None = None,
     ) -> None:
         super().__init__(common, span)
@@ -96,7 +96,7 @@ class ModelJob(Job):
         self.weight = (request.weight if request else 0) + (reply.weight if reply else 0)
 
     def records(self, measurer: Measurer) -> Iterable[Record]:
-        memory = _memories.get(measurer) or _memories.setdefault(measurer, _Memory())
+        memory = _memories.get(measurer) or _memories.setdefault(measurer, _EarlierCalls())
         parts, tools, fields = self._request.read() if self._request else Prompt(None, None, {})
         fields = {**fields, **self._answer()}
         said: Sequence[Part] = fields.pop("said", ())
@@ -128,19 +128,23 @@ class ModelJob(Job):
             answer["model"] = self._fields.get("model") or answer["model"]
         return answer
 
-    def _lean(self, results: Sequence[Held], parts: Sequence[Part], memory: _Memory) -> tuple[Held, ...]:
+    def _lean(
+        self, results: Sequence[Held], parts: Sequence[Part], memory: _EarlierCalls
+    ) -> tuple[Held, ...]:
         """Every request repeats the results before it, so each is described in full only while it is new."""
-        last_turn = max((at for at, part in enumerate(parts) if isinstance(part, ToolRequest)), default=0)
+        last_turn = max(
+            (index for index, part in enumerate(parts) if isinstance(part, ToolRequest)), default=0
+        )
         older = len(results) - sum(isinstance(part, ToolResult) for part in parts[last_turn:])
         task = "" if self.common["named_by"] == "trace" else self.common["task_id"]
         lean = []
-        for at, held in enumerate(results):
+        for index, held in enumerate(results):
             if held.call_id and held.arguments is None and held.call_id in memory.asked:
                 tool, arguments = memory.asked[held.call_id]
                 held = replace(held, tool=tool, arguments=arguments)
             if held.size is not None and held.call_id:
                 key = (self.common["origin"], self.common["variant"], task, held.call_id, held.size.digest)
-                if at < older and key in memory.described:
+                if index < older and key in memory.described:
                     held = in_brief(held)
                 memory.described[key] = None
             lean.append(held)

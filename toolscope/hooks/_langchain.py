@@ -13,8 +13,8 @@ from langchain_core.runnables.config import var_child_runnable_config
 from opentelemetry.trace import Span
 
 from toolscope.errors import shield
-from toolscope.hooks._jobs import Transcript
-from toolscope.hooks._steps import ModelStep, RunStep, Step, ToolStep
+from toolscope.hooks._jobs import MessageRequest
+from toolscope.hooks._steps import HookStep, ModelStep, RunStep, ToolStep
 from toolscope.instrument.runtime import parent_finders
 from toolscope.lookup import lookup
 from toolscope.measure.usage import read_usage
@@ -30,7 +30,7 @@ class Handler(BaseCallbackHandler):
 
     def __init__(self) -> None:
         # For each open run: the step that it runs in, and whether that step is its own.
-        self._runs: dict[UUID | None, tuple[Step, bool]] = {}
+        self._runs: dict[UUID | None, tuple[HookStep, bool]] = {}
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **run: Any) -> None:
         with shield:
@@ -51,7 +51,7 @@ class Handler(BaseCallbackHandler):
     ) -> None:
         with shield:
             parts = (part for message in messages[0] for part in _parts(message))
-            request = Transcript(parts, lookup(run, "invocation_params.tools", "options.tools"))
+            request = MessageRequest(parts, lookup(run, "invocation_params.tools", "options.tools"))
             self._open(run_id, ModelStep(_ORIGIN, request, _model_fields(run), **self._place(run)))
 
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **run: Any) -> None:
@@ -101,15 +101,15 @@ class Handler(BaseCallbackHandler):
         conversation = lookup(run, "metadata.thread_id", "metadata.session_id", "metadata.conversation_id")
         return {"parent": self._within(run.get("parent_run_id")), "conversation": conversation}
 
-    def _within(self, run_id: UUID | None) -> Step | None:
+    def _within(self, run_id: UUID | None) -> HookStep | None:
         return self._runs.get(run_id, (None,))[0]
 
-    def _open(self, run_id: UUID, step: Step, *, own: bool = True) -> None:
+    def _open(self, run_id: UUID, step: HookStep, *, own: bool = True) -> None:
         self._runs[run_id] = (step, own)
         if len(self._runs) > _OPEN_RUNS and (oldest := self._close(next(iter(self._runs)))):
             oldest.failed(None)
 
-    def _close(self, run_id: UUID | None) -> Step | None:
+    def _close(self, run_id: UUID | None) -> HookStep | None:
         step, own = self._runs.pop(run_id, (None, False))
         return step if own else None
 

@@ -12,7 +12,7 @@ from litellm.constants import openai_compatible_providers
 from litellm.integrations.custom_logger import CustomLogger
 
 from toolscope.errors import shield
-from toolscope.hooks._jobs import Transcript
+from toolscope.hooks._jobs import MessageRequest
 from toolscope.hooks._steps import ModelStep
 from toolscope.hooks._wire import read_reply, request_parts
 from toolscope.lookup import lookup
@@ -52,7 +52,7 @@ class Toolscope(CustomLogger):
                 "provider": str(kwargs.get("custom_llm_provider") or ""),
                 "previous_response_id": str(lookup(options, "previous_response_id") or ""),
             }
-            request = None if parts is None else Transcript(parts, lookup(options, "tools"))
+            request = None if parts is None else MessageRequest(parts, lookup(options, "tools"))
             step = ModelStep("hooks.litellm", request, fields)
             if kwargs.get("stream"):
                 step.opened()

@@ -16,7 +16,7 @@ from agents.lifecycle import RunHooksBase
 
 from toolscope.errors import shield
 from toolscope.hooks._clients import every_client, prepare
-from toolscope.hooks._jobs import Transcript
+from toolscope.hooks._jobs import MessageRequest
 from toolscope.hooks._patching import wrap
 from toolscope.hooks._steps import ModelStep, RunStep, ToolStep, inside
 from toolscope.hooks._wire import read_reply, request_parts
@@ -62,7 +62,9 @@ class _Hooks(RunHooks[Any]):
                 "model": model if isinstance(model, str) else "",
                 "previous_response_id": self._previous,
             }
-            request = Transcript(request_parts({"instructions": system_prompt, "input": input_items}) or ())
+            request = MessageRequest(
+                request_parts({"instructions": system_prompt, "input": input_items}) or ()
+            )
             self._model = ModelStep(_ORIGIN, request, fields, parent=self.run)
 
     async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:

@@ -22,7 +22,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import Model, ModelRequestContext
 
 from toolscope.errors import shield
-from toolscope.hooks._jobs import Transcript
+from toolscope.hooks._jobs import MessageRequest
 from toolscope.hooks._steps import ModelStep, RunStep, ToolStep, current_step, inside
 from toolscope.lookup import lookup
 from toolscope.measure import Content
@@ -32,7 +32,7 @@ from toolscope.sources.messages import COMPACTION, MessageText, Part, ToolReques
 _ORIGIN = "hooks.pydantic_ai"
 
 
-class _Run(RunStep):
+class _AgentRun(RunStep):
     owner: object
     waiting: ModelStep | None = None  # a model call that has not been answered
 
@@ -53,7 +53,7 @@ class Toolscope(AbstractCapability[Any]):
         with shield:
             if ctx.run_id not in _runs:  # given twice, the first one records
                 name = (ctx.agent and ctx.agent.name) or ""
-                run = _runs[ctx.run_id] = _Run(_ORIGIN, conversation=ctx.conversation_id, agent=name)
+                run = _runs[ctx.run_id] = _AgentRun(_ORIGIN, conversation=ctx.conversation_id, agent=name)
                 run.owner = self
         try:
             with inside(run):
@@ -116,20 +116,22 @@ class Toolscope(AbstractCapability[Any]):
                 step.returned(result)
         return result
 
-    def _run(self, ctx: RunContext[Any]) -> _Run | None:
+    def _run(self, ctx: RunContext[Any]) -> _AgentRun | None:
         run = _runs.get(ctx.run_id)
         return run if run is not None and run.owner is self else None
 
 
-_runs: dict[str | None, _Run] = {}
+_runs: dict[str | None, _AgentRun] = {}
 
 
-def _transcript(request: ModelRequestContext) -> Transcript:
+def _transcript(request: ModelRequestContext) -> MessageRequest:
     parameters = request.model_request_parameters
     declared = (*parameters.declared_function_tools, *parameters.output_tools)
     tools = [_definition(tool, request.model) for tool in declared]
     system = MessageText("system", getattr(request.messages[-1], "instructions", None) or "")
-    return Transcript([system, *(part for message in request.messages for part in _parts(message))], tools)
+    return MessageRequest(
+        [system, *(part for message in request.messages for part in _parts(message))], tools
+    )
 
 
 def _definition(tool: ToolDefinition, model: Model) -> dict[str, Any]:

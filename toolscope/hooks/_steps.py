@@ -13,8 +13,8 @@ from typing import Any
 from opentelemetry import context, trace
 
 from toolscope.errors import shield
-from toolscope.hooks._jobs import ModelJob, Reply, Request
-from toolscope.instrument.jobs import Job, Measured, Sample, ToolJob
+from toolscope.hooks._jobs import ModelJob, PendingRequest, Reply
+from toolscope.instrument.jobs import Job, KeptResult, Measured, ToolJob
 from toolscope.instrument.runtime import active
 from toolscope.instrument.tasks import STEP_LIMIT_ERRORS
 from toolscope.measure import snapshot
@@ -24,15 +24,17 @@ from toolscope.records import TaskEvent
 # How LangGraph and pydantic-ai put a tool call off. It comes again under the same id.
 _POSTPONED = frozenset({"GraphInterrupt", "CallDeferred", "ApprovalRequired"})
 
-current_step: ContextVar[Step | None] = ContextVar("toolscope_step", default=None)
+current_step: ContextVar[HookStep | None] = ContextVar("toolscope_step", default=None)
 
 
-class Step:
+class HookStep:
     """Only the first ending counts. When recording is off, every method does nothing."""
 
     _name: str
 
-    def __init__(self, origin: str, parent: Step | None = None, conversation: Any = None, agent: str = ""):
+    def __init__(
+        self, origin: str, parent: HookStep | None = None, conversation: Any = None, agent: str = ""
+    ):
         parent = parent or current_step.get()
         # A sub-agent's work belongs to its caller's conversation.
         self.conversation: str = (parent and parent.conversation) or str(conversation or "")
@@ -61,7 +63,7 @@ class Step:
             runtime.recorder.submit(job)
 
 
-class RunStep(Step):
+class RunStep(HookStep):
     _name = "toolscope.run"
 
     def finished(self, *, step_limit: bool = False) -> None:
@@ -72,7 +74,7 @@ class RunStep(Step):
         self.finished(step_limit=type(error).__name__ in STEP_LIMIT_ERRORS)
 
 
-class ToolStep(Step):
+class ToolStep(HookStep):
     _name = "toolscope.tool_call"
 
     def __init__(self, origin: str, tool: str, call_id: str, arguments: Any, **place: Any) -> None:
@@ -87,7 +89,7 @@ class ToolStep(Step):
             content = None if result is None else snapshot(result)
             if content and content.error:
                 self._fields["error"] = "tool_error"
-            sample = Sample(content) if content else None
+            sample = KeptResult(content) if content else None
             self._submit(ToolJob(self._common, self.span, self._fields, self._arguments, sample))
 
     def failed(self, error: BaseException | None) -> None:
@@ -99,10 +101,12 @@ class ToolStep(Step):
             self._submit(Measured(TaskEvent, self._common, self.span))
 
 
-class ModelStep(Step):
+class ModelStep(HookStep):
     _name = "toolscope.model_call"
 
-    def __init__(self, origin: str, request: Request | None, fields: dict[str, Any], **place: Any) -> None:
+    def __init__(
+        self, origin: str, request: PendingRequest | None, fields: dict[str, Any], **place: Any
+    ) -> None:
         self.request, self.fields = request, fields
         super().__init__(origin, **place)
 
@@ -124,7 +128,7 @@ class ModelStep(Step):
 
 
 @contextmanager
-def inside(step: Step | None) -> Iterator[None]:
+def inside(step: HookStep | None) -> Iterator[None]:
     """Make a step the parent of whatever starts in this block, and fail it on an exception."""
     if step is None or step.span is trace.INVALID_SPAN:
         yield

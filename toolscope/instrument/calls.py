@@ -13,7 +13,7 @@ from opentelemetry import context, trace
 from toolscope.errors import shield
 from toolscope.instrument.arguments import Binder
 from toolscope.instrument.calling_tool import calling_tool, has_artifact
-from toolscope.instrument.jobs import Sample, ToolJob, Uncopied
+from toolscope.instrument.jobs import KeptResult, ToolJob, Uncopied
 from toolscope.instrument.runtime import Runtime, active
 from toolscope.measure import Content, snapshot
 
@@ -64,7 +64,7 @@ class Call:
     _runtime: Runtime | None = None
     _tokens: Any = None
     _stream: _Stream | None = None
-    _unguarded: Sample | None = None
+    _unguarded: KeptResult | None = None
     _joined: Call | None = None
     arguments: str | bytes | None = None
     watched = False  # the watchers know of it already
@@ -105,7 +105,7 @@ class Call:
         if self._runtime is not None:
             names = filter(None, (self._fields.get("guard"), guard))
             self._fields["guard"] = "+".join(names)
-            self._unguarded = self._unguarded or Sample(before)
+            self._unguarded = self._unguarded or KeptResult(before)
 
     def note(self, **fields: Any) -> None:
         """Set further fields of the `ToolCall`."""
@@ -115,7 +115,7 @@ class Call:
     def returned(self, value: Any) -> None:
         with shield:
             if type(value) is str:
-                return self._finish(Sample(Content(value)), "")
+                return self._finish(KeptResult(Content(value)), "")
             if type(value) is tuple and has_artifact(
                 value, self.tool.owner or calling_tool(self._first_argument)
             ):
@@ -127,7 +127,8 @@ class Call:
                 content = snapshot(value) if self._runtime else None
             finally:
                 self._finish(
-                    Sample(content) if content else None, "tool_error" if content and content.error else ""
+                    KeptResult(content) if content else None,
+                    "tool_error" if content and content.error else "",
                 )
 
     def raised(self, error: BaseException) -> None:
@@ -136,7 +137,7 @@ class Call:
             # An error is a result too, but a cancelled call gave the model nothing.
             with shield:
                 content = snapshot(error) if self._runtime and isinstance(error, Exception) else None
-            self._finish(Sample(content) if content else None, type(error).__qualname__)
+            self._finish(KeptResult(content) if content else None, type(error).__qualname__)
 
     def yielded(self, item: Any) -> None:
         with shield:
@@ -158,7 +159,7 @@ class Call:
             with shield:
                 self._finish((self._stream or _Stream()).sample(), "")
 
-    def _finish(self, result: Sample | Uncopied | None, error: str) -> None:
+    def _finish(self, result: KeptResult | Uncopied | None, error: str) -> None:
         runtime, self._runtime = self._runtime, None
         if runtime is None:
             return
@@ -198,7 +199,7 @@ class _Stream:
         self._media_count += content.media_count
         self._media_bytes += content.media_bytes
 
-    def sample(self) -> Sample:
+    def sample(self) -> KeptResult:
         text = f"[{', '.join(self._pieces)}]" if self._pieces and self._all_json else "".join(self._pieces)
         whole = self._chars < _STREAM_CHARS or self._chars <= len(text)
-        return Sample(Content(text, self._media_count, self._media_bytes), None if whole else self._chars)
+        return KeptResult(Content(text, self._media_count, self._media_bytes), None if whole else self._chars)

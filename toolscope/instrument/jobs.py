@@ -58,7 +58,7 @@ class Measured(Job):
 
 
 @dataclass(slots=True)
-class Sample:
+class KeptResult:
     """A result's content; or, when `chars` is set, only the start of it."""
 
     content: Content
@@ -90,7 +90,7 @@ class Uncopied:
 
     def __init__(self, value: Any) -> None:
         self._value = value
-        self._samples: list[Sample | None] = []
+        self._samples: list[KeptResult | None] = []
         self.weight = _guess_bytes(value)
 
     @property
@@ -105,12 +105,12 @@ class Uncopied:
     def measure(self, measurer: Measurer) -> Size | None:
         return sample.measure(measurer) if (sample := self._sample()) else None
 
-    def _sample(self) -> Sample | None:
+    def _sample(self) -> KeptResult | None:
         if not self._samples:
             content = None
             with shield:
                 content = snapshot(self._value)
-            self._samples.append(Sample(content) if content else None)
+            self._samples.append(KeptResult(content) if content else None)
         return self._samples[0]
 
 
@@ -143,8 +143,8 @@ class ToolJob(Job):
         span: Span | None,
         fields: dict[str, Any],
         arguments: str | bytes | None,
-        result: Sample | Uncopied | None,
-        unguarded: Sample | None = None,
+        result: KeptResult | Uncopied | None,
+        unguarded: KeptResult | None = None,
         binder: Binder | None = None,
     ) -> None:
         super().__init__(common, span)

@@ -34,7 +34,7 @@ def application_meter_provider() -> MeterProvider | None:
     )
 
 
-class Metrics:
+class AgentMetrics:
     def __init__(self, provider: MeterProvider) -> None:
         meter = provider.get_meter(SCOPE)
         self._tokens = meter.create_histogram(

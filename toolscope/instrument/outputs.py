@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from toolscope.errors import shield, warn_once
 from toolscope.instrument.drops import Drops
-from toolscope.instrument.metrics import Metrics, application_meter_provider
+from toolscope.instrument.metrics import AgentMetrics, application_meter_provider
 from toolscope.instrument.routes import Routes
 from toolscope.measure.green import in_real_thread
 from toolscope.measure.loading import importing
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from toolscope.instrument.export import Export
 
 
-class Entry(NamedTuple):
+class Outgoing(NamedTuple):
     record: Record
     repeat_count: int = 0  # of a tool call, so far; 0 when unknown
 
@@ -41,7 +41,7 @@ class Outputs:
         self._stored = True
         # A folder takes writes side by side. A connection does not.
         self._writing = threading.RLock() if settings.store_is_url else contextlib.nullcontext()
-        self._metrics: Metrics | None = None
+        self._metrics: AgentMetrics | None = None
         self._alerts: InProcessAlerts | None = None
         self._export: Export | None = None
         if routes.start_alerts and threads:
@@ -54,12 +54,14 @@ class Outputs:
                 routes.destination, self._append if routes.to_any_backend else None, threads
             )
 
-    def save(self, entries: Sequence[Entry]) -> bool:
+    def save(self, entries: Sequence[Outgoing]) -> bool:
         """Write records that `deliver` will get too, so a failure loses nothing."""
         self._send(entries)
         return not self._routes.to_store or self._append([entry.record for entry in entries])
 
-    def deliver(self, entries: Sequence[Entry], saved: Sequence[Entry] = (), durable: bool = False) -> None:
+    def deliver(
+        self, entries: Sequence[Outgoing], saved: Sequence[Outgoing] = (), durable: bool = False
+    ) -> None:
         """`saved` are records that `save` has already written just as they are."""
         self._send(entries)
         records = [entry.record for entry in entries]
@@ -81,7 +83,7 @@ class Outputs:
                 with shield:
                     output.close()
 
-    def _send(self, entries: Sequence[Entry]) -> None:
+    def _send(self, entries: Sequence[Outgoing]) -> None:
         if entries and self._export and self._routes.destination:
             self._export.add(entries)
 
@@ -117,7 +119,7 @@ class Outputs:
 
     def _observe(self, records: list[Record]) -> None:
         if self._metrics is None and (provider := application_meter_provider()) is not None:
-            self._metrics = Metrics(provider)
+            self._metrics = AgentMetrics(provider)
             self._on_measurer()
             if self._alerts is None and self._threads:
                 with contextlib.suppress(RuntimeError):  # from Python 3.12, no thread can start during exit

@@ -15,9 +15,9 @@ from toolscope.errors import logger, shield, warn_once
 from toolscope.instrument import exits
 from toolscope.instrument.drops import Drops
 from toolscope.instrument.jobs import Job
-from toolscope.instrument.outputs import Entry, Outputs
+from toolscope.instrument.outputs import Outgoing, Outputs
 from toolscope.instrument.routes import Routes
-from toolscope.instrument.worker import Worker
+from toolscope.instrument.worker import MeasuringQueue
 from toolscope.measure.green import in_real_thread, threads_are_green
 from toolscope.measure.measurer import EstimatingMeasurer, Measurer
 from toolscope.measure.sealing import Sealer
@@ -50,20 +50,20 @@ class Recorder:
         """Start afresh, as a forked child must: the queue it inherits is its parent's to record."""
         self._pid = os.getpid()
         self._measurer, self._hurried = Measurer(self.settings), EstimatingMeasurer(self.settings)
-        self._worker: Worker | None = None
+        self._worker: MeasuringQueue | None = None
         self._outputs: Outputs | None = None
         self._starting = threading.RLock()
         self._unmeasured = Drops()
         self._repeats: LRUCache[tuple[object, ...], int] = LRUCache(_REMEMBERED_CALLS)
         self._write_ahead = self._lost = False
 
-    def start(self) -> Worker:
+    def start(self) -> MeasuringQueue:
         with self._starting:
             if self._worker is None:
                 self._outputs = self._open_outputs(threads=True)
                 # That write is in the agent's thread, so it never goes over a network.
                 self._write_ahead = exits.is_killed_without_notice() and not self.settings.store_is_url
-                self._worker = Worker(self)
+                self._worker = MeasuringQueue(self)
                 self._at_start()
             return self._worker
 
@@ -121,7 +121,9 @@ class Recorder:
                 self.save_estimates(jobs)
             self._measurer.prepare()
         done = in_real_thread(self._measure, jobs, self._measurer) if jobs else []
-        entries = [[Entry(record, self._repeat_count(record)) for record in made or ()] for _, made in done]
+        entries = [
+            [Outgoing(record, self._repeat_count(record)) for record in made or ()] for _, made in done
+        ]
         self._deliver(outputs, done, entries, durable)
         for number, ((job, _), own) in enumerate(zip(done, entries, strict=True), 1):
             self._end_span(job, own)
@@ -138,7 +140,7 @@ class Recorder:
     def _open_outputs(self, threads: bool) -> Outputs:
         return Outputs(self.settings, self._routes, self.store, self._at_start, threads)
 
-    def _start_unless_exiting(self) -> Worker | None:
+    def _start_unless_exiting(self) -> MeasuringQueue | None:
         if exits.in_exit_handler():
             return None  # no flush will come after it
         try:
@@ -165,7 +167,7 @@ class Recorder:
         # Measuring may have caught up with a job meanwhile.
         jobs = [(job, records) for job, records in done if records is not None and not job.saved]
         entries = [
-            Entry(replace(record, provisional=job.needs_measurer))
+            Outgoing(replace(record, provisional=job.needs_measurer))
             for job, records in jobs
             for record in records
         ]
@@ -174,15 +176,15 @@ class Recorder:
                 job.saved = True
 
     def _deliver(
-        self, outputs: Outputs, done: list[_Done], entries: list[list[Entry]], durable: bool
+        self, outputs: Outputs, done: list[_Done], entries: list[list[Outgoing]], durable: bool
     ) -> None:
-        new: list[Entry] = []
-        saved: list[Entry] = []
+        new: list[Outgoing] = []
+        saved: list[Outgoing] = []
         for (job, records), own in zip(done, entries, strict=True):
             if records is None:
                 self._lose(job)
             (saved if job.saved and not job.needs_measurer else new).extend(own)
-        outputs.deliver([*new, *map(Entry, self._unmeasured.take())], saved, durable)
+        outputs.deliver([*new, *map(Outgoing, self._unmeasured.take())], saved, durable)
         for job, _ in done:
             job.saved = job.delivered = True
 
@@ -201,7 +203,7 @@ class Recorder:
             self._lose(job)
         # Should the measuring thread still finish one of them, its record wins.
         entries = [
-            [Entry(replace(record, provisional=job.needs_measurer)) for record in made or ()]
+            [Outgoing(replace(record, provisional=job.needs_measurer)) for record in made or ()]
             for job, made in done
         ]
         self._deliver(outputs, done, entries, durable=False)
@@ -215,7 +217,7 @@ class Recorder:
             self._lost = True
             self._unmeasured.add(job.common)
 
-    def _end_span(self, job: Job, entries: Iterable[Entry]) -> None:
+    def _end_span(self, job: Job, entries: Iterable[Outgoing]) -> None:
         span, job.span = job.span, None
         if span is None:
             return

@@ -32,17 +32,17 @@ class Scope(NamedTuple):
 
 
 @dataclass(eq=False)
-class Block:
+class TaskBlock:
     """One `with` block of a task."""
 
     scope: Scope | None
-    outer: Block | None = None  # what the context held when it began
-    inside: Block | None = None  # the generator's block that was running then
+    outer: TaskBlock | None = None  # what the context held when it began
+    inside: TaskBlock | None = None  # the generator's block that was running then
     generator: int = 0  # the id of its frame, if it is in a generator
     span: Span | None = None
     strayed: bool = False  # contexts other than its first hold it, and cannot be told of its end
     ended: bool = False
-    token: Token[Block | None] | None = None
+    token: Token[TaskBlock | None] | None = None
     resumed_by: object = None  # set on the copy that is put in the context of a generator's later step
 
     def is_left_over(self) -> bool:
@@ -52,13 +52,13 @@ class Block:
 
 class _CurrentScope:
     def __init__(self) -> None:
-        self._block: ContextVar[Block | None] = ContextVar("toolscope_task", default=None)
-        self._in_generators: dict[int, list[Block]] = {}  # by the id of the frame, the innermost last
+        self._block: ContextVar[TaskBlock | None] = ContextVar("toolscope_task", default=None)
+        self._in_generators: dict[int, list[TaskBlock]] = {}  # by the id of the frame, the innermost last
 
     def get(self) -> Scope | None:
         return block.scope if (block := self.block()) else None
 
-    def block(self) -> Block | None:
+    def block(self) -> TaskBlock | None:
         held = block = self._block.get()
         while block is not None and block.is_left_over():
             block = block.outer
@@ -71,16 +71,16 @@ class _CurrentScope:
             self._block.set(replace(running, outer=block, resumed_by=_runner()))
         return running
 
-    def set(self, scope: Scope | None, opened_in: FrameType | None = None) -> Block:
+    def set(self, scope: Scope | None, opened_in: FrameType | None = None) -> TaskBlock:
         """`opened_in` is the frame that entered the block, if the block can span a `yield`."""
-        block = Block(scope, self.block(), self._on_stack() if self._in_generators else None)
+        block = TaskBlock(scope, self.block(), self._on_stack() if self._in_generators else None)
         if (frame := _with_statement(opened_in)) is not None and frame.f_code.co_flags & _GENERATOR:
             block.generator = id(frame)
             self._in_generators.setdefault(block.generator, []).append(block)
         block.token = self._block.set(block)
         return block
 
-    def reset(self, block: Block) -> bool:
+    def reset(self, block: TaskBlock) -> bool:
         """False if the block ends in another context than it began in, where there is nothing to undo."""
         block.ended, token, block.token = True, block.token, None
         if block in (blocks := self._in_generators.get(block.generator, [])):
@@ -94,7 +94,7 @@ class _CurrentScope:
         block.strayed = bool(block.generator)
         return False
 
-    def _on_stack(self) -> Block | None:
+    def _on_stack(self) -> TaskBlock | None:
         frame: FrameType | None = sys._getframe(1)
         while frame is not None:
             if (blocks := self._in_generators.get(id(frame))) and frame.f_code.co_flags & _GENERATOR:

@@ -14,7 +14,7 @@ from opentelemetry import context, trace
 from toolscope.errors import shield
 from toolscope.instrument.jobs import Measured
 from toolscope.instrument.runtime import TASK_SPAN, Runtime, active
-from toolscope.instrument.scopes import Block, Scope, current_scope
+from toolscope.instrument.scopes import Scope, TaskBlock, current_scope
 from toolscope.labels import as_labels
 from toolscope.measure.usage import as_count, read_usage
 from toolscope.records import Labels, ModelCall, Outcome, TaskEvent
@@ -39,7 +39,7 @@ class Task:
         self._outcome: Outcome = "unknown"
         self._step_limit = False
         self._runtime: Runtime | None = None
-        self._tokens: tuple[Block, Token[context.Context]] | None = None
+        self._tokens: tuple[TaskBlock, Token[context.Context]] | None = None
 
     def resolve(self) -> None:
         self._decide("resolved", step_limit=False)

@@ -34,7 +34,7 @@ class Steps(Protocol):
         """Write the first few jobs without waiting for anything slow."""
 
 
-class Worker:
+class MeasuringQueue:
     """One thread measures. Another saves estimates of whatever the first is late with, whatever holds it up.
 
     The agent's side takes no lock, so it is safe in signal handlers and cannot be left locked by a fork.

@@ -35,6 +35,8 @@ def estimate_tokens(text: str, sample_chars: int = _SAMPLE_CHARS) -> int:
         return 0
     sample = text
     if len(text) > sample_chars * _SAMPLES:
-        sample = "".join(text[at : at + sample_chars] for at in range(0, len(text), len(text) // _SAMPLES))
+        sample = "".join(
+            text[start : start + sample_chars] for start in range(0, len(text), len(text) // _SAMPLES)
+        )
     tokens = sum(weight * len(re.findall(pattern, sample)) for pattern, weight in WEIGHTS)
     return max(1, round(tokens * len(text) / len(sample)))

@@ -17,7 +17,7 @@ _KEY_BYTES = 32
 _NEW_KEY = os.urandom(_KEY_BYTES).hex()
 
 
-class State(NamedTuple):
+class LocalState(NamedTuple):
     key: str
     folder: Path | None  # None when nothing can be written
 
@@ -28,17 +28,17 @@ def hash_key() -> str:
 
 
 @functools.cache
-def state() -> State:
+def state() -> LocalState:
     for folder in _folders():
         with contextlib.suppress(OSError, ValueError):
-            return State(_key_in(folder), folder)
+            return LocalState(_key_in(folder), folder)
     if not os.environ.get("TOOLSCOPE_HASH_KEY"):
         warn_once(
             "hash key",
             "no folder can keep the secret for hashes, so this process has one of its own, and a loop that "
             "spans processes is not found. Set TOOLSCOPE_HASH_KEY, or name a folder in TOOLSCOPE_STATE_FOLDER.",
         )
-    return State(_NEW_KEY, None)
+    return LocalState(_NEW_KEY, None)
 
 
 def _folders() -> Iterator[Path]:

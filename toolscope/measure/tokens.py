@@ -18,7 +18,7 @@ from toolscope.measure.green import in_real_thread
 from toolscope.measure.loading import importing
 
 if TYPE_CHECKING:
-    from toolscope.measure.vocabulary import Source
+    from toolscope.measure.vocabulary import EncodingSpec
 
 # A longer text is sampled and its count flagged, so that one result cannot occupy a core for long.
 MAX_COUNTED_CHARS = 4_000_000
@@ -69,7 +69,7 @@ class Tokenizer:
                 pass
         return estimate_tokens(text), False
 
-    def _search(self) -> Source | None:
+    def _search(self) -> EncodingSpec | None:
         """Load the vocabulary from this machine. The one caller that finds it missing is told its source."""
         with self._searching, shield:
             if self.searched:
@@ -86,14 +86,14 @@ class Tokenizer:
                 self.searched = True
         return None
 
-    def _fetch(self, source: Source) -> None:
+    def _fetch(self, source: EncodingSpec) -> None:
         from toolscope.measure import vocabulary
 
         with shield:
             if data := vocabulary.download(source):
                 in_real_thread(self._build, source, data)
 
-    def _build(self, source: Source, data: bytes) -> None:
+    def _build(self, source: EncodingSpec, data: bytes) -> None:
         with importing():
             from toolscope.measure import fast, pieces, vocabulary
 

@@ -19,7 +19,7 @@ from toolscope.errors import warn_once
 from toolscope.measure.loading import importing
 
 
-class Source(NamedTuple):
+class EncodingSpec(NamedTuple):
     """tiktoken's own definition of an encoding."""
 
     name: str
@@ -28,7 +28,7 @@ class Source(NamedTuple):
     pattern: str
 
 
-def source_of(name: str) -> Source:
+def source_of(name: str) -> EncodingSpec:
     from tiktoken_ext import openai_public  # type: ignore[import-untyped]
 
     # tiktoken states an encoding only inside a constructor that downloads it. Running a copy of that
@@ -37,10 +37,10 @@ def source_of(name: str) -> Source:
     scope = {**constructor.__globals__, "load_tiktoken_bpe": lambda url, expected_hash: (url, expected_hash)}
     definition: dict[str, Any] = types.FunctionType(constructor.__code__, scope)()
     url, sha256 = definition["mergeable_ranks"]
-    return Source(name, url, sha256, definition["pat_str"])
+    return EncodingSpec(name, url, sha256, definition["pat_str"])
 
 
-def read_local(source: Source, folder: str | None) -> bytes | None:
+def read_local(source: EncodingSpec, folder: str | None) -> bytes | None:
     """The vocabulary from the user's folder, tiktoken's cache or the `offline` extra, if its hash is right."""
     for path in _candidates(source, folder):
         try:
@@ -54,7 +54,7 @@ def read_local(source: Source, folder: str | None) -> bytes | None:
     return None
 
 
-def download(source: Source) -> bytes | None:
+def download(source: EncodingSpec) -> bytes | None:
     """Fetch the vocabulary through tiktoken, which checks and caches it."""
     with importing():
         import requests  # type: ignore[import-untyped,unused-ignore]  # noqa: F401  (tiktoken imports it late)
@@ -70,7 +70,7 @@ def parse_ranks(data: bytes) -> dict[bytes, int]:
     return {a2b_base64(token): int(rank) for token, rank in map(bytes.split, io.BytesIO(data))}
 
 
-def _candidates(source: Source, folder: str | None) -> Iterator[Path]:
+def _candidates(source: EncodingSpec, folder: str | None) -> Iterator[Path]:
     plain = f"{source.name}.tiktoken"
     cached = hashlib.sha1(source.url.encode(), usedforsecurity=False).hexdigest()
     if folder:

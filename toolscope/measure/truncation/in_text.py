@@ -78,11 +78,11 @@ def cut_in_notices(text: str, folded: bytes, words: frozenset[str], quote: str) 
         return Cut()
     cuts: list[Cut] = []
     seen: set[tuple[str, bool, int]] = set()
-    found_at: list[int] = []
-    for at in _hits(folded, cues):
-        if found_at and any(abs(at - other) < 40 for other in found_at):
+    found: list[int] = []
+    for position in _hits(folded, cues):
+        if found and any(abs(position - other) < 40 for other in found):
             continue
-        before, after = text[max(0, at - _REACH) : at], text[at : at + _REACH]
+        before, after = text[max(0, position - _REACH) : position], text[position : position + _REACH]
         if quote:
             if (
                 " " not in before[-2:] + after[:12]
@@ -107,7 +107,7 @@ def cut_in_notices(text: str, folded: bytes, words: frozenset[str], quote: str) 
         if start is not None:
             window = _window(above, line[max(0, start - 120) :], below)
             cuts.append(Cut(notice_phrases.kind_of(window), "notice", *notice_phrases.original_size(window)))
-            found_at.append(at)
+            found.append(position)
         if len(cuts) == _MAX_NOTICES or len(seen) > _MAX_LOOKS + len(text) // _CHARS_PER_LOOK:
             break
     return strongest(cuts) if cuts else Cut()
