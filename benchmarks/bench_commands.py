@@ -1,0 +1,112 @@
+"""Every command, the Python API and each dashboard page, on a small store and on one ten times larger.
+
+The sessions are drawn afresh in each run, so nothing can be tuned to them. `SEED=N` draws a run's again.
+"""
+
+import http.server
+import os
+import random
+import shlex
+import subprocess
+import sys
+import threading
+import time
+
+from harness import environment, free_port, post, probe, wait_for
+from sessions import Sessions
+
+SMALL_CALLS = int(os.environ.get("SMALL_CALLS", 4500))
+# Those that change the store come first or last.
+COMMANDS = (
+    "import v1 --variant v1",
+    "import v2 --variant v2",
+    "import v1 --variant v1 # again",
+    "outcomes outcomes.csv",
+    "--help",
+    "report",
+    "report --json",
+    "report --by day",
+    "report --html report.html",
+    "replay",
+    "replay mask=10",
+    "diff v1 v2",
+    "check --write-baseline",
+    "check",
+    "sql 'SELECT tool, sum(tokens) FROM tool_calls GROUP BY tool'",
+    "export exported",
+    "copy store copied",
+    "rebuild",
+    "mcp -- cat",
+    "test-alert ALERT_URL",
+    "demo --store demo",
+)
+SERVERS = {"serve": "/healthz", "dashboard": "/_stcore/health"}
+LAST_COMMAND = "prune --older-than 14d"
+
+
+class Sink(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(204)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+def run(command, folder, ready=None):
+    """The seconds that a command takes, by the clock and of CPU. A server's are those until it is `ready`."""
+    start, before = time.perf_counter(), os.times()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "toolscope", *shlex.split(command, comments=True)],
+        env=environment(folder / "store"),
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    )
+    try:
+        if ready:
+            wait_for(ready, timeout=120, every=0.02)
+        else:
+            said = process.communicate()[1].decode()
+            if process.returncode and not (command == "check" and not said):  # a check may find something
+                raise SystemExit(f"`toolscope {command}` failed: {said}")
+        took = time.perf_counter() - start
+    finally:
+        process.terminate()
+        process.wait()
+    after = os.times()
+    return took, after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def times(folder, calls, seed, alert_url):
+    sessions = Sessions(seed)
+    rows = [
+        f"{session},{variant},{'resolved' if number % 3 else 'failed'}\n"
+        for variant in ("v1", "v2")
+        for number, session in enumerate(sessions.write(folder / variant, calls // 2))
+    ]
+    (folder / "outcomes.csv").write_text("".join(["task_id,variant,outcome\n", *rows]))
+    took = {f"`{command}`": run(command.replace("ALERT_URL", alert_url), folder) for command in COMMANDS}
+    for server, path in SERVERS.items():
+        port = free_port()
+        took[f"`{server}`, until it answers"] = run(
+            f"{server} --port {port}", folder, lambda port=port, path=path: post(port, None, path) == 200
+        )
+    took |= probe("probe_reads.py", store=folder / "store")
+    return {**took, f"`{LAST_COMMAND}`": run(LAST_COMMAND, folder)}
+
+
+def table(folder):
+    seed = int(os.environ.get("SEED", random.randrange(10**6)))
+    with http.server.HTTPServer(("127.0.0.1", 0), Sink) as sink:
+        threading.Thread(target=sink.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{sink.server_port}"
+        small, large = (times(folder / str(n), n, seed, url) for n in (SMALL_CALLS, 10 * SMALL_CALLS))
+        sink.shutdown()
+    yield f"| seconds (and of CPU), with SEED={seed} | {SMALL_CALLS:,} calls | {10 * SMALL_CALLS:,} calls | growth |"
+    yield "|---|--:|--:|--:|"
+    for name in sorted(large, key=lambda name: large[name][0], reverse=True):
+        cells = " | ".join(f"{wall:.2f} ({cpu:.2f})" for wall, cpu in (small[name], large[name]))
+        yield f"| {name} | {cells} | {large[name][0] / small[name][0]:.1f}x |"
