@@ -14,6 +14,14 @@ class ToolscopeError(Exception):
     """Bad usage or input. The message names the cause."""
 
 
+class StoreError(ToolscopeError):
+    """The store cannot be used. The message says why, and what to do."""
+
+
+class StoreBusy(StoreError):
+    """Another process has the store. Trying again later will do."""
+
+
 def warn_once(topic: str, message: str) -> None:
     if topic not in _warned:
         _warned.add(topic)
