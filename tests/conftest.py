@@ -1,4 +1,3 @@
-import functools
 import gc
 import json
 import os
@@ -45,9 +44,7 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session", autouse=True)
 def made_once(tmp_path_factory):
-    """Building the command line and an empty database takes longer than most tests do."""
-    import typer
-
+    """Building an empty database takes longer than most tests do."""
     from toolscope.store.duckdb import database as duck
 
     create = duck._create
@@ -59,7 +56,6 @@ def made_once(tmp_path_factory):
         return shutil.copyfile(empty, path)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(typer.main, "get_command", functools.cache(typer.main.get_command))
         patch.setattr(duck, "_create", create_by_copying)
         yield
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from toolscope.cli import app
+from toolscope.cli import build_app
 from toolscope.settings import load_settings
 
 ROOT = Path(__file__).parent.parent
@@ -51,7 +51,9 @@ def test_python_snippets_run(page, python):
 def test_commands_have_these_options_and_those_on_the_demo_run(page, cli, monkeypatch):
     monkeypatch.delenv("TOOLSCOPE_STORE")
     for name, *arguments in commands(page):
-        known = {option for it in typer.main.get_command(app).commands[name].params for option in it.opts}
+        known = {
+            option for it in typer.main.get_command(build_app()).commands[name].params for option in it.opts
+        }
         own = arguments[: arguments.index("--")] if "--" in arguments else arguments
         assert {word.split("=")[0] for word in own if word.startswith("--")} <= known
         if name not in ("dashboard", "serve") and (name == "demo" or ".toolscope-demo" in arguments):
