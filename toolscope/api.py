@@ -47,11 +47,12 @@ class Connection:
         *,
         at: Time | None = None,
         last: str | timedelta | None = None,
+        experiment: str | None = None,
         **filters: Any,
     ) -> Diff:
-        """What `toolscope diff --json` prints, for two variants or for the periods that `at` and `last` give."""
+        """What `toolscope diff --json` prints, for two variants, two periods (`at`, `last`) or an experiment."""
         with self._selecting(filters) as selection:
-            return choose_diff(selection, self._settings, a, b, at=at, last=last)
+            return choose_diff(selection, self._settings, a, b, at=at, last=last, experiment=experiment)
 
     def replay(
         self, *policies: str | Sequence[str], sample: int = SAMPLE_CALLS, seed: int = 0, **filters: Any

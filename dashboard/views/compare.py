@@ -11,7 +11,14 @@ import streamlit as st
 from toolscope.figures import UNKNOWN, dollars, interval, number, percent, signed_dollars
 from toolscope.render import charts, sections
 from toolscope.render.colours import ALARM, GOOD, MUTED
-from toolscope.render.diff_wording import VERDICTS, Measure, causes_line, measures, scope_line
+from toolscope.render.diff_wording import (
+    VERDICTS,
+    Measure,
+    causes_line,
+    conclusion_line,
+    measures,
+    scope_line,
+)
 from toolscope.render.markup import Column, badge, card, join, tag
 from toolscope.render.sections import Names
 from toolscope.report.diff import build_diff
@@ -23,12 +30,14 @@ from . import calls, common
 
 _RECENT_VARIANTS = 12
 _COLOURS = {"good": GOOD, "bad": ALARM, "plain": MUTED}
-# For each thing that is compared: its figure on a side, how to show it, and which way is better.
+# For each thing that is compared: its figure on a side if it has one, how to show it, and which way is better.
 _MEASURES: dict[str, tuple[str, Callable[[Any], str], str]] = {
     "Input tokens per resolved task": ("input_tokens_per_resolved_task", number, "lower"),
     "Resolve rate": ("resolve_rate", percent, "higher"),
     "Input tokens per task": ("input_tokens_per_task", number, "lower"),
     "Cost per task": ("cost_per_task_usd", dollars, "lower"),
+    "Cost at equal length": ("", str, "lower"),
+    "Model calls per task": ("", str, "lower"),
 }
 _FIGURES: tuple[tuple[str, Callable[[Figures], Any], Callable[[Any], str]], ...] = (
     ("Tasks", lambda side: side["tasks"]["total"], number),
@@ -73,10 +82,11 @@ def show(chosen: Filter, names: Names) -> None:
     if chosen.variant not in (None, a, b):
         draw.remark("The variant filter does not apply here: A and B name the variants.")
     compared = source.load(build_diff, anywhere, a, b, source.settings())
+    draw.html(tag("p", tag("strong", conclusion_line(compared))))
     draw.remark(scope_line(compared))
     compares = measures(compared)
-    for pair in (compares[:2], compares[2:]):
-        for column, measure in zip(st.columns(2, gap="large") if pair else (), pair, strict=True):
+    for pair in zip(compares[::2], compares[1::2], strict=True):
+        for column, measure in zip(st.columns(2, gap="large"), pair, strict=True):
             with column:
                 _change(compared, measure)
     if causes := causes_line(compared):
@@ -117,7 +127,11 @@ def _change(compared: Figures, measure: Measure) -> None:
     (key, show, better), (label, change, unit) = _MEASURES[measure.title], measure
     verdict = change["verdict"]
     tone = "good" if verdict == better else "bad" if verdict in ("lower", "higher") else "plain"
-    values = " → ".join(show(compared[side][key]) for side in "ab")
+    values = (
+        " → ".join(show(compared[side][key]) for side in "ab")
+        if key
+        else percent(change["value"], signed=True)
+    )
     detail = join((badge(VERDICTS[verdict], tone), f" {interval(change, unit)}".removesuffix(UNKNOWN)))
     draw.html(tag("div.cards", card(label, values, detail)))
     if change["value"] is not None and (change["low"], change["high"]) != (None, None):

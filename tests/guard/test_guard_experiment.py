@@ -2,7 +2,6 @@ import pytest
 
 import toolscope
 from toolscope import guard
-from toolscope.instrument.experiments import experiment
 
 ROWS = [{"id": n, "status": "paid"} for n in range(300)]
 ARMS = "select task_id, value from labels where key = 'experiment.cut'"
@@ -12,7 +11,7 @@ def arms(name, share, count=400):
     chosen = []
     for number in range(count):
         with toolscope.task(number):
-            chosen.append(experiment(name, share))
+            chosen.append(toolscope.experiment(name, share))
     return chosen
 
 
@@ -29,10 +28,9 @@ def test_another_process_with_another_key_draws_the_same_arms(python, monkeypatc
     monkeypatch.setenv("TOOLSCOPE_HASH_KEY", "another machine's")
     done = python("""
         import toolscope
-        from toolscope.instrument.experiments import experiment
         for number in range(20):
             with toolscope.task(number, variant="v2"):
-                print(experiment("cut"))
+                print(toolscope.experiment("cut"))
     """)
     assert done.stdout.split() == list(map(str, here))
 
@@ -62,7 +60,7 @@ def test_a_guard_acts_only_in_the_treated_arm_and_both_are_labelled(sql, name, o
 
 
 def test_guards_follow_the_share_that_was_given():
-    assert experiment("rare", share=0) is False
+    assert toolscope.experiment("rare", share=0) is False
     tool = guard.table(lambda: ROWS, experiment="rare")
     for number in range(10):
         with toolscope.task(number):
@@ -76,8 +74,8 @@ def test_outside_a_task_nothing_is_treated_or_labelled(sql, caplog):
 
 def test_bad_names_and_shares_are_refused():
     for attempt in (
-        lambda: experiment(""),
-        lambda: experiment("cut", share=50),
+        lambda: toolscope.experiment(""),
+        lambda: toolscope.experiment("cut", share=50),
         lambda: guard.table(experiment="x" * 200),
         lambda: guard.page(len, experiment=""),
     ):

@@ -118,7 +118,7 @@ def test_without_outcomes_diff_compares_per_task_and_names_the_operation(store, 
         ("ls", 0),
     ]
     text = " ".join(cli("diff", "v1", "v2").split())
-    assert text.startswith("Input tokens per task: +")
+    assert text.startswith("Worse: cost per task is 37% higher") and "Input tokens per task: +" in text
     assert "bash, +1,400 tokens (+$0.0028), with +1,400 from git diff" in text
     assert "so this compares all tasks" in text
 

@@ -10,7 +10,7 @@ import typer
 from toolscope.cli.common import JsonOption, StoreOption, console, print_json, say
 from toolscope.cli.filters import with_filters
 from toolscope.figures import UNKNOWN, dollars, interval, number, percent, signed_dollars
-from toolscope.render.diff_wording import VERDICTS, causes_line, measures, scope_line
+from toolscope.render.diff_wording import VERDICTS, causes_line, conclusion_line, measures, scope_line
 from toolscope.report.diff import Diff, choose_diff
 from toolscope.report.headline import Figures
 from toolscope.settings import load_settings
@@ -34,13 +34,19 @@ def diff(
         str | None,
         typer.Option(metavar="DURATION", help="Compare this period, such as 7d, with the one before it."),
     ] = None,
+    experiment: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Compare this experiment's untreated and treated tasks."),
+    ] = None,
     as_json: JsonOption = False,
     store: StoreOption = None,
 ) -> None:
-    """Compare two variants or two periods, and say whether they differ by more than chance."""
+    """Compare two variants, two periods or an experiment's arms, and say which is better."""
     settings = load_settings(store=store)
     with open_store(settings).reading() as reader:
-        compared = choose_diff(Selection(reader, chosen), settings, a, b, at=at, last=last)
+        compared = choose_diff(
+            Selection(reader, chosen), settings, a, b, at=at, last=last, experiment=experiment
+        )
     if as_json:
         print_json(compared)
     else:
@@ -50,8 +56,9 @@ def diff(
 def _print(compared: Diff) -> None:
     from toolscope.cli.report_text import table
 
-    for at, (title, change, unit) in enumerate(measures(compared)):
-        say(f"{title}: {interval(change, unit)}, {VERDICTS[change['verdict']]}", "" if at else "bold")
+    say(f"{conclusion_line(compared)}\n", "bold")
+    for title, change, unit in measures(compared):
+        say(f"{title}: {interval(change, unit)}, {VERDICTS[change['verdict']]}")
     if causes := causes_line(compared):
         say(causes)
     say(f"{scope_line(compared)}\n", "dim")
@@ -75,6 +82,7 @@ def _figures(side: Figures) -> dict[str, str]:
         "Input tokens per task": number(side["input_tokens_per_task"]),
         "Cost per task": dollars(side["cost_per_task_usd"]),
         "Tasks": number(side["tasks"]["total"]),
+        "Model calls": number(side["model_calls"]),
         "Input tokens": number(side["input_tokens"]),
         "Cost": dollars(side["cost"]["usd"]),
         "Read from the cache": percent(side["cache"]["read_share"]),
@@ -92,9 +100,9 @@ def _tool_rows(compared: Diff) -> Iterator[tuple[str, ...]]:
         )
         if len(tool["operations"]) > 1:
             changed = (
-                it for it in tool["operations"][:_OPERATIONS_SHOWN] if it["carried_tokens_per_task_change"]
+                use for use in tool["operations"][:_OPERATIONS_SHOWN] if use["carried_tokens_per_task_change"]
             )
-            yield from ((*_cells(f"  {it['operation']}", it), "") for it in changed)
+            yield from ((*_cells(f"  {use['operation']}", use), "") for use in changed)
 
 
 def _cells(name: str, row: Figures) -> tuple[str, ...]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from toolscope.figures import signed_dollars
+from toolscope.figures import percent, signed_dollars
 from toolscope.plural import count
 from toolscope.report.compare import MIN_TASKS
+from toolscope.report.conclusion import SMALLEST_CHANGE
 from toolscope.report.diff import Diff
 from toolscope.report.headline import Figures
 
@@ -18,7 +19,15 @@ VERDICTS = {
     "missing_usage": "too much usage is missing to tell",
     "too_few_tasks": f"too few tasks to tell (under {MIN_TASKS} on one side)",
     "unpriced": "a model has no price",
+    "lengths_differ": "the two sides have no lengths to compare",
 }
+_CONCLUSIONS = {"better": "Better", "worse": "Worse", "trade_off": "A trade-off", "unclear": "Unclear"}
+_BASES = {
+    "cost_per_task": ("cost per task", "is"),
+    "cost_at_equal_length": ("cost at equal length", "is"),
+    "input_tokens_per_task": ("input tokens per task", "are"),
+}
+_CLEAR = ("lower", "higher")
 _PARTS = {
     "opening": "the opening prompt",
     "definitions": "tool definitions",
@@ -37,11 +46,78 @@ class Measure(NamedTuple):
     unit: str = "%"
 
 
+def conclusion_line(diff: Diff) -> str:
+    """The comparison in one sentence, about side B."""
+    figures: Figures = diff
+    conclusion, basis = diff["conclusion"], diff["conclusion_basis"]
+    cost, calls = figures[f"{basis}_change"], diff["model_calls_per_task_change"]
+    opening, (what, verb) = _CONCLUSIONS[conclusion], _BASES[basis]
+    if conclusion == "unclear":
+        return f"{opening}: {_why_unclear(diff, cost)}"
+    if cost["verdict"] in _CLEAR:
+        spent = f"{what} {verb} {_by(cost)}"
+    elif cost["verdict"] == "no_clear_difference":
+        spent = f"no clear difference in {what}"
+    else:
+        spent = "the change in cost is unknown"
+    if basis == "cost_at_equal_length" and calls["verdict"] not in _CLEAR:
+        spent += f", with no clear change in model calls ({_ends(calls)})"
+        if conclusion == "better":  # that interval may hide enough extra calls to undo the saving
+            opening += ", unless it adds model calls"
+    elif calls["verdict"] == "higher" and conclusion != "better":
+        spent += f", with {percent(calls['value'])} more model calls"
+    return f"{opening}: {spent}, {_outcomes(diff, cost)}."
+
+
+def _by(change: Figures) -> str:
+    return f"{percent(abs(change['value']))} {change['verdict']}"
+
+
+def _ends(change: Figures) -> str:
+    return " to ".join(percent(change[end], signed=True) for end in ("low", "high"))
+
+
+def _outcomes(diff: Diff, cost: Figures) -> str:
+    verdict = diff["resolve_rate_change"]["verdict"]
+    if verdict == "too_few_tasks":
+        return "but too few tasks have an outcome to say whether as many are resolved"
+    rates = f"{percent(diff['b']['resolve_rate'])} against {percent(diff['a']['resolve_rate'])}"
+    if verdict not in _CLEAR:
+        return f"and the resolve rate shows no clear difference ({rates})"
+    joining = "but" if verdict == cost["verdict"] else "and"
+    return f"{joining} clearly {'fewer' if verdict == 'lower' else 'more'} tasks are resolved ({rates})"
+
+
+def _why_unclear(diff: Diff, cost: Figures) -> str:
+    needed, at_equal_length = diff["tasks_needed"], diff["cost_at_equal_length_change"]
+    said = f"{VERDICTS[cost['verdict']]}."
+    if cost["verdict"] == "no_clear_difference":
+        said = f"no clear difference in {_BASES[diff['conclusion_basis']][0]}"
+        clear = [
+            f"{title} {_by(change)}"
+            for title, change in (
+                ("cost at equal length is", at_equal_length),
+                ("model calls per task are", diff["model_calls_per_task_change"]),
+            )
+            if change["verdict"] in _CLEAR
+        ]
+        said += f", though {' and '.join(clear)}." if clear else "."
+    if needed is None:
+        return said
+    if not needed:
+        return f"{said} Any change is under about {percent(SMALLEST_CHANGE)}."
+    if cost["verdict"] == "too_few_tasks":
+        return f"{said} It takes at least {count(needed, 'more task')}."
+    return f"{said} About {count(needed, 'more task')} would settle it."
+
+
 def measures(diff: Diff) -> list[Measure]:
-    """What was compared. The verdict is about the first."""
+    """What was compared. The JSON's `verdict` is about the first."""
     per_task = [
         Measure("Input tokens per task", diff["input_tokens_per_task_change"]),
         Measure("Cost per task", diff["cost_per_task_change"]),
+        Measure("Cost at equal length", diff["cost_at_equal_length_change"]),
+        Measure("Model calls per task", diff["model_calls_per_task_change"]),
     ]
     if diff["basis"] == "task":
         return per_task
@@ -85,9 +161,10 @@ def _causes(diff: Diff) -> Iterator[tuple[int, str]]:
             usd = tool["cost_per_task_change_usd"]
             text = f"{tool['tool']}, {tokens:+,} tokens" + (f" ({signed_dollars(usd)})" if usd else "")
             moved = [
-                f"{change:+,} from {it['operation']}"
-                for it in tool["operations"]
-                if it["operation"] and (change := it["carried_tokens_per_task_change"] or 0) / tokens >= 0.25
+                f"{change:+,} from {use['operation']}"
+                for use in tool["operations"]
+                if use["operation"]
+                and (change := use["carried_tokens_per_task_change"] or 0) / tokens >= 0.25
             ]
             if moved and len(tool["operations"]) > 1:
                 text += f", with {' and '.join(moved[:2])}"

@@ -2,57 +2,84 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from toolscope.report.compare import Change, Pairs, Tally, absolute_change, relative_change
+from toolscope.report.compare import (
+    Change,
+    LogSums,
+    Sums,
+    Tally,
+    change_at_equal_length,
+    rate_change,
+    relative_change,
+)
 from toolscope.store.queries import Selection, changes
 from toolscope.store.queries.changes import PairSums
 from toolscope.store.queries.costs import Costs
 
-# More tasks than this are resampled in groups, which is as valid and keeps the time flat.
+# More tasks than this are compared in groups, which is as valid and keeps the time flat.
 GROUPS = 200
 
 
+class CostChanges(NamedTuple):
+    per_task: Change
+    at_equal_length: Change
+
+
 class Changes:
-    """From A to B. Each figure is resampled only when it is asked for."""
+    """From A to B."""
 
     def __init__(self, a: Selection, b: Selection, groups: int = GROUPS) -> None:
-        self._groups = groups
-        self._sides = [
-            _Side(side, {row["pair"]: row for row in changes.pair_sums(side, groups)}) for side in (a, b)
-        ]
+        self._selections, self._groups = (a, b), groups
+        self._sums = [changes.pair_sums(side, groups) for side in (a, b)]
 
     def tokens_per_resolved_task(self) -> Change:
         return relative_change(
-            self._pairs(lambda row, _: Tally(row["decided_input_tokens"], row["resolved"], row["decided"]))
+            self._tallies(lambda row: Tally(row["decided"], row["decided_input_tokens"], row["resolved"]))
         )
 
     def resolve_rate(self) -> Change:
-        return absolute_change(
-            self._pairs(lambda row, _: Tally(row["resolved"], row["decided"], row["decided"]))
-        )
+        return rate_change(self._tallies(lambda row: Tally(row["decided"], row["resolved"], row["decided"])))
 
     def tokens_per_task(self) -> Change:
         return relative_change(
-            self._pairs(lambda row, _: Tally(row["input_tokens"], row["measured"], row["measured"]))
+            self._tallies(lambda row: Tally(row["measured"], row["input_tokens"], row["measured"]))
         )
 
-    def cost_per_task(self, costs: Costs) -> Change:
-        usd = [changes.pair_costs(side.selection, costs, self._groups) for side in self._sides]
+    def model_calls_per_task(self) -> Change:
         return relative_change(
-            self._pairs(lambda row, at: Tally(usd[at].get(row["pair"], 0), row["measured"], row["measured"]))
+            self._tallies(lambda row: Tally(row["calling"], row["model_calls"], row["calling"]))
         )
 
-    def _pairs(self, tally: Callable[[PairSums, int], Tally]) -> Pairs:
-        """`tally` takes a row, and 0 or 1 for its side."""
-        a, b = (
-            {pair: tally(row, at) for pair, row in side.sums.items()} for at, side in enumerate(self._sides)
+    def cost(self, costs: Costs) -> CostChanges:
+        tallies, logs = [], []
+        for selection, sums in zip(self._selections, self._sums, strict=True):
+            rows = changes.pair_costs(selection, costs, self._groups)
+            usd = {row["pair"]: row["usd"] for row in rows}
+            tallies.append(
+                {
+                    row["pair"]: Tally(row["measured"], usd.get(row["pair"], 0), row["measured"])
+                    for row in sums
+                }
+            )
+            logs.append(
+                {
+                    row["pair"]: LogSums(
+                        row["tasks"], row["calls"], row["cost"], row["calls_squared"], row["calls_times_cost"]
+                    )
+                    for row in rows
+                }
+            )
+        return CostChanges(
+            relative_change(_paired(tallies, Tally())), change_at_equal_length(_paired(logs, LogSums()))
         )
-        pairs = ((a.get(pair, Tally()), b.get(pair, Tally())) for pair in sorted(a.keys() | b.keys()))
-        return [pair for pair in pairs if pair[0].tasks or pair[1].tasks]
+
+    def _tallies(self, tally: Callable[[PairSums], Tally]) -> list[tuple[Tally, Tally]]:
+        return _paired([{row["pair"]: tally(row) for row in sums} for sums in self._sums], Tally())
 
 
-class _Side(NamedTuple):
-    selection: Selection
-    sums: Mapping[int, PairSums]
+def _paired(sides: Sequence[Mapping[int, Sums]], absent: Sums) -> list[tuple[Sums, Sums]]:
+    a, b = sides
+    pairs = ((a.get(pair, absent), b.get(pair, absent)) for pair in sorted(a.keys() | b.keys()))
+    return [(first, second) for first, second in pairs if first.tasks or second.tasks]

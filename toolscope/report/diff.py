@@ -1,4 +1,4 @@
-"""Two variants, or two periods, side by side."""
+"""Two variants, two periods or the arms of an experiment, side by side."""
 
 from __future__ import annotations
 
@@ -8,20 +8,26 @@ from typing import Literal, NamedTuple, TypedDict
 
 from toolscope.errors import ToolscopeError
 from toolscope.figures import variant_name
-from toolscope.report.changes import GROUPS, Changes
+from toolscope.labels import EXPERIMENT_PREFIX, TREATED, UNTREATED, experiment_label
+from toolscope.report.changes import GROUPS, Changes, CostChanges
 from toolscope.report.compare import Change, Verdict
+from toolscope.report.conclusion import Conclusion, Evidence, conclude, tasks_needed
 from toolscope.report.data import Cache, Headline, Note
 from toolscope.report.notes import notes_for
 from toolscope.report.summary import Summary, summarise
 from toolscope.report.tool_changes import ToolChange, part_changes, tool_changes
 from toolscope.settings import Settings, parse_duration
-from toolscope.store.queries import Selection, changes, tasks
+from toolscope.store.queries import Selection, changes, groups, tasks
 from toolscope.store.queries.costs import Costs
 from toolscope.store.queries.filters import Time, describe_filter, no_match, parse_time, show_time
 
 # A few failed requests have no usage either, and cost nothing.
 _MISSING_SHARE = 0.05
 _UNPRICED = Change(None, None, None, "unpriced")
+_MISSING = Change(None, None, None, "missing_usage")
+
+
+ConclusionBasis = Literal["cost_per_task", "cost_at_equal_length", "input_tokens_per_task"]
 
 
 class ChangeFigures(TypedDict):
@@ -43,12 +49,17 @@ class Diff(TypedDict):
     b: Side
     compared: str
     paired_tasks: int
+    conclusion: Conclusion
+    conclusion_basis: ConclusionBasis
+    tasks_needed: int | None
     basis: Literal["resolved_task", "task"]  # what `verdict` is about: input tokens per one of these
     verdict: Verdict
     input_tokens_per_resolved_task_change: ChangeFigures
     resolve_rate_change: ChangeFigures
     input_tokens_per_task_change: ChangeFigures
     cost_per_task_change: ChangeFigures
+    cost_at_equal_length_change: ChangeFigures
+    model_calls_per_task_change: ChangeFigures
     input_parts_per_task_change: dict[str, int]
     tools: list[ToolChange]
 
@@ -66,15 +77,23 @@ def choose_diff(
     *,
     at: Time | None,
     last: str | timedelta | None,
+    experiment: str | None = None,
 ) -> Diff:
     """The comparison that a user's arguments ask for."""
+    if experiment is not None:
+        if (a, b, at, last) != (None, None, None, None):
+            raise ToolscopeError(
+                "An experiment's two arms are the two sides. To narrow it, use --variant, --since or --until."
+            )
+        return _experiment_diff(selection, settings, experiment)
     if a is None and b is None and (at is not None or last is not None):
         period = timedelta(seconds=parse_duration(last)) if isinstance(last, str) else last
         return _period_diff(selection, settings, None if at is None else parse_time(at), period)
     if a is None or b is None or at is not None or last is not None:
         raise ToolscopeError(
             "Name either two variants, as in `diff v1 v2`, or a time, as in `diff --at 2026-03-01T14:30` or "
-            "`diff --last 7d`. To compare two periods of one variant, add --variant."
+            "`diff --last 7d`, or an experiment, as in `diff --experiment NAME`. "
+            "To compare two periods of one variant, add --variant."
         )
     return build_diff(selection, a, b, settings)
 
@@ -84,6 +103,23 @@ def build_diff(selection: Selection, a: str, b: str, settings: Settings) -> Diff
     compared = _compare(first, second, settings)
     paired = first.selection.narrowed(decided=compared["basis"] == "resolved_task")
     return {**compared, "paired_tasks": changes.shared_ids(paired, b)}
+
+
+def _experiment_diff(selection: Selection, settings: Settings, name: str) -> Diff:
+    key, keys = experiment_label(name), groups.label_keys(selection)
+    if key not in keys:
+        known = [
+            repr(key.removeprefix(EXPERIMENT_PREFIX)) for key in keys if key.startswith(EXPERIMENT_PREFIX)
+        ]
+        narrowed = f" with {described}" if (described := describe_filter(selection.filter)) else ""
+        raise ToolscopeError(
+            f"No task{narrowed} is in the experiment {name!r}. Experiments: {', '.join(known) or 'none'}."
+        )
+    untreated, treated = (
+        _Chosen(arm, selection.narrowed(labels=(*selection.filter.labels, (key, arm))))
+        for arm in (UNTREATED, TREATED)
+    )
+    return {**_compare(untreated, treated, settings), "compared": f"the untreated and treated arms of {name}"}
 
 
 def _period_diff(
@@ -118,11 +154,21 @@ def _compare(a: _Chosen, b: _Chosen, settings: Settings) -> Diff:
     wholes = [summary.headline for summary in summaries]
     many = max(whole["tasks"]["total"] for whole in wholes) > GROUPS
     changed = Changes(a.selection, b.selection, GROUPS if many else 2**31)
-    if any(it["model_calls_without_usage"] >= _MISSING_SHARE * it["model_calls"] for it in wholes):
-        per_resolved = per_task = cost = Change(None, None, None, "missing_usage")
+    if any(whole["model_calls_without_usage"] >= _MISSING_SHARE * whole["model_calls"] for whole in wholes):
+        per_resolved, per_task, cost = _MISSING, _MISSING, CostChanges(_MISSING, _MISSING)
     else:
         per_resolved, per_task = changed.tokens_per_resolved_task(), changed.tokens_per_task()
-        cost = changed.cost_per_task(Costs(settings.prices)) if _priced(wholes) else _UNPRICED
+        cost = changed.cost(Costs(settings.prices)) if _priced(wholes) else CostChanges(_UNPRICED, _UNPRICED)
+    in_tokens = cost.per_task is _UNPRICED
+    evidence = Evidence(
+        per_task if in_tokens else cost.per_task,
+        cost.at_equal_length,
+        changed.model_calls_per_task(),
+        changed.resolve_rate(),
+    )
+    rests_on: ConclusionBasis = "input_tokens_per_task" if in_tokens else "cost_per_task"
+    if evidence.deciding_cost is not evidence.cost:
+        rests_on = "cost_at_equal_length"
     lacks_outcomes = per_resolved.verdict == "too_few_tasks" and (
         per_task.verdict != "too_few_tasks" or per_resolved.value is None
     )
@@ -131,12 +177,17 @@ def _compare(a: _Chosen, b: _Chosen, settings: Settings) -> Diff:
         "b": _side(b, summaries[1], settings),
         "compared": f"{a.name} and {b.name}",
         "paired_tasks": 0,
+        "conclusion": conclude(evidence),
+        "conclusion_basis": rests_on,
+        "tasks_needed": tasks_needed(evidence, (wholes[0]["measured_tasks"], wholes[1]["measured_tasks"])),
         "basis": "task" if lacks_outcomes else "resolved_task",
         "verdict": (per_task if lacks_outcomes else per_resolved).verdict,
         "input_tokens_per_resolved_task_change": _figures(per_resolved),
-        "resolve_rate_change": _figures(changed.resolve_rate()),
+        "resolve_rate_change": _figures(evidence.resolve_rate),
         "input_tokens_per_task_change": _figures(per_task),
-        "cost_per_task_change": _figures(cost),
+        "cost_per_task_change": _figures(cost.per_task),
+        "cost_at_equal_length_change": _figures(cost.at_equal_length),
+        "model_calls_per_task_change": _figures(evidence.model_calls),
         "input_parts_per_task_change": part_changes(*summaries),
         "tools": tool_changes(*summaries),
     }
@@ -144,7 +195,7 @@ def _compare(a: _Chosen, b: _Chosen, settings: Settings) -> Diff:
 
 def _priced(wholes: Iterable[Headline]) -> bool:
     """A cost that leaves a model out could show a saving where work only moved to that model."""
-    return all(it["cost"]["usd"] is not None and not it["cost"]["unpriced_models"] for it in wholes)
+    return all(whole["cost"]["usd"] is not None and not whole["cost"]["unpriced_models"] for whole in wholes)
 
 
 def _figures(change: Change) -> ChangeFigures:
@@ -156,7 +207,11 @@ def _summary(selection: Selection, settings: Settings) -> Summary:
     if summary.variants:
         return summary
     known = [row["variant"] for row in tasks.by_variant(selection.narrowed(variant=None))]
-    if name is not None and (known or not describe_filter(selection.narrowed(variant=None).filter)):
+    if (
+        name is not None
+        and name not in known
+        and (known or not describe_filter(selection.narrowed(variant=None).filter))
+    ):
         raise ToolscopeError(
             f"There are no tasks of variant {name!r}. Variants: {', '.join(map(repr, known)) or 'none'}."
         )

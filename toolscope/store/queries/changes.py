@@ -1,4 +1,4 @@
-"""What a comparison resamples: sums over the tasks that share an id, or a group of ids."""
+"""What a comparison is made from: sums over the tasks that share an id, or a group of ids."""
 
 from __future__ import annotations
 
@@ -12,9 +12,21 @@ class PairSums(TypedDict):
     pair: int
     measured: int  # the tasks that have usage
     input_tokens: int
+    calling: int  # the tasks that have model calls
+    model_calls: int
     decided: int
     resolved: int
     decided_input_tokens: int
+
+
+class PairCosts(TypedDict):
+    pair: int
+    usd: float
+    tasks: int  # those that cost anything. The rest are sums of their logarithms.
+    calls: float
+    cost: float
+    calls_squared: float
+    calls_times_cost: float
 
 
 def pair_sums(selection: Selection, groups: int) -> list[PairSums]:
@@ -22,6 +34,7 @@ def pair_sums(selection: Selection, groups: int) -> list[PairSums]:
     rows = selection.rows(
         f"""SELECT pair_key % {int(groups)} AS pair, count(input_tokens) AS measured,
             coalesce(sum(input_tokens), 0) AS input_tokens,
+            {count_where("model_calls > 0")} AS calling, sum(model_calls) AS model_calls,
             {count_where("outcome <> 'unknown'")} AS decided, {count_where("outcome = 'resolved'")} AS resolved,
             coalesce(sum(CASE WHEN outcome <> 'unknown' THEN input_tokens END), 0) AS decided_input_tokens
         FROM tasks WHERE {{selected}} GROUP BY pair"""
@@ -29,15 +42,20 @@ def pair_sums(selection: Selection, groups: int) -> list[PairSums]:
     return cast("list[PairSums]", rows)
 
 
-def pair_costs(selection: Selection, costs: Costs, groups: int) -> dict[int, float]:
-    """The dollars of the same groups."""
+def pair_costs(selection: Selection, costs: Costs, groups: int) -> list[PairCosts]:
+    """The dollars of the same groups, and what a regression of log cost on log calls needs."""
     rows = selection.rows(
-        f"""SELECT pair, {costs.of_usage()} AS usd FROM model_totals
-        JOIN (SELECT task_key, pair_key % {int(groups)} AS pair FROM tasks WHERE {{selected}}) AS chosen
-        USING (task_key) GROUP BY pair""",
+        f"""SELECT pair, sum(task_usd) AS usd, count(*) AS tasks, sum(ln(task_calls)) AS calls,
+            sum(ln(task_usd)) AS cost, sum(ln(task_calls) * ln(task_calls)) AS calls_squared,
+            sum(ln(task_calls) * ln(task_usd)) AS calls_times_cost
+        FROM (SELECT task_key, {costs.of_usage()} AS task_usd FROM model_totals
+            WHERE {{selected}} GROUP BY task_key) AS priced
+        JOIN (SELECT task_key, pair_key % {int(groups)} AS pair, model_calls AS task_calls FROM tasks
+            WHERE {{selected}}) AS chosen USING (task_key)
+        WHERE task_usd > 0 AND task_calls > 0 GROUP BY pair""",
         **costs.parameters,
     )
-    return {row["pair"]: row["usd"] or 0.0 for row in rows}
+    return cast("list[PairCosts]", rows)
 
 
 def shared_ids(selection: Selection, other_variant: str) -> int:

@@ -1,0 +1,79 @@
+"""One conclusion from a comparison's changes, and how many more tasks an unclear one would take."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, NamedTuple
+
+from toolscope.report.compare import MIN_TASKS, Change
+
+Conclusion = Literal["better", "worse", "trade_off", "unclear"]
+
+# No trial is sized to find a smaller change than this.
+SMALLEST_CHANGE = 0.05
+# To be clear four times in five, a change has to be this many times the reach of its interval.
+_FOR_POWER = (1.96 + 0.84) / 1.96
+_CLEAR = ("lower", "higher")
+
+
+class Evidence(NamedTuple):
+    """The changes that a conclusion rests on. `cost` is per task: in dollars, or else in input tokens."""
+
+    cost: Change
+    at_equal_length: Change
+    model_calls: Change
+    resolve_rate: Change
+
+    @property
+    def deciding_cost(self) -> Change:
+        """Lengths hide most changes in cost, so the one at equal length counts unless the rest speaks against it."""
+        direction = self.at_equal_length.verdict
+        if self.cost.verdict != "no_clear_difference" or direction not in _CLEAR or self._length_offsets:
+            return self.cost
+        agrees = self.cost.value is not None and (self.cost.value < 0) == (direction == "lower")
+        return self.at_equal_length if agrees else self.cost
+
+    @property
+    def _length_offsets(self) -> bool:
+        return self.model_calls.verdict in _CLEAR and self.model_calls.verdict != self.at_equal_length.verdict
+
+
+def conclude(evidence: Evidence) -> Conclusion:
+    cost, resolved = evidence.deciding_cost.verdict, evidence.resolve_rate.verdict
+    if cost in _CLEAR and cost == resolved:
+        return "trade_off"
+    if resolved == "lower" or cost == "higher":
+        return "worse"
+    if cost == "lower" or (resolved == "higher" and cost == "no_clear_difference"):
+        return "better"
+    return "unclear"
+
+
+def tasks_needed(evidence: Evidence, measured: tuple[int, int]) -> int | None:
+    """About how many more tasks, on both sides together, would make a change of the size seen so far clear.
+
+    None when more tasks are not what is lacking. 0 when the change is already known to be under `SMALLEST_CHANGE`.
+    """
+    if conclude(evidence) != "unclear":
+        return None
+    if evidence.cost.verdict == "too_few_tasks":
+        return sum(max(0, MIN_TASKS - tasks) for tasks in measured)
+    changes = [evidence.cost]
+    if evidence.model_calls.verdict not in _CLEAR:
+        changes.append(evidence.at_equal_length)
+    growths = [growth for change in changes if (growth := _growth_needed(change)) is not None]
+    if not growths:
+        return None
+    if growths[0] <= 1:
+        return 0
+    more = sum(measured) * (min(growth for growth in growths if growth > 1) - 1)
+    return math.ceil(float(f"{more:.2g}"))
+
+
+def _growth_needed(change: Change) -> float | None:
+    """By what factor the number of tasks has to grow, as an interval narrows with its square root."""
+    value, low, high, verdict = change
+    if verdict != "no_clear_difference" or value is None or low is None or high is None or low <= -1:
+        return None
+    reach = (math.log1p(high) - math.log1p(low)) / 2
+    return (_FOR_POWER * reach / max(abs(math.log1p(value)), SMALLEST_CHANGE)) ** 2
