@@ -12,7 +12,7 @@ def test_the_airline_runs(cli, report, shared):
         96_746,
     )
     assert printed.startswith("99,490 input tokens per resolved task")
-    assert len(printed.splitlines()) <= 24
+    assert len(printed.splitlines()) <= 25
 
 
 def test_every_runaway_is_found_and_resolved_runs_stay_quiet(cli, sql, shared, expected):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from toolscope.analysis.assemble.contexts import split_contexts
 from toolscope.analysis.assemble.duplicates import merge_copies
 from toolscope.analysis.assemble.inner_loops import after_their_tools
+from toolscope.analysis.assemble.stated_totals import with_inferred_calls
 from toolscope.analysis.assemble.threads import with_thread_definitions
 from toolscope.analysis.detect.cuts import find_cuts
 from toolscope.analysis.detect.loops import Cuts, Loop, find_cycles, is_loop
@@ -57,7 +58,7 @@ class Analysis:
 def analyse(records: list[Record], settings: Settings) -> Analysis:
     """`records` are one task's, as `assign_tasks` gives them."""
     calls = with_thread_definitions(merge_copies(records))
-    contexts = trace_holding(split_contexts(after_their_tools(calls)))
+    contexts = trace_holding(with_inferred_calls(split_contexts(after_their_tools(calls)), records))
     cuts = find_cuts(result for context in contexts for result in context.results)
     loops, stalls = {}, {}
     for context in contexts:
@@ -65,9 +66,12 @@ def analyse(records: list[Record], settings: Settings) -> Analysis:
         loops[context] = [cycle for cycle in cycles if is_loop(cycle, settings.polling)]
         stalls[context] = find_stalls(context, cycles, settings.stalls)
     scale = fit_scale(contexts)
-    ledgers = {it: Ledger(it, _wasted_turns([*loops[it], *stalls[it]])) for it in contexts}
+    ledgers = {
+        context: Ledger(context, _wasted_turns([*loops[context], *stalls[context]]), scale)
+        for context in contexts
+    }
     return Analysis(records, contexts, cuts, loops, ledgers, scale, stalls)
 
 
 def _wasted_turns(stuck: list[Loop | Stall]) -> set[int]:
-    return {turn for it in stuck for turn in it.wasted_turns}
+    return {turn for found in stuck for turn in found.wasted_turns}

@@ -14,6 +14,7 @@ from toolscope.cli.common import console, plain
 from toolscope.figures import number
 from toolscope.plural import count
 from toolscope.render import columns, wording
+from toolscope.render.breakdown_wording import bill_line
 from toolscope.render.columns import Column
 from toolscope.report.data import Report
 from toolscope.report.groups import PERIODS
@@ -105,7 +106,7 @@ def _headline(report: Report) -> Parts:
             "" if lead.usd is None else f", costing {wording.cost_of(report, lead.usd)} with output",
         )
     yield from filter(
-        None, (wording.scope_line(report), wording.input_line(report), wording.cache_line(report["cache"]))
+        None, (wording.scope_line(report), bill_line(report), wording.cache_line(report["cache"]))
     )
 
 

@@ -109,10 +109,13 @@ class Measurer:
 
     def definition(self, schema: Any) -> int:
         """The tokens of a tool's definition as JSON. Providers render it their own way, so this is near."""
-        encoded = encode(schema)
-        key = identity_hash(encoded) ^ identity_hash("definition")
+        return self.repeated(encode(schema))
+
+    def repeated(self, text: str | bytes) -> int:
+        """The tokens of a text that every request may send again."""
+        key = identity_hash(text) ^ identity_hash("repeated")
         if (tokens := self._memory.get(key, int)) is None:
-            tokens, exact = self._count(Content(encoded).text())
+            tokens, exact = self._count(Content(text).text())
             if exact or self._rough:
                 self._memory.put(key, tokens)
         return tokens

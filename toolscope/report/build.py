@@ -13,7 +13,7 @@ from toolscope.report.findings import finding_figures, gather_evidence, saving_u
 from toolscope.report.groups import build_groups
 from toolscope.report.headline import headline, total
 from toolscope.report.notes import notes_for
-from toolscope.report.summary import summarise
+from toolscope.report.summary import input_breakdown, summarise
 from toolscope.report.what_if import WhatIf, replay
 from toolscope.settings import Settings
 from toolscope.store.queries import Selection, loops, tasks, tools
@@ -60,6 +60,7 @@ def _build(selection: Selection, settings: Settings) -> InEveryReport:
         ],
         "tools": summary.tools,
         "input_parts": summary.input_parts,
+        "breakdown": input_breakdown(selection, settings),
         "argument_tokens": total(summary.variants, "argument_tokens"),
         "cache": summary.cache,
         "definitions": _definitions(selection, summary.tools),

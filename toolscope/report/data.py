@@ -157,6 +157,7 @@ class InEveryReport(Headline):
     variants: list[VariantFigures]
     tools: list[ToolFigures]
     input_parts: dict[str, int] | None  # these sum to the input tokens
+    breakdown: list[InputPart]  # so do these, which are finer
     argument_tokens: int | None  # the part of `turns` that is tool calls' arguments
     cache: Cache
     definitions: Definitions | None

@@ -19,7 +19,7 @@ from toolscope.store.queries.filters import no_match
 Notes = Iterator[tuple[str, str]]
 
 # Notes of these kinds only say how a figure was made. The others mean that a figure may be wrong.
-OF_METHOD = ("inferred", "scaled", "from_usage", "media", "unknown_outcome")
+OF_METHOD = ("unnamed_fields", "inferred", "scaled", "from_usage", "media", "unknown_outcome")
 
 _NAMES_SHOWN = 5
 _MUCH_UNEXPLAINED = 0.15
@@ -44,6 +44,21 @@ _CAVEATS = {
         "Some spans of {names} cover several requests but have the usage of only one. The totals lack {count}, "
         "so they are too low. A client hook records every request.",
     ),
+    "inferred_calls": (
+        "model call",
+        "The logs' own totals are higher than the calls in them, so the rest was added as {count}, marked as "
+        "inferred. These are mostly the requests that write summaries.",
+    ),
+    "unbilled_summaries": (
+        "compaction",
+        "Claude Code does not log the request that writes a summary, and no total in these logs covers {count}. "
+        "The cost is too low by one call over the whole conversation for each.",
+    ),
+    "coarse_parts": (
+        "model call",
+        "An earlier release recorded {count}, so thinking, instructions and injected text are not told apart "
+        "there. Importing the logs again gives the finer parts.",
+    ),
     "unlisted_tier": (
         "model call",
         "The price data has no rates for the tier of {count}: {names}. The standard rates are used, unless you "
@@ -52,6 +67,16 @@ _CAVEATS = {
     "unpriced_searches": (
         "web search request",
         "The price data has no fee for {count} by {names}, so the cost may be too low.",
+    ),
+    "mixed_keys": (
+        "task",
+        "The records of {count} were hashed with different keys, so a loop or a repeat that spans them is "
+        "missed. Set the same TOOLSCOPE_HASH_KEY for every agent and server that writes to this store.",
+    ),
+    "unnamed_fields": (
+        "result",
+        "Some fields in {count} of {names} are counted as (other), since their keys may be data. A key is named "
+        "once it has been seen in three tasks, or if you list it under `names` in the settings.",
     ),
     "larger_copy": (
         "result",

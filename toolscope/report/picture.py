@@ -18,8 +18,9 @@ from typing import NamedTuple, TypeVar
 from toolscope.analysis.cost.charges import Charges
 from toolscope.analysis.cost.rates import rates_for
 from toolscope.analysis.task import Analysis, analyse
-from toolscope.analysis.tokens.carried import Parts, whole
+from toolscope.analysis.tokens.carried import whole
 from toolscope.analysis.tokens.results import Context, Result
+from toolscope.analysis.tokens.split import Parts
 from toolscope.figures import dollars
 from toolscope.plural import count
 from toolscope.records import TaskKey

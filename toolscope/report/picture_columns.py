@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from toolscope.analysis.cost.charges import NANO, Charges
 from toolscope.analysis.cost.rates import Tokens
-from toolscope.analysis.tokens.carried import Ledger, Parts
+from toolscope.analysis.tokens.carried import Ledger
 from toolscope.analysis.tokens.results import Context
+from toolscope.analysis.tokens.split import Parts
 
 
 class Column(NamedTuple):
@@ -19,7 +20,7 @@ class Column(NamedTuple):
 
 
 def token_columns(ledger: Ledger) -> Iterator[Column]:
-    return map(Column, ledger.parts(), ledger.weights, ledger.weights)
+    return map(Column, ledger.split.parts, ledger.weights, ledger.weights)
 
 
 def cost_columns(context: Context, ledger: Ledger, charges: Charges) -> Iterator[Column]:
@@ -32,16 +33,16 @@ def cost_columns(context: Context, ledger: Ledger, charges: Charges) -> Iterator
             new[stay.start] += tokens
             change[stay.start] += tokens
             change[end] -= tokens
-    for at, (parts, rates, held) in enumerate(
+    for turn, (parts, rates, held) in enumerate(
         zip(charges.parts, charges.rates, accumulate(change), strict=False)
     ):
         if parts is None or rates is None:
             yield Column(None, 0, 0)
             continue
-        total, (new_weight, weight) = round(charges.of_call(at).cost or 0), charges.token_costs(at)
-        results = min(total, max(0, round(new[at] * new_weight + (held - new[at]) * weight)))
+        total, (new_weight, weight) = round(charges.of_call(turn).cost or 0), charges.token_costs(turn)
+        results = min(total, max(0, round(new[turn] * new_weight + (held - new[turn]) * weight)))
         # A cache holds a prefix, so the opening prompt and the definitions are the first to be read from it.
-        usage, prompt = Tokens.of(context.model_calls[at]), parts.opening + parts.definitions
+        usage, prompt = Tokens.of(context.model_calls[turn]), parts.opening + parts.definitions
         read_rate, uncached = NANO * rates.cost(Tokens(cache_read=1)), usage.fresh + usage.cache_write
         uncached_rate = (total - usage.cache_read * read_rate) / uncached if uncached else 0
         read, rest = min(prompt, usage.cache_read), total - results

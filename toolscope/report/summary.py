@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from toolscope.findings.evidence import ToolEvidence, ToolFigures
-from toolscope.report.data import Cache, Headline
+from toolscope.report.data import Cache, Headline, InputPart
 from toolscope.report.headline import headline
-from toolscope.report.prices import cache_figures
+from toolscope.report.prices import cache_figures, total_usd
 from toolscope.report.tools import rank_tools
 from toolscope.settings import Settings
-from toolscope.store.queries import Selection, costs, tasks
+from toolscope.store.queries import Selection, breakdown, costs, tasks
 from toolscope.store.queries.sums import CacheLoss
 
 
@@ -44,6 +44,28 @@ class Summary:
         if passes := sum(row["pass_tokens"] for row in self.variants):
             parts["passes"] = passes
         return {**parts, "unexplained": input_tokens - sum(parts.values())}
+
+
+# A part is observed when no more than this share of it was estimated.
+_NEARLY_NONE = 0.01
+
+
+def input_breakdown(selection: Selection, settings: Settings) -> list[InputPart]:
+    """The dearest first. `Summary.input_parts` are sums of these."""
+    parts: list[InputPart] = [
+        {
+            "part": row["part"],
+            "name": row["name"],
+            "tokens": row["billed_tokens"],
+            "opening_tokens": row["opening_tokens"],
+            "cost_usd": total_usd([row["cost_usd"]]),
+            "basis": "estimated"
+            if row["estimated_tokens"] > _NEARLY_NONE * row["billed_tokens"]
+            else "observed",
+        }
+        for row in breakdown.parts(selection, costs.Costs(settings.prices))
+    ]
+    return sorted(parts, key=lambda part: -(part["cost_usd"] or 0))
 
 
 def summarise(selection: Selection, settings: Settings) -> Summary:

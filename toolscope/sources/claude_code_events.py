@@ -97,4 +97,9 @@ def _tool_name(event: LogEvent) -> str:
 
 
 def _model_call(event: LogEvent, common: dict[str, Any]) -> ModelCall:
-    return ModelCall(**common, **usage_of(event.attributes), provider="anthropic")
+    return ModelCall(
+        **common,
+        **usage_of(event.attributes),
+        provider="anthropic",
+        writes_summary=event.text("query_source") == "compact",
+    )

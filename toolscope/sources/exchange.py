@@ -12,7 +12,7 @@ from toolscope.measure import Measurer, digest, snapshot
 from toolscope.measure.content import encode
 from toolscope.measure.fingerprint import digest_texts
 from toolscope.measure.json_text import parse_json
-from toolscope.records import Held, RequestDigests, Size
+from toolscope.records import Held, Piece, RequestDigests, Size
 from toolscope.sources.messages import (
     COMPACTION,
     MessageText,
@@ -23,6 +23,7 @@ from toolscope.sources.messages import (
     held_in,
     listed_definitions,
 )
+from toolscope.sources.pieces import Said, measured, said_in, summed, with_speech
 
 _NO_MESSAGES = 1  # 0 would say that they were not seen
 
@@ -33,6 +34,7 @@ class Exchange(TypedDict, total=False):
     held: tuple[Held, ...]
     issued: tuple[tuple[str, str], ...]
     definitions: tuple[tuple[str, int], ...]
+    pieces: tuple[Piece, ...]
     user_tokens: int
     request: RequestDigests
     reply_digest: int
@@ -82,6 +84,8 @@ def describe_request(measurer: Measurer, request: Sequence[Part], *, continues: 
     """The fields that follow from a request's messages alone."""
     first, start, end = _turns(request)
     fields = Exchange(held=held_in(request, measurer))
+    if pieces := _pieces(measurer, (), request):
+        fields["pieces"] = pieces
     if start < end or continues:
         fields.update(_last_words(measurer, request[start:end], request[end if start < end else 0 :]))
     if not continues:
@@ -105,6 +109,8 @@ def extend_request(measurer: Measurer, earlier: Exchange, added: Sequence[Part])
         return None
     fields = _last_words(measurer, added[start:end], added[end:])
     fields["held"] = held if COMPACTION in added else earlier["held"] + held
+    if pieces := _pieces(measurer, earlier.get("pieces", ()), added):
+        fields["pieces"] = pieces
     fields["request"] = _digests(before.opening, before.messages, added, start, end)
     return fields
 
@@ -121,10 +127,23 @@ def in_brief(held: Held) -> Held:
 
 def _last_words(measurer: Measurer, turn: Sequence[Part], after: Sequence[Part]) -> Exchange:
     fields = Exchange(last_text_digest=reduce(digest_texts, _texts(turn), 0))
-    if said := _texts(after):
-        fields["user_tokens"] = sum(map(measurer.count, said))
-        fields["user_digest"] = reduce(digest_texts, said, 0)
+    if said := _said(after):
+        fields["user_tokens"] = sum(piece.tokens for piece in measured(measurer, said))
+        fields["user_digest"] = reduce(with_speech, said, 0)
     return fields
+
+
+def _pieces(measurer: Measurer, earlier: Sequence[Piece], parts: Sequence[Part]) -> tuple[Piece, ...]:
+    """The provider ignores all before its own summary, but for the system prompt."""
+    if COMPACTION in parts:
+        cut = len(parts) - list(reversed(parts)).index(COMPACTION)
+        before = (*earlier, *measured(measurer, _said(parts[:cut])))
+        earlier, parts = [piece for piece in before if piece.part == "system"], parts[cut:]
+    return summed(*earlier, *measured(measurer, _said(parts)))
+
+
+def _said(parts: Sequence[Part]) -> list[Said]:
+    return [said for part in parts if isinstance(part, MessageText) for said in said_in(part)]
 
 
 def _digests(opening: int, so_far: int, parts: Sequence[Part], start: int, end: int) -> RequestDigests:

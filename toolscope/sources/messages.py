@@ -70,6 +70,12 @@ def parts_of(message: Any) -> Iterator[Part]:
             yield ToolRequest("", _name(legacy, "name"), lookup(legacy, "arguments"))
 
 
+def has_thinking(message: Any) -> bool:
+    blocks = lookup(message, "content")
+    kinds = [lookup(block, "type") for block in blocks] if isinstance(blocks, list) else []
+    return "thinking" in kinds or "redacted_thinking" in kinds
+
+
 def held_in(parts: Iterable[Part], measurer: Measurer) -> tuple[Held, ...]:
     """The results in a request, each with the call that asked for it."""
     by_id: dict[str, ToolRequest] = {}

@@ -11,13 +11,28 @@ from toolscope.measure import identity_hash
 from toolscope.measure.content import encode
 from toolscope.measure.fingerprint import digest_texts
 from toolscope.measure.usage import Usage, as_count
-from toolscope.records import Arguments, Held, Labels, ModelCall, Outcome, Record, Size, TaskEvent, ToolCall
+from toolscope.records import (
+    Arguments,
+    BilledPass,
+    Held,
+    Labels,
+    ModelCall,
+    Outcome,
+    Piece,
+    Record,
+    Size,
+    TaskEvent,
+    ToolCall,
+)
+from toolscope.sources.briefing import Briefing
 from toolscope.sources.files import Source, UnknownRole
 from toolscope.sources.messages import COMPACTION, Part, ToolRequest, ToolResult
+from toolscope.sources.pieces import Said, measured, said_in, summed, with_speech
 
 # Events without a time of their own follow each other by this much, which the store can tell apart.
 TICK_NS = 1000
 _MOST_USD = 1e6
+_TOTAL_FIELDS = frozenset(BilledPass.__struct_fields__)
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function", "exit")
 _OTHER_ROLES = {"ai": "assistant", "model": "assistant", "human": "user"}
 
@@ -34,11 +49,12 @@ class _Waiting(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """A point in a transcript, to go back to or to cut at. It stands for the results that were held there."""
+    """A point in a transcript, to go back to or to cut at. It stands for all that was held there."""
 
     number: int = 0  # counts the transcript's results up to this one
     result: Held | None = None
     earlier: Any = None  # the mark before that result
+    pieces: tuple[Piece, ...] = ()
 
 
 def usage_of(
@@ -71,7 +87,10 @@ def usage_of(
 def text_of(content: Any) -> str:
     """The text of a message's content, which may be a string or a list of blocks. Reasoning is left out."""
     blocks = content if isinstance(content, list) else [content]
-    texts = (it.get("text") if isinstance(it, dict) and not it.get("thought") else it for it in blocks)
+    texts = (
+        block.get("text") if isinstance(block, dict) and not block.get("thought") else block
+        for block in blocks
+    )
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
@@ -138,6 +157,9 @@ class Transcript:
         self._user_digest = self._text_digest = 0  # of what was said since the last model call began
         self._compaction: Literal["none", "all"] = "none"
         self.mark = Mark()  # where it is now
+        self.briefing = Briefing()
+        self._returned: dict[str, ToolCall] = {}  # since the last model call, by call id
+        self._unasked: dict[str, ToolCall] = {}  # the results before it whose calls were not in the log
         self._results = 0
         self._asides: dict[str, Transcript] = {}
         self._edited = False  # the next call holds something other than all the results so far
@@ -175,10 +197,13 @@ class Transcript:
         """A model call that takes its place in the order now, to be completed and passed to `keep`."""
         self._overdue.update((asked.call_id, asked) for asked in self._asked if asked.call_id)
         self._asked.clear()
+        self._unasked = {name: call for name, call in self._returned.items() if call.tool == "unknown"}
+        self._returned = {}
         self._model_calls += 1
         call = ModelCall(
             **self._common,
-            **{"id": f"{self.prefix}m{self._model_calls}", **fields},
+            **{"id": f"{self.prefix}m{self._model_calls}", **self.briefing.take(), **fields},
+            pieces=self.mark.pieces,
             started_at=self._advance(at),
             user_tokens=self._user_tokens or None,
             user_digest=self._user_digest,
@@ -205,16 +230,61 @@ class Transcript:
         """`returned` is a result's size before the harness cut it, where the log has that too."""
         if isinstance(part, ToolRequest):
             self._source.requested += 1
-            self._asked.append(self._wait_for(part, record_id, at))
+            self._ask(self._wait_for(part, record_id, at))
         elif isinstance(part, ToolResult):
             self._answer(part, at, returned, record_id)
         elif part is COMPACTION:
             self.compact()
-        elif part.role == "assistant":
-            self._text_digest = digest_texts(self._text_digest, part.text)
-        elif self._model_calls:
-            self._user_tokens += self._measurer.count(part.text)
-            self._user_digest = digest_texts(self._user_digest, part.text)
+        else:
+            self.tell(*said_in(part))
+
+    def tell(self, *texts: Said, restated: bool = False) -> None:
+        """Add text whose part of the breakdown is known. `restated` text was said before a compaction."""
+        pieces = measured(self._measurer, texts)
+        for said, piece in zip(texts, pieces, strict=True):
+            if said.part == "replies":
+                self._text_digest = digest_texts(self._text_digest, said.text)
+            elif self._model_calls and not restated:
+                self._user_tokens += piece.tokens
+                self._user_digest = with_speech(self._user_digest, said)
+        self._hold_pieces(*self.mark.pieces, *pieces)
+
+    def set_system_prompt(self, tokens: int) -> None:
+        others = (piece for piece in self.mark.pieces if piece.part != "system")
+        self._hold_pieces(Piece("system", "", tokens), *others)
+
+    def mark_paged(self, call_id: str, total_lines: Any) -> None:
+        """For a harness that says outside a result that it is only a first page."""
+        call = self._returned.get(call_id)
+        if call is None or call.result is None or call.result.truncation != "none":
+            return
+        lines = as_count(total_lines)
+        size = replace(
+            call.result,
+            truncation="paged",
+            evidence="the harness's notice",
+            original_size=lines,
+            original_unit="" if lines is None else "lines",
+        )
+        self._keep_result(replace(call, result=size))
+        later = [self.mark]
+        while later[-1].result and later[-1].result.call_id != call_id:
+            later.append(later[-1].earlier)
+        if held := later[-1].result:
+            self.mark = later.pop()._replace(result=replace(held, size=size))
+            for mark in reversed(later):
+                self.mark = mark._replace(earlier=self.mark)
+
+    def total(self, usages: Iterable[Usage]) -> None:
+        """What the log says that the whole task has used so far, by model. What no call accounts for is added."""
+        totals = tuple(
+            BilledPass("total", **{name: count for name, count in usage.items() if name in _TOTAL_FIELDS})  # type: ignore[arg-type]
+            for usage in usages
+            if usage.get("input_tokens")
+        )
+        if totals:
+            name = f"{self.prefix}total {sum(total.input_tokens or 0 for total in totals)}"
+            self.keep(TaskEvent(**self._common, id=name, started_at=self._now + 1, totals=totals))
 
     def restate(self, request: ToolRequest) -> None:
         """Give a call that waits for its result the tool and arguments that the log has since shown."""
@@ -225,12 +295,19 @@ class Transcript:
     def compact(self, keep_after: Mark | None = None) -> None:
         """A summary replaced the history here: all of it, or all up to a mark."""
         kept = [mark for mark in self._marks() if keep_after and mark.number > keep_after.number]
+        pieces, summarised = self.mark.pieces, (keep_after or self.mark).pieces
         self._hold(kept)
+        gone = (replace(piece, tokens=-piece.tokens) for piece in summarised if piece.part != "system")
+        self._hold_pieces(*pieces, *gone)
         self._compaction, self._user_tokens, self._edited = "all", 0, bool(kept)
+
+    def inherit(self) -> None:
+        """The calls so far may count in another context. So the next one says which results it holds."""
+        self._edited |= self.mark.result is not None
 
     def rewind(self, mark: Mark) -> None:
         """The conversation goes on from another point. The calls that it leaves behind were still billed."""
-        self._edited |= mark is not self.mark
+        self._edited |= mark.earlier is not self.mark.earlier or mark.number != self.mark.number
         self.mark = mark
 
     def drop(self, marks: Iterable[Mark]) -> None:
@@ -241,9 +318,9 @@ class Transcript:
 
     def holds(self, results: Iterable[ToolResult]) -> None:
         """The log shows which results the next request holds, and with what content."""
-        shown = [Held(it.call_id, self._size(it.content), it.tool) for it in results]
+        shown = [Held(result.call_id, self._size(result.content), result.tool) for result in results]
         known = [mark.result for mark in self._marks() if mark.result]
-        if [(it.call_id, it.size) for it in shown] != [(it.call_id, it.size) for it in known]:
+        if [(held.call_id, held.size) for held in shown] != [(held.call_id, held.size) for held in known]:
             self._hold([Mark(number, held) for number, held in enumerate(shown, self._results + 1)])
             self._results += len(shown)
 
@@ -277,9 +354,26 @@ class Transcript:
         return iter(marks[-2::-1] if len(marks) > 1 else [])
 
     def _hold(self, marks: list[Mark]) -> None:
-        self.mark, self._edited = Mark(), True
+        self.mark, self._edited = Mark(pieces=self.mark.pieces), True
         for mark in marks:
-            self.mark = mark._replace(earlier=self.mark)
+            self.mark = Mark(mark.number, mark.result, self.mark, self.mark.pieces)
+
+    def _hold_pieces(self, *pieces: Piece) -> None:
+        self.mark = self.mark._replace(pieces=summed(*pieces))
+
+    def _ask(self, asked: _Waiting) -> None:
+        """A log may have a quick tool's result before the reply that called it."""
+        early = self._unasked.pop(asked.call_id, None) or self._returned.get(asked.call_id)
+        if early is None or early.tool != "unknown":
+            self._asked.append(asked)
+            return
+        times = {"started_at": asked.started_at, "ended_at": self._advance(None)}
+        self._keep_result(replace(early, tool=asked.tool or "unknown", arguments=asked.arguments, **times))
+
+    def _keep_result(self, call: ToolCall) -> None:
+        self.keep(call)
+        if call.call_id:
+            self._returned[call.call_id] = call
 
     def _size(self, content: Any) -> Size | None:
         return None if content is None else self._measurer.result(content)
@@ -287,7 +381,7 @@ class Transcript:
     def _answer(self, part: ToolResult, at: int | None, returned: Size | None, record_id: str) -> None:
         size = self._size(part.content)
         asked = self._claim(part) or self._wait_for(ToolRequest(part.call_id, part.tool, None), record_id, at)
-        self.keep(
+        self._keep_result(
             ToolCall(
                 **self._common,
                 id=asked.record_id,
@@ -305,7 +399,9 @@ class Transcript:
         # A result from before the transcript began was copied from another task, and may count there.
         if not asked.programmatic and not (self._copied and at and at < self._began_at):
             self._results += 1
-            self.mark = Mark(self._results, Held(asked.call_id, size, asked.tool), self.mark)
+            self.mark = Mark(
+                self._results, Held(asked.call_id, size, asked.tool), self.mark, self.mark.pieces
+            )
 
     def _claim(self, answer: ToolResult) -> _Waiting | None:
         """The call that a result answers: by its id; without one, by its tool, or else the first."""

@@ -160,7 +160,7 @@ def test_claude_code(measurer, signals):
     assert (key[1], found.tasks[0].input_tokens) == ("s1", 19_761)
     assert [(call.context, call.tool, call.carried_tokens) for call in found.tool_calls] == [
         ("main", "mcp_tool" if signals == "events" else "mcp__shop__orders", 2000),
-        ("agent a1", "Read", 900),
+        ("agent-a1", "Read", 900),
     ]
 
 

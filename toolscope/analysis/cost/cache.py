@@ -54,6 +54,8 @@ def find_misses(context: Context) -> dict[int, Miss]:
     previous: ModelCall | None = None
     for_an_hour = False
     for turn, call in enumerate(calls):
+        if call.inferred:
+            continue  # how its input divides is a guess
         if not states_cache(call):
             # A failed request changes nothing. Any other call may have, so the next one cannot be judged.
             previous = previous if call.usage_gap == "error" else None

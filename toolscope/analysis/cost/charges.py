@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from toolscope.analysis.cost.cache import find_misses
 from toolscope.analysis.cost.rates import Rates, Tokens
-from toolscope.analysis.tokens.carried import Ledger, Parts
+from toolscope.analysis.tokens.carried import Ledger
 from toolscope.analysis.tokens.results import Context, Stay
+from toolscope.analysis.tokens.split import Parts, Stretch
 from toolscope.records import ModelCall
 
 Pricing = Callable[[ModelCall], Rates | None]
@@ -30,6 +31,10 @@ class Charge(NamedTuple):
     cache_write_1h: float  # a part of `cache_write`
     missed: float
     cost: float | None
+
+    @property
+    def tokens(self) -> tuple[float, ...]:
+        return self.billed, self.cache_read, self.cache_write, self.cache_write_1h, self.missed
 
 
 def unpriced(call: ModelCall) -> None:
@@ -107,23 +112,46 @@ class TokenPrices:
             )
 
 
+class _ReadShares(NamedTuple):
+    """The shares of a call's opening, of its old input and of its new input that came from the cache."""
+
+    opening: float = 0
+    old: float = 0
+    new: float = 0
+
+
 class Charges:
     """One context's money."""
 
     def __init__(self, context: Context, ledger: Ledger, pricing: Pricing) -> None:
         self._calls, self._ledger, self.pricing = context.model_calls, ledger, pricing
-        self.parts: list[Parts | None] = ledger.parts()
+        self.parts: list[Parts | None] = ledger.split.parts
         self.rates = [None if call.input_tokens is None else pricing(call) for call in self._calls]
         self.misses = find_misses(context)
-        first, later = [], []
-        for turn, (new, old) in enumerate(self._read_shares()):
-            first.append(self._per_token(turn, new, missed=False))
-            later.append(self._per_token(turn, old, missed=turn in self.misses))
-        self._results = TokenPrices(first, later)
+        self._shares = list(self._read_shares())
+        self._results = self._prices(ledger.weights)
+        self._turns = self._prices(ledger.split.turn_weights)
+        opening = [
+            self._charge(turn, weight, self._shares[turn].opening, missed=turn in self.misses)
+            for turn, weight in enumerate(ledger.split.opening_weights)
+        ]
+        self._opening = TokenPrices(opening, opening)
 
     def of_stay(self, stay: Stay) -> Iterator[Charge]:
         """One charge for each model that was sent the result."""
         return self._results.of(self._ledger.tokens(stay), stay.start, stay.end)
+
+    def of_stretch(self, stretch: Stretch) -> Iterator[Charge]:
+        prices = self._opening if stretch.opening else self._turns
+        return prices.of(stretch.tokens, stretch.start, stretch.end, new=stretch.new)
+
+    def of_unexplained(self, turn: int) -> Charge:
+        """What it has gained since the previous call is new, and the rest was sent before."""
+        now, before = self.parts[turn], self.parts[turn - 1] if turn else None
+        tokens = now.unexplained if now else 0
+        old_share = _share(before.unexplained if before else 0, tokens)
+        read = old_share * self._shares[turn].old + (1 - old_share) * self._shares[turn].new
+        return self._charge(turn, tokens, read, missed=turn in self.misses)
 
     def token_costs(self, turn: int) -> tuple[float, float]:
         """What one token of a result cost in this call: if it was new, and if it had been sent before."""
@@ -143,27 +171,33 @@ class Charges:
         call = self._calls[turn]
         return charge(call, self.rates[turn], 0, -readable, readable - (call.input_tokens or 0))
 
-    def _per_token(self, turn: int, read: float, *, missed: bool) -> Charge:
+    def _prices(self, weights: list[float]) -> TokenPrices:
+        first, later = [], []
+        for turn, (weight, shares) in enumerate(zip(weights, self._shares, strict=True)):
+            first.append(self._charge(turn, weight, shares.new, missed=False))
+            later.append(self._charge(turn, weight, shares.old, missed=turn in self.misses))
+        return TokenPrices(first, later)
+
+    def _charge(self, turn: int, billed: float, read_share: float, *, missed: bool) -> Charge:
         call = self._calls[turn]
-        weight = 0 if call.input_tokens is None else self._ledger.weights[turn]
-        tokens, uncached = Tokens.of(call), weight * (1 - read)
-        written = tokens.cache_write and uncached * tokens.cache_write / (tokens.fresh + tokens.cache_write)
-        return charge(call, self.rates[turn], weight, weight * read, written, uncached * missed)
+        billed = 0 if call.input_tokens is None else billed
+        uncached, written = billed * (1 - read_share), 0.0
+        if call.cache_write_tokens and (tokens := Tokens.of(call)).cache_write:
+            written = uncached * tokens.cache_write / (tokens.fresh + tokens.cache_write)
+        return charge(call, self.rates[turn], billed, billed * read_share, written, uncached * missed)
 
-    def _read_shares(self) -> Iterator[tuple[float, float]]:
-        """The shares of each call's new and old results that came from the cache.
-
-        A cache holds a prefix, so reads cover the opening prompt, then the old input, then the new.
-        """
+    def _read_shares(self) -> Iterator[_ReadShares]:
+        """A cache holds a prefix, so reads cover the opening prompt, then the old input, then the new."""
         previous = 0
         for call, parts in zip(self._calls, self.parts, strict=True):
-            if parts is None or not call.cache_read_tokens:
-                yield 0, 0
+            if parts is None or not (read := call.cache_read_tokens):
+                yield _ReadShares()
             else:
                 total, opening = call.input_tokens or 0, parts.opening + parts.definitions
                 old = min(total, max(previous, opening))
-                old_read = _share(call.cache_read_tokens - opening, old - opening)
-                yield _share(call.cache_read_tokens - old, total - old) if total > old else old_read, old_read
+                old_read = _share(read - opening, old - opening)
+                new_read = _share(read - old, total - old) if total > old else old_read
+                yield _ReadShares(_share(read, opening), old_read, new_read)
             previous = call.input_tokens or previous
 
 
@@ -173,8 +207,7 @@ def _share(part: float, total: float) -> float:
 
 def _terms(sent: Charge) -> tuple[float, ...]:
     """What is summed of a charge. The last term counts the charges that have a price."""
-    tokens = sent.billed, sent.cache_read, sent.cache_write, sent.cache_write_1h, sent.missed
-    return *tokens, sent.cost or 0, sent.cost is not None
+    return *sent.tokens, sent.cost or 0, sent.cost is not None
 
 
 _NO_TERMS = _terms(Charge("", 0, 0, 0, 0, 0, None))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import accumulate
 from typing import Any
 
 from msgspec.structs import replace
 
 from toolscope.analysis.cost.cache import NOT_CACHING, find_uncached, states_cache
 from toolscope.analysis.cost.charges import Charges, billed_passes
+from toolscope.analysis.tables.breakdown_rows import add_breakdown
 from toolscope.analysis.tables.rows import ModelCallRow
 from toolscope.analysis.tables.stacks import is_traced
 from toolscope.analysis.tables.totals import Totals
@@ -22,14 +22,17 @@ def model_call_rows(
 ) -> Iterator[ModelCallRow]:
     _add_totals(context, charges, totals)
     wasted = {turn for loop in analysis.loops[context] for turn in loop.wasted_turns}
-    arguments = _arguments_held(context)
-    for at, (call, parts) in enumerate(zip(context.model_calls, charges.parts, strict=True)):
+    split = analysis.ledgers[context].split
+    add_breakdown(context, split, charges, totals)
+    arguments = (stay.result.call.arguments for stay in context.stays)
+    has_arguments = any(found and found.tokens is not None for found in arguments)
+    for turn, (call, parts) in enumerate(zip(context.model_calls, charges.parts, strict=True)):
         opening, definitions, turns, results, unexplained = parts or (None,) * 5
-        miss = charges.misses.get(at)
+        miss = charges.misses.get(turn)
         yield ModelCallRow(
             **key,
             context=context.name,
-            turn=at + 1,
+            turn=turn + 1,
             started_at=call.started_at // 1000,
             model=call.model,
             provider=call.provider,
@@ -44,14 +47,14 @@ def model_call_rows(
             turn_tokens=turns,
             result_tokens=results,
             unexplained_tokens=unexplained,
-            argument_tokens=min(parts.turns, round(arguments[at] * analysis.scale))
-            if parts and arguments
-            else None,
-            pass_tokens=sum(it.input_tokens or 0 for it in call.passes),
+            argument_tokens=round(split.argument_tokens[turn]) if parts and has_arguments else None,
+            pass_tokens=sum(billed.input_tokens or 0 for billed in call.passes),
             cache_missed_tokens=miss.tokens if miss else 0 if states_cache(call) else None,
             cache_miss_cause=miss.cause if miss else None,
-            compacted=at in context.compactions,
-            in_loop=at in wasted,
+            compacted=turn in context.compactions,
+            writes_summary=call.writes_summary,
+            inferred=call.inferred,
+            in_loop=turn in wasted,
             trace_id=call.trace_id if is_traced(call) else None,
             span_id=call.id if is_traced(call) else None,
         )
@@ -72,26 +75,16 @@ def _add_totals(context: Context, charges: Charges, totals: Totals) -> None:
             and rates == charges.pricing(replace(call, speed="", service_tier=""))
         ):
             totals.add_caveat("unlisted_tier", f"{call.model} ({tier})")
+        if call.inferred:
+            totals.add_caveat("inferred_calls", call.model)
+        # A record that has hashes of text and no pieces is from a release that did not keep them.
+        if not call.pieces and (call.user_digest or call.last_text_digest):
+            totals.add_caveat("coarse_parts", "")
         if call.unbilled_requests:
             totals.add_caveat("unbilled_requests", call.model, call.unbilled_requests)
-    for at, miss in charges.misses.items():
-        totals.add_cache_loss(miss.cause, miss.tokens, charges.of_miss(at))
+    for turn, miss in charges.misses.items():
+        totals.add_cache_loss(miss.cause, miss.tokens, charges.of_miss(turn))
     # Where misses explain why nothing was read, the same loss is not counted again.
     if not charges.misses:
-        for at, readable in find_uncached(context).items():
-            totals.add_cache_loss(NOT_CACHING, readable, charges.of_not_caching(at, readable))
-
-
-def _arguments_held(context: Context) -> list[int]:
-    """The tokens of the tool calls' arguments in each request. Empty when none were measured.
-
-    Arguments are taken to stay in the context as long as their result does.
-    """
-    calls, measured = len(context.model_calls), False
-    change = [0] * (calls + 1)
-    for stay in context.stays:
-        if (arguments := stay.result.call.arguments) is not None and arguments.tokens is not None:
-            measured = True
-            change[stay.start] += arguments.tokens
-            change[min(stay.end, calls)] -= arguments.tokens
-    return list(accumulate(change)) if measured else []
+        for turn, readable in find_uncached(context).items():
+            totals.add_cache_loss(NOT_CACHING, readable, charges.of_not_caching(turn, readable))

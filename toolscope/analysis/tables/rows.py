@@ -79,6 +79,8 @@ class ModelCallRow(Row, kw_only=True):
     cache_missed_tokens: int | None
     cache_miss_cause: str | None
     compacted: bool
+    writes_summary: bool
+    inferred: bool
     in_loop: bool
     trace_id: str | None
     span_id: str | None
@@ -119,6 +121,7 @@ class ToolCallRow(ChargedRow, kw_only=True):
     rows: int | None
     tsv_tokens: int | None
     compact_tokens: int | None
+    minified_tokens: int | None
     base64_tokens: int
     media_count: int
     media_bytes: int
@@ -281,6 +284,31 @@ class DefinitionRow(Row, kw_only=True):
     calls: int
 
 
+class PartRow(ChargedRow, kw_only=True):
+    """A task's rows sum to its input."""
+
+    part: str
+    name: str
+    operation: str
+    opening: bool
+    estimated: bool
+    tokens: int | None = None  # its largest size in one request; unknown for results and arguments
+
+
+class ListedRow(Row, kw_only=True):
+    """A skill, an agent or a deferred tool that the harness listed for the model."""
+
+    listing: str
+    entry: str
+    tokens: int
+    uses: int
+
+
+class HarnessSettingRow(Row, kw_only=True):
+    key: str
+    value: str
+
+
 class TaskRows(Struct, gc=False):
     """One task's rows, by table."""
 
@@ -300,3 +328,6 @@ class TaskRows(Struct, gc=False):
     savings: list[SavingRow] = []
     fields: list[FieldRow] = []
     definitions: list[DefinitionRow] = []
+    breakdown: list[PartRow] = []
+    listed: list[ListedRow] = []
+    harness_settings: list[HarnessSettingRow] = []

@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from toolscope.analysis.assemble.stated_totals import unbilled_compactions
 from toolscope.analysis.cost.charges import Charges, Pricing
 from toolscope.analysis.cost.rates import listed_rates
 from toolscope.analysis.detect.loops import steps
 from toolscope.analysis.detect.symptoms import find_symptoms
 from toolscope.analysis.tables import rows
+from toolscope.analysis.tables.breakdown_rows import listed_rows, setting_rows, settle_breakdown
 from toolscope.analysis.tables.model_rows import model_call_rows
 from toolscope.analysis.tables.stacks import is_traced, stack_of
 from toolscope.analysis.tables.tool_rows import ToolRows
@@ -19,7 +21,7 @@ from toolscope.analysis.task import Analysis
 from toolscope.analysis.tokens.results import Context, Result
 from toolscope.labels import MAX_LABELS
 from toolscope.measure import identity_hash
-from toolscope.records import TaskKey
+from toolscope.records import TaskEvent, TaskKey
 
 
 def task_key(key: TaskKey) -> int:
@@ -50,7 +52,9 @@ class _Table:
         self._rows = rows.TaskRows()
         self._stack = stack_of(analysis.records)
         self._totals = Totals(self._key, self._stack, self._rows)
-        self._charges = {it: Charges(it, analysis.ledgers[it], pricing) for it in analysis.contexts}
+        self._charges = {
+            context: Charges(context, ledger, pricing) for context, ledger in analysis.ledgers.items()
+        }
 
     def fill(self) -> rows.TaskRows:
         tool_rows = ToolRows(self._key, self._analysis, self._charges, self._totals)
@@ -62,7 +66,17 @@ class _Table:
             self._rows.tool_calls += tool_rows.of(context, walked)
             self._add_loops(context, walked)
             self._add_stalls(context)
-        self._add_definitions()
+        calls = Counter(row.tool for row in self._rows.tool_calls)
+        self._add_definitions(calls)
+        settle_breakdown(self._rows, self._totals)
+        contexts = self._analysis.contexts
+        self._rows.listed += listed_rows(self._key, contexts, calls)
+        self._rows.harness_settings += setting_rows(self._key, contexts)
+        keys = {record.key_id for record in self._analysis.records if not isinstance(record, TaskEvent)}
+        if len(keys - {0}) > 1:
+            self._totals.add_caveat("mixed_keys", "")
+        for unbilled in unbilled_compactions([[*context.model_calls] for context in contexts]):
+            self._totals.add_caveat("unbilled_summaries", unbilled.before.model)
         self._add_labels()
         self._add_task()
         return self._rows
@@ -108,11 +122,11 @@ class _Table:
             self._add_waste(context, stall.tool, f"stall:{stall.cause}", stall.wasted_turns)
 
     def _add_waste(self, context: Context, tool: str, kind: str, turns: set[int]) -> None:
-        for at in sorted(turns):
-            if 0 <= at < len(context.model_calls) and context.model_calls[at].input_tokens is not None:
-                self._totals.add_waste(tool, kind, self._charges[context].of_call(at))
+        for turn in sorted(turns):
+            if 0 <= turn < len(context.model_calls) and context.model_calls[turn].input_tokens is not None:
+                self._totals.add_waste(tool, kind, self._charges[context].of_call(turn))
 
-    def _add_definitions(self) -> None:
+    def _add_definitions(self, calls: Counter[str]) -> None:
         sizes = {tool: tokens for task in self._analysis.news for tool, tokens in task.definitions}
         carried: Counter[str] = Counter()
         sets = Counter(
@@ -122,7 +136,6 @@ class _Table:
             for tool, tokens in definitions:
                 sizes[tool] = tokens
                 carried[tool] += tokens * sends
-        calls = Counter(row.tool for row in self._rows.tool_calls)
         self._rows.definitions += (
             rows.DefinitionRow(
                 **self._key, tool=tool, tokens=tokens, carried_tokens=carried.get(tool), calls=calls[tool]
@@ -149,7 +162,9 @@ class _Table:
             self._rows.symptoms.append(
                 rows.SymptomRow(**self._key, kind="step_limit", tool=last, calls=len(tools))
             )
-        passes = [it for context in analysis.contexts for call in context.model_calls for it in call.passes]
+        passes = [
+            billed for context in analysis.contexts for call in context.model_calls for billed in call.passes
+        ]
         self._rows.tasks.append(
             rows.TaskRow(
                 **self._key,
@@ -161,8 +176,8 @@ class _Table:
                 ended_at=max(max(record.started_at, record.ended_at) for record in timed) // 1000
                 if timed
                 else None,
-                input_tokens=_total(it.input_tokens for billed in (models, passes) for it in billed),
-                output_tokens=_total(it.output_tokens for billed in (models, passes) for it in billed),
+                input_tokens=_total(billed.input_tokens for kind in (models, passes) for billed in kind),
+                output_tokens=_total(billed.output_tokens for kind in (models, passes) for billed in kind),
                 model_calls=len(models),
                 model_calls_without_usage=sum(row.input_tokens is None for row in models),
                 tool_calls=len(tools),

@@ -132,6 +132,7 @@ class ToolRows:
             rows=shape.rows if shape else None,
             tsv_tokens=size.shape.tsv_tokens if size.shape else None,
             compact_tokens=size.compact_tokens,
+            minified_tokens=size.minified_tokens,
             base64_tokens=size.base64_tokens,
             media_count=size.media_count or returned.media_count,
             media_bytes=size.media_bytes or returned.media_bytes,

@@ -94,6 +94,26 @@ class Totals:
             total.stated_cost += round(call.stated_usd * NANO)
             total.listed_cost_where_stated += fresh + read + written + answered + searched
 
+    def part(
+        self,
+        model: str,
+        part: str,
+        name: str = "",
+        operation: str = "",
+        opening: bool = False,
+        estimated: bool = False,
+    ) -> rows.PartRow:
+        return self._row(
+            self._into.breakdown,
+            rows.PartRow,
+            model=model,
+            part=part,
+            name=name,
+            operation=operation,
+            opening=opening,
+            estimated=estimated,
+        )
+
     def add_cache_loss(self, cause: str, tokens: int, charge: Charge) -> None:
         group = {"model": charge.model, "cause": cause, "stack": self._stack}
         total = self._row(self._into.cache_totals, rows.CacheTotalRow, **group)
@@ -108,7 +128,11 @@ class Totals:
         group = {"tool": call.tool, "stack": self._stack}
         total = self._charged(self._into.tool_totals, rows.ToolTotalRow, call.model, charges, 1, group)
         total.started_at = total.started_at or call.started_at
+        estimated = call.tokens_basis != "counted"
         for charge in charges:
+            add_charge(
+                self.part(charge.model, "results", call.tool, call.operation or "", False, estimated), charge
+            )
             if charge.model != call.model:
                 other = self._row(self._into.tool_totals, rows.ToolTotalRow, model=charge.model, **group)
                 other.started_at = other.started_at or call.started_at
@@ -184,6 +208,8 @@ class Totals:
     def add_fields(self, call: rows.ToolCallRow, size: Size) -> None:
         if size.shape is None or not size.tokens:
             return
+        if any(OTHER in field.name for field in size.shape.fields):
+            self.add_caveat("unnamed_fields", call.tool)
         for field in size.shape.fields:
             total = self._row(self._into.fields, rows.FieldRow, tool=call.tool, field=field.name)
             total.constant = field.constant if not total.calls or total.constant == field.constant else 0

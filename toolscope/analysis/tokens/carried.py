@@ -2,22 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterable
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
 from toolscope.analysis.tokens.results import Context, Stay
-
-
-class Parts(NamedTuple):
-    """One model call's input. The parts sum to the provider's count."""
-
-    opening: int
-    definitions: int
-    turns: int
-    results: int
-    unexplained: int
+from toolscope.analysis.tokens.split import Split
 
 
 class Carried(NamedTuple):
@@ -35,8 +26,8 @@ def whole(tokens: float) -> int:
 class Ledger:
     """One context's accounts. Running sums give any result's carried tokens in constant time."""
 
-    def __init__(self, context: Context, wasted: Collection[int]) -> None:
-        self._context = context
+    def __init__(self, context: Context, wasted: Collection[int], scale: float) -> None:
+        self._context, self._scale = context, scale
         calls = context.model_calls
         change = [0.0] * (len(calls) + 1)
         for stay in context.stays:
@@ -54,9 +45,14 @@ class Ledger:
         ]
         self._carried = running(self.weights)
         self._in_loops = running(
-            weight * (at in wasted and call.input_tokens is not None)
-            for at, (weight, call) in enumerate(zip(self.weights, calls, strict=True))
+            weight * (turn in wasted and call.input_tokens is not None)
+            for turn, (weight, call) in enumerate(zip(self.weights, calls, strict=True))
         )
+
+    @cached_property
+    def split(self) -> Split:
+        """The rest of each call's input, by part."""
+        return Split(self._context, self._held, self._scale)
 
     def tokens(self, stay: Stay) -> float:
         """A stay's size as the provider counts it."""
@@ -72,28 +68,6 @@ class Ledger:
             tokens * (self._carried[end] - self._carried[start]),
             tokens * (self._in_loops[end] - self._in_loops[start]),
         )
-
-    def parts(self) -> list[Parts | None]:
-        """The parts of each model call's input; None where its usage is missing."""
-        found: list[Parts | None] = []
-        opening: int | None = None
-        turns = 0
-        for at, call in enumerate(self._context.model_calls):
-            turns += call.user_tokens or 0
-            if call.input_tokens is None:
-                found.append(None)
-            else:
-                results = min(call.input_tokens, math.ceil(self._held[at]))
-                rest = call.input_tokens - results
-                if opening is None:
-                    opening, turns = rest, 0
-                prompt = min(opening, rest)
-                # After a compaction, what is left besides the opening is the model's own summary.
-                turns = rest - prompt if at in self._context.compactions else min(turns, rest - prompt)
-                definitions = min(prompt, sum(tokens for _, tokens in call.definitions))
-                found.append(Parts(prompt - definitions, definitions, turns, results, rest - prompt - turns))
-            turns += call.output_tokens or 0
-        return found
 
 
 def running(values: Iterable[float]) -> list[float]:

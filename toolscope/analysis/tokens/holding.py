@@ -73,8 +73,11 @@ class _Walk:
                 self._opening = max(0, call.input_tokens - self._held_tokens)
 
     def _as_read(self, call: ModelCall, request: tuple[Held, ...]) -> tuple[Held, ...]:
-        """A client goes on sending what the provider took out. To the model, that is like a programmatic result."""
-        if _all_summarised(call):
+        """Mark the results that the provider summarised or cleared, which the client still sends.
+
+        The model does not read them. It does not read a programmatic result either, so they get that flag.
+        """
+        if all_summarised(call):
             self._summarised.update(_key(held.call_id, held.size) for held in request)
             if call.previous_response_id:
                 self._compact(self._held_tokens + 1)
@@ -159,11 +162,11 @@ class _Walk:
     def _infer(self, call: ModelCall) -> None:
         new = [result for result in self._unsent if not result.call.programmatic]
         self._unsent, self._request = [], ()
-        previous = self._billed.input_tokens if self._billed else None
+        previous = self._billed.input_tokens if self._billed and not call.inferred else None
         fall = previous - call.input_tokens if previous and call.input_tokens is not None else None
         # The conventions' flag stays set on later calls, which lose nothing.
         restated = self._billed and self._billed.compaction == "sent" and fall is not None and fall <= 0
-        if _all_summarised(call):
+        if all_summarised(call):
             self._compact(self._held_tokens + 1)
             new, self._cleared = [], 0
         elif call.compaction == "sent" and not restated:
@@ -204,6 +207,8 @@ class _Walk:
         """Use the growth of the input for results that were not counted, or cannot have gone whole."""
         calls = self.context.model_calls
         if not new or not calls or calls[-1].input_tokens is None or call.input_tokens is None:
+            return
+        if call.inferred or calls[-1].inferred:
             return
         growth = call.input_tokens - calls[-1].input_tokens - (calls[-1].output_tokens or 0)
         growth -= call.user_tokens or 0
@@ -263,7 +268,7 @@ class _Walk:
         self._held_tokens -= stay.tokens or 0
 
 
-def _all_summarised(call: ModelCall) -> bool:
+def all_summarised(call: ModelCall) -> bool:
     return call.compaction == "all" or any(billed.kind == "compaction" for billed in call.passes)
 
 
@@ -286,7 +291,8 @@ def _common_prefix(before: tuple[Held, ...], after: tuple[Held, ...]) -> int:
     if after[: len(before)] == before:
         return len(before)
     return next(
-        (at for at, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), len(after)
+        (index for index, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]),
+        len(after),
     )
 
 

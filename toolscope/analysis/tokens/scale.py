@@ -35,7 +35,7 @@ _NOISY_SHARE = 0.1
 
 def fit_scale(contexts: Sequence[Context]) -> float:
     """Set each result's `scale`, and return their mean, weighted by size."""
-    scaled = [context for context in contexts if _has_other_tokenizer(context)]
+    scaled = [context for context in contexts if has_other_tokenizer(context)]
     growths = [growth for context in scaled for growth in context.growths]
     noisy = sum(map(_holds_unseen_text, growths)) > _NOISY_SHARE * len(growths)
     samples = [growth for growth in growths if growth.counted >= _MIN_SAMPLE_TOKENS]
@@ -53,7 +53,7 @@ def fit_scale(contexts: Sequence[Context]) -> float:
     return round(sum(scale * tokens for scale, tokens in sized) / total, 3) if total else 1.0
 
 
-def _has_other_tokenizer(context: Context) -> bool:
+def has_other_tokenizer(context: Context) -> bool:
     models = {call.model for call in context.model_calls}
     if any(map(_OTHER_MAKERS.search, models)):
         return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,17 +13,23 @@ from typing import Any
 from cachetools import FIFOCache
 
 from toolscope.readers import (
+    Mark,
+    MessageText,
     Record,
     Source,
-    ToolRequest,
     ToolResult,
     Transcript,
+    Usage,
     folder_from,
+    lookup,
     nanoseconds,
     parts_of,
     read_usage,
 )
 from toolscope.records import ModelCall
+from toolscope.sources.logs.claude_code_prompt import Opening, add_attachment
+from toolscope.sources.messages import COMPACTION, has_thinking
+from toolscope.sources.pieces import said_in
 
 NAME = "Claude Code logs"
 ROWS = True
@@ -32,6 +39,15 @@ _BOOKKEEPING = {"summary": "leafUuid", "file-history-snapshot": "messageId", "qu
 _REMEMBERED = 6000
 # A shorter id comes from a proxy that counts, and other conversations have it too.
 _UNIQUE_ID_CHARS = 20
+# A compaction keeps only the newest rows, and a reply follows its request closely.
+_RECENT_ROWS = 500
+_COMMAND = re.compile(r"<command-name>/?([^<\s]{1,100})</command-name>")
+# By tool: the listing that it picks from, and the argument that names the entry.
+_PICKS = {
+    "Skill": ("skills", "skill"),
+    "Agent": ("agents", "subagent_type"),
+    "Task": ("agents", "subagent_type"),
+}
 
 
 def recognises(value: Any) -> bool:
@@ -53,8 +69,12 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
     for row in values:
         with source.part():
             kind = row["type"]
-            if kind == "assistant" or kind == "user" or row.get("subtype") == "compact_boundary":
+            if kind in ("assistant", "user", "attachment") or row.get("subtype") == "compact_boundary":
                 yield from log.add(row)
+            elif kind in ("cost-state", "result"):
+                yield from log.add_total(row)
+            elif kind in ("api-request-shape", "api-request"):
+                log.add_request(row)
             elif row.get("isSidechain"):
                 log.context_of(row)
 
@@ -77,6 +97,9 @@ class _Log:
         self._replies: FIFOCache[tuple[Transcript, str], _Reply] = FIFOCache(_REMEMBERED)
         self._user_rows: Counter[Transcript] = Counter()
         self._sidechains: FIFOCache[str, str] = FIFOCache(_REMEMBERED)
+        self._before: FIFOCache[tuple[Transcript, str], Mark] = FIFOCache(_RECENT_ROWS)  # by a row's id
+        self._shapes: dict[str, Opening] = {}  # by their hash; "" has the latest
+        self._requests: FIFOCache[str, Opening] = FIFOCache(_RECENT_ROWS)
 
     def add(self, row: dict[str, Any]) -> list[Record]:
         at = nanoseconds(row.get("timestamp"))
@@ -87,8 +110,15 @@ class _Log:
         place = (self._session, self.context_of(row))
         transcript = self._transcripts.get(place) or self._begin(*place, at)
         if row["type"] == "system":
-            transcript.compact()
+            self._compact(transcript, row.get("compactMetadata") or row.get("compact_metadata"))
             return []
+        row_id = str(row.get("uuid") or "")
+        is_new = not row_id or (transcript, row_id) not in self._before
+        self._before.setdefault((transcript, row_id), transcript.mark)
+        if row["type"] == "attachment":
+            if is_new:
+                self._attach(transcript, row)
+            return transcript.take()
         message = {"role": row["type"], **row["message"]}
         if row["type"] == "assistant":
             if message.get("model") == "<synthetic>" or row.get("isApiErrorMessage"):
@@ -97,9 +127,50 @@ class _Log:
         else:
             self._user_rows[transcript] += 1
         for part in parts_of(message):
-            named = part.call_id if isinstance(part, (ToolRequest, ToolResult)) else ""
-            transcript.add(part, at, record_id=named and self._identity(named, at))
+            if isinstance(part, MessageText):
+                if part is COMPACTION:
+                    transcript.compact()
+                elif is_new:
+                    _add_text(transcript, part, row)
+                continue
+            transcript.add(part, at, record_id=part.call_id and self._identity(part.call_id, at))
+            if isinstance(part, ToolResult):
+                page = lookup(row, "toolUseResult.file", "tool_use_result.file")
+                if lookup(page, "truncatedByTokenCap"):
+                    transcript.mark_paged(part.call_id, lookup(page, "totalLines"))
+            elif is_new and part.tool in _PICKS:
+                listing, argument = _PICKS[part.tool]
+                transcript.briefing.uses(listing, lookup(part.arguments, argument) or "general-purpose")
         return transcript.take()
+
+    def add_request(self, row: dict[str, Any]) -> None:
+        if row["type"] == "api-request-shape":
+            opening = Opening.of(row["shape"].get("system"), row["shape"].get("tools"), self._source.measurer)
+            self._shapes[str(row.get("shapeHash"))] = self._shapes[""] = opening
+        elif (shape := str(row.get("shapeHash"))) in self._shapes:
+            self._requests[str(row.get("id"))] = self._shapes[shape]
+
+    def add_total(self, row: dict[str, Any]) -> list[Record]:
+        """The totals of the whole conversation, with its sub-agents and the requests that have no row."""
+        session = str(row.get("sessionId") or row.get("session_id") or self._session)
+        if (transcript := self._transcripts.get((session, ""))) is None:
+            return []
+        transcript.total(_total_usage(*stated) for stated in (row.get("modelUsage") or {}).items())
+        return transcript.take()
+
+    def _attach(self, transcript: Transcript, row: dict[str, Any]) -> None:
+        if row["attachment"]["type"] == "prompt_snapshot" and not self._shapes:
+            _open_with(transcript, Opening.of_snapshot(row["attachment"], self._source.measurer))
+        add_attachment(transcript, row, self._source.measurer)
+
+    def _compact(self, transcript: Transcript, metadata: Any) -> None:
+        kept = lookup(metadata, "preservedMessages.uuids", "preserved_messages.uuids") or [
+            lookup(metadata, "preservedSegment.headUuid", "preserved_segment.head_uuid")
+        ]
+        marks = (self._before.get((transcript, str(row_id))) for row_id in kept)
+        transcript.compact(next((mark for mark in marks if mark is not None), None))
+        if lookup(metadata, "trigger") == "auto":
+            transcript.briefing.shows(compacted_at=lookup(metadata, "preTokens", "pre_tokens"))
 
     def _reply(self, transcript: Transcript, row: dict[str, Any], at: int | None) -> None:
         message, row_id = row["message"], str(row.get("uuid") or "")
@@ -112,9 +183,18 @@ class _Log:
                 reply, name = None, f"{name}@{at or user_rows}"
         if reply is None:
             usage, record_id = read_usage(message), self._identity(name, at)
-            request_id = str(row.get("requestId") or "")
+            if opening := self._requests.get(str(row.get("requestRef"))) or self._shapes.get(""):
+                _open_with(transcript, opening)
+            _show_settings(transcript, row)
             call = transcript.model_call(
-                usage, at, usd=row.get("costUSD"), id=record_id, request_id=request_id
+                usage,
+                at,
+                usd=row.get("costUSD"),
+                id=record_id,
+                request_id=str(row.get("requestId") or ""),
+                thought=has_thinking(message),
+                # Some releases log the request for a summary as a sub-agent's.
+                writes_summary=str(row.get("agentId")).startswith("acompact-"),
             )
             reply = self._replies[transcript, str(message.get("id") or name)] = _Reply(call, None, user_rows)
         elif message.get("usage") != reply.stated:
@@ -148,6 +228,41 @@ class _Log:
     def _identity(self, name: str, at: int | None) -> str:
         """The same in every file that a resumed or forked conversation copied the row to."""
         return name if len(name) >= _UNIQUE_ID_CHARS else f"{name}@{at or self._session}"
+
+
+def _add_text(transcript: Transcript, text: MessageText, row: dict[str, Any]) -> None:
+    """Claude Code flags most of what it writes in the user's role."""
+    otherwise = None
+    if row.get("isCompactSummary"):
+        otherwise = "summaries", ""
+    elif row.get("isMeta") or row.get("isSynthetic"):
+        otherwise = "injected", "meta"
+    transcript.tell(*said_in(text, otherwise))
+    if text.role == "user" and (command := _COMMAND.search(text.text)):
+        transcript.briefing.uses("skills", command[1])
+
+
+def _open_with(transcript: Transcript, opening: Opening) -> None:
+    transcript.set_system_prompt(opening.system_tokens)
+    transcript.briefing.definitions = opening.definitions or transcript.briefing.definitions
+
+
+def _show_settings(transcript: Transcript, row: dict[str, Any]) -> None:
+    if row.get("isSidechain"):
+        transcript.briefing.shows(subagent_cache_ttl=row.get("promptCacheRequested"))
+    else:
+        transcript.briefing.shows(
+            version=row.get("version"), effort=row.get("effort"), cache_ttl=row.get("promptCacheRequested")
+        )
+
+
+def _total_usage(model: str, counts: dict[str, Any]) -> Usage:
+    stated = {
+        **counts,
+        "cache_write_1h_tokens": counts.get("cacheCreationEphemeral1hInputTokens"),
+        "server_tool_use": {"web_search_requests": counts.get("webSearchRequests")},
+    }
+    return read_usage({"model": model, "usage": stated})
 
 
 def _is_another(message: dict[str, Any], reply: _Reply, name: str) -> bool:

@@ -6,6 +6,7 @@ store keeps the earlier of the two.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,31 +14,45 @@ from typing import Any
 from msgspec.structs import replace
 
 from toolscope.measure import identity_hash
-from toolscope.measure.usage import as_count
+from toolscope.measure.usage import as_count, is_billed_search
 from toolscope.readers import (
+    MessageText,
     Record,
     Source,
     ToolRequest,
-    ToolResult,
     Transcript,
     folder_from,
     lookup,
     nanoseconds,
     parts_of,
     read_usage,
+    text_of,
 )
 from toolscope.records import ModelCall
+from toolscope.sources.logs.codex_prompt import LIMIT_MARGIN, as_sent, tool_definitions
 from toolscope.sources.logs.codex_tools import failed, inner_request, qualified
+from toolscope.sources.messages import COMPACTION, Part
+from toolscope.sources.pieces import Said, listed_entries, said_in
 from toolscope.sources.transcript import TICK_NS
 
 NAME = "Codex rollouts"
 ROWS = True
 
 Counters = tuple[int, ...]
-_COUNTERS = ("input_tokens", "cached_input_tokens", "output_tokens", "cache_write_input_tokens")
+_COUNTERS = (
+    "input_tokens",
+    "cached_input_tokens",
+    "output_tokens",
+    "cache_write_input_tokens",
+    "reasoning_output_tokens",
+)
 _COUNTERS_IN_ID = 3  # stores hold ids that were made before Codex counted cache writes
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _ANCESTORS = ("forked_from_id", "parent_thread_id", "source.subagent.thread_spawn.parent_thread_id")
+# A fork has replayed its parent's rows within this time of its header.
+_REPLAY_NS = 10**9
+# The model uses a skill by reading this file.
+_SKILL_FILE = re.compile(r"/([\w.:@+-]{1,100})/SKILL\.md")
 
 
 def recognises(value: Any) -> bool:
@@ -97,6 +112,14 @@ class _Session:
         self._replied = False  # whether that record follows a reply, as a compaction's does not
         self._script: ToolRequest | None = None  # the `exec` call that is running
         self._inner: list[dict[str, Any]] = []  # the calls that its script has made
+        self._version = meta.get("cli_version")
+        system = text_of(lookup(meta, "base_instructions.text", "base_instructions") or "")
+        self._system_tokens, self._system_hash = source.measurer.repeated(system), identity_hash(system)
+        self._output_limit: int | None = None  # in tokens; for releases that do not state it on each result
+        self._searches = 0  # in the call whose usage has not come yet
+        self._last_answer: ModelCall | None = None  # this turn's last call, if it asked for no tool
+        self._asks = False  # whether the call whose usage has not come yet did
+        self._replays = True  # for a fork: its rows so far may be copies of its parent's
         self.absorbs(meta)
 
     def absorbs(self, meta: dict[str, Any]) -> bool:
@@ -110,14 +133,7 @@ class _Session:
         return True
 
     def add(self, row: dict[str, Any], at: int | None) -> list[Record]:
-        transcript = self._transcript = self._transcript or Transcript(
-            self._source,
-            self._root,
-            service="codex",
-            at=self._at,
-            context="" if self._root == self._id else f"thread-{self._id}",
-            guessed=self._guessed,
-        )
+        transcript = self._transcript = self._transcript or self._begin()
         if at and self._root != self._id:
             at += TICK_NS  # some replays keep their times, and the original must still come first
         kind, payload = row.get("type"), row.get("payload", row)
@@ -133,14 +149,22 @@ class _Session:
             self._tier = str(lookup(payload, "thread_settings.service_tier") or "")
         elif event in ("task_started", "task_complete", "turn_aborted"):
             self._end_turn(transcript)
-            self._turn = str(payload.get("turn_id") or self._turn)
+            self._turn, self._last_answer = str(payload.get("turn_id") or self._turn), None
+            transcript.briefing.shows(context_window=payload.get("model_context_window"))
+            if event == "task_started" and self._replays and self._is_own_turn(at):
+                self._replays = False
+                transcript.inherit()
         elif kind == "turn_context":
             self._model = str(payload.get("model") or self._model)
+            transcript.briefing.shows(effort=payload.get("effort"))
+            if limit := as_count(lookup(payload, "truncation_policy.limit")):
+                in_bytes = lookup(payload, "truncation_policy.mode") == "bytes"
+                self._output_limit = round(limit * LIMIT_MARGIN / (4 if in_bytes else 1))
         elif kind == "compacted":
-            self._end_turn(transcript)
-            transcript.compact()
+            self._compact(transcript, payload)
         elif kind == "response_item" or (kind and payload is row):
-            self._item(transcript, payload, at)
+            limit = as_count(lookup(row, "metadata.fallback_token_limit_override")) or self._output_limit
+            self._item(transcript, payload, at, limit)
         return transcript.take()
 
     def finish(self) -> list[Record]:
@@ -156,29 +180,101 @@ class _Session:
             self._end_reply(self._transcript)
         return self._transcript.finish()
 
-    def _item(self, transcript: Transcript, item: dict[str, Any], at: int | None) -> None:
+    def _begin(self) -> Transcript:
+        transcript = Transcript(
+            self._source,
+            self._root,
+            service="codex",
+            at=self._at,
+            context="" if self._root == self._id else f"thread-{self._id}",
+            guessed=self._guessed,
+        )
+        transcript.set_system_prompt(self._system_tokens)
+        transcript.briefing.shows(version=self._version)
+        return transcript
+
+    def _is_own_turn(self, at: int | None) -> bool:
+        """Of a fork. Version 7 UUIDs sort by their time, and a replayed turn began before the fork did."""
+        if self._root == self._id:
+            return False
+        if self._turn[14:15] == self._id[14:15] == "7":
+            return self._turn > self._id
+        return bool(at and self._at and at > self._at + _REPLAY_NS)
+
+    def _compact(self, transcript: Transcript, payload: dict[str, Any]) -> None:
+        self._end_turn(transcript)
+        if self._last_answer:
+            transcript.keep(replace(self._last_answer, writes_summary=True))
+            transcript.briefing.shows(compacted_at=self._last_answer.input_tokens)
+        self._last_answer = None
+        transcript.compact()
+        transcript.set_system_prompt(self._system_tokens)
+        summary = text_of(payload.get("message") or "")
+        for item in payload.get("replacement_history") or ():
+            for part in self._parts(transcript, item):
+                if isinstance(part, MessageText) and part.text != summary:
+                    self._add_text(transcript, part, restated=True)
+        if summary:
+            transcript.tell(Said("summaries", "", summary), restated=True)
+
+    def _parts(self, transcript: Transcript, item: dict[str, Any]) -> list[Part]:
+        if item.get("type") == "additional_tools":
+            added = tool_definitions(item["tools"], self._source.measurer)
+            transcript.briefing.definitions = tuple(dict((*transcript.briefing.definitions, *added)).items())
+        return list(parts_of(item))
+
+    def _add_text(self, transcript: Transcript, text: MessageText, *, restated: bool = False) -> None:
+        """Newer releases send the system prompt of the header as the first message."""
+        if text is COMPACTION or (text.role == "developer" and identity_hash(text.text) == self._system_hash):
+            return
+        for said in said_in(text):
+            transcript.tell(said, restated=restated)
+            if (said.part, said.name) == ("listings", "skills"):
+                count = self._source.measurer.repeated
+                entries = [(name, line) for name, line in listed_entries(said.text) if "SKILL.md" in line]
+                transcript.briefing.lists(
+                    "skills", ((name, count(line.partition("\n")[0])) for name, line in entries)
+                )
+
+    def _item(self, transcript: Transcript, item: dict[str, Any], at: int | None, limit: int | None) -> None:
         kind, role = item["type"], item.get("role")
-        parts = list(parts_of(item))
+        parts = self._parts(transcript, item)
         if role == "user":
             self._end_turn(transcript)
         elif (kind == "reasoning" or kind.endswith("_call") or role == "assistant") and not self._counts_lead:
             if self._answered:
                 self._end_reply(transcript)
             self._reply = self._reply or transcript.draft_call(at)
+        self._searches += is_billed_search(item)
         for part in parts:
+            returned = None
+            if part is COMPACTION:
+                transcript.compact()
+            if isinstance(part, MessageText):
+                self._add_text(transcript, part)
+                continue
             if isinstance(part, ToolRequest):
+                self._asks, self._last_answer = True, None
+                for skill in _SKILL_FILE.findall(str(part.arguments)):
+                    transcript.briefing.uses("skills", skill)
                 part = part._replace(tool=qualified(item.get("namespace"), part.tool))
                 if part.tool == "exec":
                     self._script, self._inner = part, []
-            elif isinstance(part, ToolResult):
+            else:
                 self._answered = self._reply is not None
                 inner: list[dict[str, Any]] = []
                 if self._script and self._script.call_id == part.call_id:
                     transcript.restate(inner_request(self._script, inner := self._inner))
                     self._script = None
                 part = part._replace(error=part.error or failed(item.get("output"), inner))
-            named = part.call_id if isinstance(part, (ToolRequest, ToolResult)) else ""
-            transcript.add(part, at, record_id=named and self._identity(named))
+                if limit:
+                    transcript.briefing.shows(tool_output_token_limit=round(limit / LIMIT_MARGIN))
+                    if (sent := as_sent(item.get("output"), limit)) is not item.get("output"):
+                        returned, part = (
+                            self._source.measurer.result(part.content),
+                            part._replace(content=sent),
+                        )
+            transcript.add(part, at, returned, part.call_id and self._identity(part.call_id))
 
     def _record(self, transcript: Transcript, payload: dict[str, Any], at: int | None) -> None:
         response = payload.get("response_id")
@@ -224,7 +320,10 @@ class _Session:
                 "service_tier": "priority" if self._tier == "fast" else self._tier,
             }
             record_id = self._identity(name or self._unbilled)
-            transcript.keep(replace(self._reply, id=record_id, provider=self._provider, **read_usage(stated)))
+            call = replace(self._reply, id=record_id, provider=self._provider, web_searches=self._searches)
+            transcript.keep(call := replace(call, **read_usage(stated)))
+            self._last_answer = None if self._asks else call
+            self._searches, self._asks = 0, False
         self._reply, self._answered, self._recorded = None, False, None
 
     def _identity(self, name: object) -> str:

@@ -55,6 +55,7 @@ class Histories:
         if found and raw.endswith(b"}]") and not is_the_models(parts[-1]):
             held = found["held"]
             brief = Exchange(request=found["request"], held=held[:known] + tuple(map(in_brief, held[known:])))
+            brief["pieces"] = found.get("pieces", ())
             self._known.put(_key(raw, len(raw) - 1, seed), brief)
         return found
 

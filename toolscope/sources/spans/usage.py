@@ -35,6 +35,11 @@ _WRITE_1H = (
     *("anthropic.usage.cache_creation.ephemeral_1h_input_tokens", "gen_ai.usage.cache_write_1h_tokens"),
     *("gen_ai.usage.details.cache_write_1h_tokens", "gen_ai.usage.details.ephemeral_1h_input_tokens"),
 )
+_THINKING = (
+    *("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"),
+    *("gen_ai.usage.details.reasoning_tokens", "llm.token_count.completion_details.reasoning"),
+    *("ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens"),
+)
 # Where the Anthropic SDK and pydantic-ai put the input and output of a compaction.
 _COMPACTIONS = ("anthropic.usage.compaction.", "gen_ai.usage.details.compaction_")
 # What was asked for counts only when the reply does not say what was given.
@@ -85,6 +90,8 @@ def span_usage(
         usage["service_tier"] = tier
     if others := [key for key in span.attributes if key.startswith(_PREFIXES) and key not in _KNOWN]:
         usage.update(_other_fields(span, others))
+        if thinking := span.count(*_THINKING):
+            usage["thinking_tokens"] = thinking
     return usage if response is None else _with_response(usage, read_usage(response))
 
 

@@ -32,7 +32,7 @@ def context_of(attributes: Mapping[str, Any]) -> str:
     """Empty for the conversation itself. Sub-agents, titles and summaries read transcripts of their own."""
     source = str(attributes.get("query_source") or attributes.get("query_source_safe") or "")
     if agent := attributes.get("agent_id"):
-        return f"agent {agent}"
+        return f"agent-{agent}"
     return "" if _MAIN_SOURCE.match(source) else source.replace(".", ":")
 
 

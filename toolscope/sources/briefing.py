@@ -1,0 +1,51 @@
+"""What a log shows of how its harness sets the model up: its tools, what it lists, and its settings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+# Anything else may be a description or a user's words.
+_NAME = re.compile(r"[\w.:/@+-]{1,100}")
+
+
+class Briefing:
+    """Collects these for a transcript, which puts them on its next model call."""
+
+    def __init__(self) -> None:
+        self.definitions: tuple[tuple[str, int], ...] = ()  # (tool, tokens)
+        self._entries: dict[tuple[str, str], int] = {}
+        self._settings: dict[str, str] = {}
+        self._new_entries: list[tuple[str, str, int]] = []
+        self._new_settings: dict[str, str] = {}
+        self._used: list[tuple[str, str]] = []
+
+    def lists(self, listing: str, entries: Iterable[tuple[str, int]]) -> None:
+        """Skills, agents or deferred tools that the model was told of, each with its tokens."""
+        for entry, tokens in entries:
+            if _NAME.fullmatch(entry) and self._entries.get((listing, entry)) != tokens:
+                self._entries[listing, entry] = tokens
+                self._new_entries.append((listing, entry, tokens))
+
+    def uses(self, listing: str, entry: Any) -> None:
+        if isinstance(entry, str) and (listing, entry) in self._entries:
+            self._used.append((listing, entry))
+
+    def shows(self, **settings: Any) -> None:
+        """Settings of the harness that are in force. None is one that the log does not show."""
+        for key, value in settings.items():
+            text = str(value) if isinstance(value, (str, int)) else ""
+            if self._settings.get(key) != text and _NAME.fullmatch(text):
+                self._settings[key] = self._new_settings[key] = text
+
+    def take(self) -> dict[str, Any]:
+        """Fields of a `ModelCall`. Only the definitions are given again the next time."""
+        fields = {
+            "definitions": self.definitions,
+            "listed": tuple(self._new_entries),
+            "used": tuple(self._used),
+            "harness_settings": tuple(sorted(self._new_settings.items())),
+        }
+        self._new_entries, self._used, self._new_settings = [], [], {}
+        return fields
