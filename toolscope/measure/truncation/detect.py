@@ -9,6 +9,7 @@ from typing import Any
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.keywords import TABLE_WORDS, fold, keywords_in
 from toolscope.measure.literals import DATA_START, parse_loosely, stops_short
+from toolscope.measure.truncation.compression_markers import cut_by_compression
 from toolscope.measure.truncation.guard_notices import cut_in_own_notices
 from toolscope.measure.truncation.in_json_fields import FIELD_HINT, cut_in_fields
 from toolscope.measure.truncation.in_long_strings import cut_in_footnote, cut_in_string_fields
@@ -37,6 +38,8 @@ def find_cut(text: str, document: Any = None, notices: Sequence[Notice] = ()) ->
             return Cut(notice.kind, "notice", size, "" if size is None else notice.unit)
     if (own := cut_in_own_notices(text)) is not None:
         return own
+    if (compressed := cut_by_compression(text)).kind != "none":
+        return compressed
     if document is None:
         text = without_loop_warning(text)
     folded = fold(text)
