@@ -233,6 +233,7 @@ class ModelCall(_Record, frozen=True, kw_only=True, tag="model"):
     inference_geo: str = ""  # "us" when inference was kept in the US, which costs more
     writes_summary: bool = False  # the harness asked for a summary, so it is no step of the agent's
     inferred: bool = False  # no source reported it: it is what a stated total has beyond the known calls
+    mended: str = ""  # how usage that contradicted itself was read: "cache", "input" or "thinking"
 
 
 class TaskEvent(_Record, frozen=True, kw_only=True, tag="task"):
