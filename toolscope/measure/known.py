@@ -69,62 +69,63 @@ WORDS = _listed("""
     departure dependency deploy deployment deposit deprecate dept depth desc description dest destination
     detail developer device diagnostic diff difference digest dimension dir direct direction directory
     disable discount discussion disk display distance distribution district division dob doc document
-    documentation domain done down download draft driver drop dry due duplicate duration economy edge edit
-    edition editor effective elapsed element elevation eligible email embed embedding emoji employee empty
-    enable encode encrypt end endpoint engine enterprise entity entry enum env environment epoch err error
-    estimate eta etag eur evaluation event evidence example exception excerpt exchange exclude execution
-    exist exit expect expense experiment expiration expire expiry explanation export expression ext
-    extension external extra factor fail failure false family fare favorite fax feature fee feed feedback
-    fetch field file filename filepath filesystem fill filter final fingerprint finish first fix flag
-    flight float floor flow folder follow follower font footer for force forecast foreign fork form format
-    formula forward found fraction fragment frame free frequency from fulfillment full fullname function
-    gain gateway gb gbp gender general generate generation genre geo geometry get gift gist git given glob
-    global goal grade graph gravatar gross group growth guest guid handle handler has hash head header
-    heading headline health height help hex hidden hide high highlight hint history hit hold home homepage
-    hook host hostname hotel hour hourly href html http humidity icon id identifier identity idle idx if
-    ignore image img impact import importance impression in incident include income incomplete index
-    indicator industry info information ingredient initial inner input insert insight install instance
-    instruction insurance int integer integration intent interest interface internal interval invalid
-    inventory invoice ip is isbn iso issue issuer item iteration job join journal json kb keep key keyword
-    kg kind km label lang language last lat latency latest latitude layer layout lead left leg legacy
-    legal len length level library licence license lifetime like limit line lineno link list listing live
-    lng load loc local locale location lock log logger login logo lon long longitude loss low machine mail
-    main maintainer major manage manager manifest manual manufacturer map margin markdown market match
-    material max maximum mb md mean measure media median medium meeting member membership memo memory
-    mention menu merchant merge mergeable message meta metadata method metric middle milestone mime
-    mimetype min minimum minor minute mirror misc missing mobile mode model modification modify module
-    money monitor month monthly more mount ms msg mtime multi multiline name namespace native nested net
-    network new newline next night no node non none normal not note notebook notice notification ns null
-    nullable num number object observation occurrence of off offer office offset ok old omit on online
-    only op open operation operator option optional or order org organisation organization origin original
-    os other out outcome output over overall overview owner package page pagination paid pair paragraph
-    param parameter parent parse part partial participant partition partner pass passenger password patch
-    path patient pattern pay payload payment pct peak pending per percent percentage percentile
-    performance period permalink permission person phase phone photo picture pid pin pipeline place plain
-    plan platform player pod point policy pool popularity population port portfolio pos position post
-    postal postcode power pr precipitation precision prediction prefer preference preferred prefix premium
-    presence pressure prev preview previous price primary priority privacy private probability problem
-    process prod producer product production profile profit program progress project promo promotion
-    prompt property protect protocol provider province proxy public publication publish publisher pull
-    purchase purpose push q qty quality quantity quarter query question queue quota quote radius range
-    rank rate rating ratio raw reaction read readme ready real reason receipt receive receiver recent
-    recipient recommendation record recursive redirect ref reference refresh refund regex region register
-    registration registry relate relation relationship relative release relevance remain remark remote
-    remove render repeat replace replica reply repo report reporter repository req request requester
-    require requirement res reservation reserve reset resolution resolve resource response rest restart
-    restaurant restriction result retention retry return rev revenue review reviewer revision right risk
-    role room root round route row rule run runner runtime safe salary sale sample sandbox save scale scan
-    schedule schema scheme scope score screen screenshot script search season seat sec second secondary
-    secret section sector secure security seed seen segment select selection selector self sell seller
-    send sender sensitive sensor sent sentiment seq sequence serial series server service session set
-    setting severity sha shape shard share sheet shell shift ship shipment shipped shipping shop short
-    show side sign signal signature similarity since site size skill skip sku slot slug snapshot snippet
-    social sold solution sort source space span spec special speed spend spent split sprint sql src ssh
-    stack stage standard star stargazer starred start stat state statement static station statistic status
-    std stderr stdin stdout step stock stop storage store story str strategy stream street string style
-    sub subagent subject submission submit submitted subscriber subscription subtitle subtotal subtype
-    success suffix suggestion suite sum summary supplier supply support svn symbol sync system tab table
-    tag target task tax team technical temp temperature template tenant term test text the theme thread
+    documentation domain done dotall down download draft driver drop dry due duplicate duration economy
+    edge edit edition editor effective elapsed element elevation eligible email embed embedding emoji
+    employee empty enable encode encrypt end endpoint engine enterprise entity entry enum env environment
+    epoch err error estimate eta etag eur evaluation event evidence example exception excerpt exchange
+    exclude exec execution exist exit expect expense experiment expiration expire expiry explanation
+    export expression ext extension external extra factor fail failure false family fare favorite fax
+    feature fee feed feedback fetch field file filename filepath filesystem fill filter final find
+    fingerprint finish first fix flag flight float floor flow folder follow follower font footer for force
+    forecast foreign fork form format formula forward found fraction fragment frame free frequency from
+    fulfillment full fullname function fuzzy gain gateway gb gbp gender general generate generation genre
+    geo geometry get gift gist git given glob global goal grade graph gravatar grep gross group growth
+    guest guid handle handler has hash head header heading headline health height help hex hidden hide
+    high highlight hint history hit hold home homepage hook host hostname hotel hour hourly href html http
+    humidity icon id identifier identity idle idx if ignore image img impact import importance impression
+    in incident include income incomplete index indicator industry info information ingredient initial
+    inner input insensitive insert insight install instance instruction insurance int integer integration
+    intent interest interface internal interval invalid inventory invoice ip is isbn iso issue issuer item
+    iteration job join journal json kb keep key keyword kg kill kind km label lang language last lat
+    latency latest latitude layer layout lead left leg legacy legal len length level library licence
+    license lifetime like limit line lineno link list listing live lng load loc local locale location lock
+    log logger login logo lon long longitude loss low machine mail main maintainer major manage manager
+    manifest manual manufacturer map margin markdown market match material max maximum mb md mean measure
+    media median medium meeting member membership memo memory mention menu merchant merge mergeable
+    message meta metadata method metric middle milestone mime mimetype min minimum minor minute mirror
+    misc missing mobile mode model modification modify module money monitor month monthly more mount ms
+    msg mtime multi multiline name namespace native nested net network new newline next night no node non
+    none normal not note notebook notice notification ns null nullable num number object observation
+    occurrence of off offer office offset ok old omit on online only op open operation operator option
+    optional or order org organisation organization origin original os other out outcome output over
+    overall overview owner package page pagination paid pair paragraph param parameter parent parse part
+    partial participant partition partner pass passenger password patch path patient pattern pay payload
+    payment pct peak pending per percent percentage percentile performance period permalink permission
+    person phase phone photo picture pid pin pipeline place plain plan platform player pod point policy
+    pool popularity population port portfolio pos position post postal postcode power pr precipitation
+    precision prediction prefer preference preferred prefix premium presence pressure prev preview
+    previous price primary priority privacy private probability problem process prod producer product
+    production profile profit program progress project promo promotion prompt property protect protocol
+    provider province proxy public publication publish publisher pull purchase purpose push q qty quality
+    quantity quarter query question queue quota quote radius range rank rate rating ratio raw reaction
+    read readme ready real reason receipt receive receiver recent recipient recommendation record
+    recursive redirect ref reference refresh refund regex region register registration registry relate
+    relation relationship relative release relevance remain remark remote remove render repeat replace
+    replica reply repo report reporter repository req request requester require requirement res
+    reservation reserve reset resolution resolve resource response rest restart restaurant restriction
+    result retention retry return rev revenue review reviewer revision right risk role room root round
+    route row rule run runner runtime safe salary sale sample sandbox save scale scan schedule schema
+    scheme scope score screen screenshot script search season seat sec second secondary secret section
+    sector secure security seed seen segment select selection selector self sell seller send sender
+    sensitive sensor sent sentiment seq sequence serial series server service session set setting severity
+    sha shape shard share sheet shell shift ship shipment shipped shipping shop short show side sign
+    signal signature similarity since site size skill skip sku slot slug snapshot snippet social sold
+    solution sort source space span spawn spec special speed spend spent split sprint sql src ssh stack
+    stage standard star stargazer starred start stat state statement static station statistic status std
+    stderr stdin stdout step stock stop storage store story str strategy stream street string style sub
+    subagent subject submission submit submitted subscriber subscription subtitle subtotal subtype success
+    suffix suggestion suite sum summary supplier supply support svn symbol sync system tab table tag
+    target task tax team technical temp temperature template tenant term test text the theme thread
     threshold thumb thumbnail ticker ticket tier time timeline timeout timestamp timezone tip title to
     today todo token tool top topic total trace traceback track trade traffic transaction transcript
     transfer translation travel tree trend trial trigger trip true truncate ts ttl turn tx type tz ui uid

@@ -123,8 +123,9 @@ def _listed(given: dict[str, Any], declared: Declared | None) -> str:
         listed = listed[: MAX_CHARS - 2].rpartition(",")[0] + ",…"
     if not listed:
         return OTHER if names else NO_ARGUMENTS
-    # A tool that takes any keys may be given people or accounts as keys.
-    return listed if declared or all(map(is_known, shown)) else placeholder(listed)
+    # A tool that takes any keys may be given people or accounts as keys. Codex's scripts list their tools here.
+    known = declared or all(is_known(name) or name.startswith("mcp__") for name in shown)
+    return listed if known else placeholder(listed)
 
 
 def _named_value(value: Any) -> str:

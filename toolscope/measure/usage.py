@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypedDict, cast
 
 from toolscope.lookup import lookup
+from toolscope.measure.contradictions import mended
 from toolscope.records import MAX_COUNT, BilledPass
 
 
@@ -34,6 +35,7 @@ class Usage(Counts, total=False):
     inference_geo: str
     web_searches: int
     thinking_tokens: int
+    mended: str
     passes: tuple[BilledPass, ...]
     unread_usage: tuple[str, ...]
     cleared_results: int
@@ -144,7 +146,7 @@ def read_usage(response: Any) -> Usage:
     if edits := _listed(lookup(holder, "applied_edits")):
         usage["cleared_results"] = _sum(*(as_count(lookup(edit, "cleared_tool_uses")) for edit in edits))
         usage["cleared_tokens"] = _sum(*(as_count(lookup(edit, "cleared_input_tokens")) for edit in edits))
-    return usage
+    return mended(usage, numbers.get("total_tokens", numbers.get("total_token_count")))
 
 
 def _numbers(report: Any, prefix: str = "") -> Iterator[tuple[str, int]]:

@@ -19,7 +19,7 @@ from toolscope.store.queries.filters import no_match
 Notes = Iterator[tuple[str, str]]
 
 # Notes of these kinds only say how a figure was made. The others mean that a figure may be wrong.
-OF_METHOD = ("unnamed_fields", "inferred", "scaled", "from_usage", "media", "unknown_outcome")
+OF_METHOD = ("unnamed_fields", "mended_cache", "inferred", "scaled", "from_usage", "media", "unknown_outcome")
 
 _NAMES_SHOWN = 5
 _MUCH_UNEXPLAINED = 0.15
@@ -38,6 +38,19 @@ _CAVEATS = {
         "time",
         "Usage fields that toolscope does not understand came {count}: {names}. If they are billed, the tokens "
         "and the cost are too low.",
+    ),
+    "mended_cache": (
+        "model call",
+        "The usage of {count} of {names} adds up only if its input leaves out the cached tokens, so they were added.",
+    ),
+    "mended_input": (
+        "model call",
+        "The total of {count} of {names} is more than its input and output. The rest is counted as uncached input.",
+    ),
+    "mended_thinking": (
+        "model call",
+        "The total of {count} of {names} is more than its input and output. The rest is counted as thinking, which "
+        "is billed as output.",
     ),
     "unbilled_requests": (
         "further request",

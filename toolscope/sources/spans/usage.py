@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from toolscope.measure.contradictions import mended
 from toolscope.measure.usage import Usage, as_count, read_usage
 from toolscope.records import MAX_COUNT, BilledPass
 from toolscope.sources.spans.span import Span
@@ -72,11 +73,9 @@ def span_usage(
     """`response` is the provider's own reply, where the span keeps it: it says more than the attributes do."""
     prompt, output = span.count(*_INPUT), span.count(*_OUTPUT)
     read, write = span.count(*_READ), span.count(*_WRITE)
-    if prompt is not None and (cached := (read or 0) + (write or 0)):
-        # For a source that we do not know, only arithmetic that allows no other reading counts.
-        proven = prompt < cached or span.count(*_TOTAL) == prompt + cached + (output or 0)
-        if proven or cache_outside or span.scope.startswith(_CACHE_OUTSIDE):
-            prompt = min(MAX_COUNT, prompt + cached)
+    # An input of 0 beside cached tokens cannot include them.
+    if prompt is not None and (not prompt or cache_outside or span.scope.startswith(_CACHE_OUTSIDE)):
+        prompt = min(MAX_COUNT, prompt + (read or 0) + (write or 0))
     usage = Usage(
         model=model,
         response_id=response_id,
@@ -92,7 +91,8 @@ def span_usage(
         usage.update(_other_fields(span, others))
         if thinking := span.count(*_THINKING):
             usage["thinking_tokens"] = thinking
-    return usage if response is None else _with_response(usage, read_usage(response))
+    total = span.count(*_TOTAL)
+    return mended(usage if response is None else _with_response(usage, read_usage(response)), total)
 
 
 def _other_fields(span: Span, keys: list[str]) -> Usage:
