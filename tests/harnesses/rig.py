@@ -150,6 +150,12 @@ class Codex(Harness):
         self.model = model
         (self.home / ".codex").mkdir(exist_ok=True)
 
+    def trust_project(self):
+        """Until then, Codex does not read the project's settings."""
+        self.write(
+            self.home / ".codex/config.toml", f'[projects."{self.project}"]\ntrust_level = "trusted"\n'
+        )
+
     def read(self, path):
         return self.shell(f"cat {path}")
 
