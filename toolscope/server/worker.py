@@ -49,7 +49,9 @@ class Worker:
     def __init__(self, service: Service, shared: Shared, number: int, status: Callable[[], Status]) -> None:
         self._service = service
         memory = SharedMemory(shared.buffers, number)
-        ingest = Ingest(open_store(service.settings), service.load_measurer(service.settings, memory), memory)
+        measurer = service.load_measurer(service.settings, memory)
+        measurer.text("ready")  # loads the detectors now, and not while the first sender waits
+        ingest = Ingest(open_store(service.settings), measurer, memory)
         self._intake, self._metrics = Intake(ingest, service.token), Metrics(status, shared.counts, number)
         self._http = http_server(self._intake, self._metrics, _DRAIN_SECONDS)
 

@@ -102,17 +102,25 @@ def extend_request(measurer: Measurer, earlier: Exchange, added: Sequence[Part])
     None when that cannot be told without reading the earlier request again.
     """
     first, start, end = _turns(added)
-    held, before = held_in(added, measurer), earlier["request"]
-    # A result may answer a call of an older turn.
-    asked = {part.call_id for part in added if isinstance(part, ToolRequest)}
-    if first or start == end or any(result.call_id not in asked for result in held):
+    if first or start == end or _answers_an_older_call(added):
         return None
+    held, before = held_in(added, measurer), earlier["request"]
     fields = _last_words(measurer, added[start:end], added[end:])
     fields["held"] = held if COMPACTION in added else earlier["held"] + held
     if pieces := _pieces(measurer, earlier.get("pieces", ()), added):
         fields["pieces"] = pieces
     fields["request"] = _digests(before.opening, before.messages, added, start, end)
     return fields
+
+
+def _answers_an_older_call(parts: Sequence[Part]) -> bool:
+    asked = set()
+    for part in parts:
+        if isinstance(part, ToolRequest):
+            asked.add(part.call_id)
+        elif isinstance(part, ToolResult) and part.call_id not in asked:
+            return True
+    return False
 
 
 def in_brief(held: Held) -> Held:
@@ -139,7 +147,8 @@ def _pieces(measurer: Measurer, earlier: Sequence[Piece], parts: Sequence[Part])
         cut = len(parts) - list(reversed(parts)).index(COMPACTION)
         before = (*earlier, *measured(measurer, _said(parts[:cut])))
         earlier, parts = [piece for piece in before if piece.part == "system"], parts[cut:]
-    return summed(*earlier, *measured(measurer, _said(parts)))
+    # An empty text must not take a place in the order, or that would depend on where an earlier request ended.
+    return summed(*earlier, *(piece for piece in measured(measurer, _said(parts)) if piece.tokens))
 
 
 def _said(parts: Sequence[Part]) -> list[Said]:

@@ -35,6 +35,11 @@ def span(messages):
     return Span(trace_id="a", id="b", attributes=chat(100, {"gen_ai.input.messages": messages}))
 
 
+def structured(messages):
+    """The same request as the SDK's structured attribute, which is read as flattened messages are."""
+    return span(json.loads(messages))
+
+
 def workers(measurer, count=2):
     """The readers of a server's workers, in turn."""
     buffers = allocate(count, 2**16, 2**12)
@@ -55,13 +60,14 @@ steps = st.lists(messages, max_size=3) | st.builds(
 
 
 @pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("form", [span, structured])
 @given(st.lists(steps, max_size=8), st.sampled_from([(",", ":"), (", ", ": ")]))
-def test_a_reader_that_saw_earlier_requests_agrees_with_a_new_one(measurer, shared, added, separators):
+def test_a_reader_that_saw_earlier_requests_agrees_with_a_new_one(measurer, shared, form, added, separators):
     readers = workers(measurer) if shared else itertools.repeat(SpanReader(measurer))
     so_far, described = [says("user", "Go.")], set()
     for more, reader in zip(added, readers, strict=False):
         so_far += more
-        request = span(json.dumps(so_far, separators=separators, ensure_ascii=False))
+        request = form(json.dumps(so_far, separators=separators, ensure_ascii=False))
         (warm,), (new,) = reader.read(request), SpanReader(measurer).read(request)
         assert replace(warm, held=None) == replace(new, held=None)
         for held, whole in zip(warm.held or (), new.held or (), strict=True):
@@ -94,6 +100,23 @@ def test_each_message_is_parsed_once_by_any_number_of_workers(measurer, monkeypa
             (call,) = next(readers).read(span(json.dumps(so_far)))
     assert [held.tool for held in call.held] == [f"tool_{step}" for step in range(31)]
     assert sum(lengths) <= len(json.dumps(so_far))
+
+
+def test_flattened_messages_are_measured_once(measurer, monkeypatch):
+    measured, measure = [], measurer.result
+    monkeypatch.setattr(measurer, "result", lambda text: measured.append(text) or measure(text))
+    reader, attributes = SpanReader(measurer), {"openinference.span.kind": "LLM"}
+    flattened = [{"role": "user", "content": "Go."}]
+    for step in range(10):
+        flattened += [
+            {"role": "assistant", "tool_calls.0.tool_call.id": str(step)},
+            {"role": "tool", "tool_call_id": str(step), "content": rows(5, step)},
+        ]
+        for number, fields in enumerate(flattened):
+            attributes |= {f"llm.input_messages.{number}.message.{key}": fields[key] for key in fields}
+        (call,) = reader.read(Span(trace_id="a", id="b", attributes=attributes))
+    assert [held.size.chars for held in call.held] == [len(rows(5, step)) for step in range(10)]
+    assert len(measured) == 10
 
 
 def test_a_request_that_was_cut_is_not_taken_for_its_start(measurer):

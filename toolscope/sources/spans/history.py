@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
+import msgspec
 import xxhash
 
 from toolscope.measure import Measurer, identity_hash
@@ -31,6 +33,45 @@ _ROLE = b'"assistant"'
 _BEFORE_ROLE = len(b'}, {"role": ')
 
 
+class _JsonText:
+    """A request whose messages are one JSON text, of which only the end may need parsing."""
+
+    def __init__(self, request: JsonRequest) -> None:
+        self._request, self._raw = request, request.messages.encode("utf-8", "surrogatepass")
+        self.setting = f"{request.parts.__module__}.{request.parts.__qualname__} {request.system}"
+        self.whole = memoryview(self._raw)[:-1] if self._raw.endswith(b"}]") else None
+
+    def parts(self, start: int = 0) -> list[Part]:
+        if not start:
+            return _all_parts(self._request)
+        return list(self._request.parts(parsed("[" + self._raw[start:].decode("utf-8", "surrogatepass"))))
+
+    def turns(self) -> Iterator[tuple[memoryview, int]]:
+        """For the model's turns from the last: the text before each, and its start."""
+        role = len(self._raw)
+        while (role := self._raw.rfind(_ROLE, 0, role)) >= 0:
+            if turn := _MODEL_TURN.search(self._raw, max(0, role - _BEFORE_ROLE), role + len(_ROLE)):
+                yield memoryview(self._raw)[: turn.start() + 1], turn.start(1)
+
+
+class _Listed:
+    """The same for a request that its dialect has already taken apart."""
+
+    setting = ""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts, self.whole = list(parts), _packed(parts)
+
+    def parts(self, start: int = 0) -> list[Part]:
+        return self._parts[start:]
+
+    def turns(self) -> Iterator[tuple[bytes, int]]:
+        for start in range(len(self._parts) - 1, 0, -1) if self.whole else ():
+            opens_turn = is_the_models(self._parts[start]) and not is_the_models(self._parts[start - 1])
+            if opens_turn and (before := _packed(self._parts[:start])):
+                yield before, start
+
+
 class Histories:
     """May be shared between threads."""
 
@@ -41,34 +82,31 @@ class Histories:
         self, request: Sequence[Part] | JsonRequest, limit: int | None, task: TaskKey, *, continues: bool
     ) -> Exchange | None:
         """None if the request cannot be read. `limit` is the length at which telemetry cuts a value."""
-        if not isinstance(request, JsonRequest):
-            return self._whole(request, limit, continues)
-        if continues or not isinstance(request.messages, str):
-            return self._whole(_all_parts(request), limit, continues)
-        raw = request.messages.encode("utf-8", "surrogatepass")
+        if isinstance(request, JsonRequest) and (continues or not isinstance(request.messages, str)):
+            request = _all_parts(request)
+        source = _JsonText(request) if isinstance(request, JsonRequest) else _Listed(request)
+        if continues:
+            return self._whole(source.parts(), limit, continues)
         # The same text is another request if anything else that shapes its description differs.
-        reader = f"{request.parts.__module__}.{request.parts.__qualname__}"
-        seed = identity_hash(f"{(reader, limit, task)}{request.system}")
-        found, parts, known = self._extended(raw, seed, request, limit)
+        seed = identity_hash(f"{(limit, task)}{source.setting}")
+        found, parts, known = self._extended(source, seed, limit)
         if found is None:
-            found = self._whole(parts := _all_parts(request), limit, False)
-        if found and raw.endswith(b"}]") and not is_the_models(parts[-1]):
-            held = found["held"]
-            brief = Exchange(request=found["request"], held=held[:known] + tuple(map(in_brief, held[known:])))
-            brief["pieces"] = found.get("pieces", ())
-            self._known.put(_key(raw, len(raw) - 1, seed), brief)
+            found = self._whole(parts := source.parts(), limit, False)
+        if found and source.whole and not is_the_models(parts[-1]):
+            held = found["held"][:known] + tuple(map(in_brief, found["held"][known:]))
+            brief = Exchange(request=found["request"], held=held, pieces=found.get("pieces", ()))
+            self._known.put(xxhash.xxh3_64_intdigest(source.whole, seed), brief)
         return found
 
     def _extended(
-        self, raw: bytes, seed: int, request: JsonRequest, limit: int | None
+        self, source: _JsonText | _Listed, seed: int, limit: int | None
     ) -> tuple[Exchange | None, list[Part], int]:
         """The request as an earlier one and more, its new parts, and how many of its results are in brief."""
-        for end, start in _last_turns(raw):
-            key = _key(raw, end, seed)
+        for before, start in islice(source.turns(), _TURNS_BACK):
+            key = xxhash.xxh3_64_intdigest(before, seed)
             if (earlier := self._known.get(key, Exchange)) is not None:
                 self._known.discard(key)
-                messages = parsed("[" + raw[start:].decode("utf-8", "surrogatepass"))
-                added = _visible_parts(request.parts(messages), limit)
+                added = _visible_parts(source.parts(start), limit)
                 found = extend_request(self._measurer, earlier, added)
                 return found, added, len(earlier["held"]) if found and COMPACTION not in added else 0
         return None, [], 0
@@ -90,18 +128,11 @@ def _weight(found: Exchange) -> int:
     return min(_CAPACITY, _ENTRY_WEIGHT + len(found["held"]))
 
 
-def _key(raw: bytes, end: int, seed: int) -> int:
-    return xxhash.xxh3_64_intdigest(memoryview(raw)[:end], seed)
-
-
-def _last_turns(raw: bytes) -> Iterator[tuple[int, int]]:
-    """For the model's last turns: where the message before each ends, and where the turn starts."""
-    role = len(raw)
-    for _ in range(_TURNS_BACK):
-        if (role := raw.rfind(_ROLE, 0, role)) < 0:
-            return
-        if turn := _MODEL_TURN.search(raw, max(0, role - _BEFORE_ROLE), role + len(_ROLE)):
-            yield turn.start() + 1, turn.start(1)
+def _packed(parts: Sequence[Part]) -> bytes | None:
+    try:
+        return msgspec.msgpack.encode(parts)
+    except (TypeError, ValueError, OverflowError, RecursionError):  # such a request is read whole
+        return None
 
 
 def _all_parts(request: JsonRequest) -> list[Part]:
