@@ -14,7 +14,7 @@ from toolscope.settings import load_settings
 
 # For each kind of finding, the guard that its advice names.
 FIXES = {
-    "tsv": ("table", guard.table(list_orders)),
+    "format": ("table", guard.table(list_orders)),
     "bloated": ("trim", guard.trim(list_orders, max_tokens=2000)),
 }
 

@@ -1,5 +1,18 @@
-"""A number with its noun, as in "1 task" and "2,000 tasks"."""
+"""Numbers and lists in words, as in "2,000 tasks" and "a, b and c"."""
+
+from collections.abc import Sequence
+
+_NAMES_SHOWN = 6
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    *first, last = (
+        names
+        if len(names) <= _NAMES_SHOWN
+        else (*names[:_NAMES_SHOWN], f"{len(names) - _NAMES_SHOWN:,} more")
+    )
+    return f"{', '.join(first)} and {last}" if first else last

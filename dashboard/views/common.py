@@ -8,6 +8,7 @@ from typing import NoReturn
 from toolscope.figures import variant_name
 from toolscope.render import sections, wording
 from toolscope.render.colours import MUTED
+from toolscope.render.finding_wording import finding_groups
 from toolscope.render.markup import Column, join, link, name, tag
 from toolscope.render.picture_chart import task_picture
 from toolscope.render.sections import Names
@@ -41,8 +42,8 @@ def picture(drawn: Picture, names: Names, height: int) -> None:
 def findings(
     title: str, found: Sequence[Figures], names: Names, *, hint: str = "", examples: bool = True
 ) -> None:
-    groups = wording.finding_groups(found, _FINDINGS_OF_EACH_KIND)
-    top = [advised.finding for group in groups for advised in group.findings]
+    groups = finding_groups(found, _FINDINGS_OF_EACH_KIND)
+    top = [finding for group in groups for finding in group.findings]
     everything, more = address.get("findings") == "all", None
     if len(found) > len(top):
         label = "Show the top ones" if everything else f"Show all {len(found):,} findings"

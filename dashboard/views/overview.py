@@ -9,6 +9,7 @@ import streamlit as st
 
 from toolscope.errors import ToolscopeError
 from toolscope.render import charts, columns, sections, wording
+from toolscope.render.finding_wording import savings_line
 from toolscope.render.markup import join, link, name, tag
 from toolscope.render.sections import Names
 from toolscope.report.groups import PERIODS, build_groups, group_keys
@@ -33,7 +34,7 @@ def show(chosen: Filter, names: Names) -> None:
     draw.html(sections.headline(report, overview.change), sections.warnings(report))
     if cache := wording.cache_line(report["cache"]):
         draw.remark(cache)
-    hint = wording.savings_line(report) if report["findings"] else ""
+    hint = savings_line(report) if report["findings"] else ""
     common.findings("What to fix first", report["findings"], names, hint=hint)
     trend, variants = overview.trend, sections.variant_rows(report)
     left, right = st.columns(2, gap="large")

@@ -15,11 +15,11 @@ from toolscope.render import replay_wording as wording
 from toolscope.render.markup import badge, card, join, link, name, tag
 from toolscope.render.sections import Names
 from toolscope.replay.build import Replay, build_replay
-from toolscope.replay.curve import SAMPLE_CALLS, Curve, TaskFigures, build_curve, thresholds_of
+from toolscope.replay.curve import Curve, TaskFigures, build_curve, thresholds_of
 from toolscope.replay.policy import Policy
 from toolscope.report.headline import Figures
 from toolscope.settings import Settings
-from toolscope.store.queries import Filter, Selection
+from toolscope.store.queries import Filter
 
 from .. import address, controls, draw, source
 from . import common
@@ -31,12 +31,13 @@ _HOW_TO_WRITE = """Choose a policy, or type your own. Join several with `+`.
 - `compact=T[,summary=S]` replaces the history with a summary when the input would pass T tokens.
 - `cap=N` cuts every result at N tokens.
 - `cache=5m` and `cache=1h` cache the prompt for that long.
-- `TOOL:cap=N`, `TOOL:drop=FIELD,FIELD` and `TOOL:tsv` change one tool's results."""
+- `minify` sends JSON results in their shortest form.
+- `TOOL:cap=N`, `TOOL:drop=FIELD,FIELD`, `TOOL:minify` and `TOOL:tsv` change one tool's results."""
 
 
 def show(chosen: Filter, names: Names) -> None:
     settings = source.settings()
-    grid = source.load(_grid, chosen, settings)
+    grid = source.load(build_replay, chosen, settings)
     if any(note["kind"] == "no_match" for note in grid["notes"]):
         common.nothing_matches(chosen)
     if not grid["policies"]:
@@ -55,11 +56,6 @@ def show(chosen: Filter, names: Names) -> None:
         curve = None
     _others(grid, spec)
     draw.html(tag("ul.notes", *(tag("li", sections.with_code(it)) for it in (curve or grid)["assumptions"])))
-
-
-def _grid(selection: Selection, settings: Settings) -> Replay:
-    # The sample that the curve takes, so that a policy has the same figures in both.
-    return build_replay(selection, settings, sample_calls=SAMPLE_CALLS)
 
 
 def _first_policy(grid: Replay) -> str:
@@ -181,5 +177,6 @@ def _others(grid: Replay, spec: str) -> None:
         return join((opened, " ", *(badge(text, tone) for applies, text, tone in marks if applies)))
 
     draw.heading("Common policies", "The cheapest comes first.")
-    rows = [{**row, "sampled": grid["sampled"]} for row in grid["policies"]]
-    draw.table("policies", sections.redrawn(wording.POLICIES, policy=policy), rows, also=("sampled",))
+    draw.table(
+        "policies", sections.redrawn(wording.POLICIES, policy=policy), grid["policies"], also=("sampled",)
+    )

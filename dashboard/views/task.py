@@ -15,6 +15,7 @@ from toolscope.records import TaskKey
 from toolscope.render import sections, wording
 from toolscope.render.colours import MUTED
 from toolscope.render.columns import dollar_column
+from toolscope.render.finding_wording import savings_line
 from toolscope.render.markup import Column, badge, card, clipped, join, link, moment, name, tag
 from toolscope.render.sections import Names
 from toolscope.report.headline import Figures
@@ -65,7 +66,7 @@ def show(task: Figures, chosen: Filter, names: Names) -> None:
         draw.remark(f"In the whole task: {cache}" if opened else cache)
     if report["findings"]:
         where = "What to fix, in the whole task" if opened else "What to fix"
-        common.findings(where, report["findings"], names, hint=wording.savings_line(report), examples=False)
+        common.findings(where, report["findings"], names, hint=savings_line(report), examples=False)
     if len(contexts) > 1:
         _contexts(contexts)
     if task["tool_calls"]:

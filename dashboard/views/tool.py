@@ -34,7 +34,7 @@ def show(tool: str, report: Figures, chosen: Filter, names: Names) -> None:
     colour = names.colours(tool)
     common.title(join((swatch(colour), name(tool))), tag("span", badges(figures)))
     draw.html(_cards(figures, report), sections.warnings(report))
-    if found := [finding for finding in report["findings"] if finding["tool"] == tool]:
+    if found := [finding for finding in report["findings"] if tool in finding["tools"]]:
         common.findings("What to fix", found, names)
     if figures["tokens"] is None:
         draw.remark("The sizes of its results are unknown: no content was recorded.")

@@ -10,8 +10,9 @@ from toolscope.errors import ToolscopeError
 from toolscope.figures import dollars, number, percent
 from toolscope.records import MAX_COUNT
 from toolscope.render.markup import card, link, tag
+from toolscope.replay.policy import WhatIf
 from toolscope.report.headline import Figures
-from toolscope.report.what_if import WhatIf, replay
+from toolscope.report.what_if import what_if
 from toolscope.store.queries import Filter
 
 from .. import address, controls, draw, source
@@ -19,6 +20,7 @@ from .. import address, controls, draw, source
 _CHANGES = {
     "cap": "Each result is cut at this size.",
     "drop": "The fields that you choose are left out of each row.",
+    "minify": "JSON is sent in its shortest form, with the same data.",
     "tsv": "Rows are sent as TSV, which names each field once.",
 }
 
@@ -34,7 +36,7 @@ def show(tool: Figures, fields: Sequence[str], report: Figures, chosen: Filter) 
     if change is None:
         return draw.remark(said)
     try:
-        result = source.load(replay, chosen, change, source.settings())
+        result = source.load(what_if, chosen, change, source.settings())
     except ToolscopeError as error:
         return draw.html(tag("p.warning", str(error)))
     draw.html(_cards(result, report), tag("p.warning", result["reason"]) if result["reason"] else None)
@@ -57,6 +59,8 @@ def _cards(result: Figures, report: Figures) -> object:
 
 
 def _change(kind: str, tool: Figures, fields: Sequence[str]) -> WhatIf | None:
+    if kind == "minify":
+        return WhatIf(tool["tool"], form="minify")
     if kind == "tsv":
         return WhatIf(tool["tool"])
     if kind == "drop":

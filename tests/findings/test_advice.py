@@ -6,8 +6,6 @@ from runs import MEASURER, Run, words
 from toolscope.analysis.tables.totals import MAX_OPERATIONS
 from toolscope.measure import Measurer
 from toolscope.records import Arguments, ToolCall
-from toolscope.replay.advice import policy_advice
-from toolscope.replay.harnesses import HARNESSES
 from toolscope.settings import Settings
 
 
@@ -58,7 +56,7 @@ def test_arguments_are_a_part_of_the_turns(cli, report):
     Run().think(1100).call("write", "ok", {"text": words(1000)}).think().end().save()
     built = report()
     assert 2000 <= built["argument_tokens"] <= built["input_parts"]["turns"]
-    assert "(tool arguments 3" in cli("report")
+    assert "tool arguments $" in cli("report")
 
 
 @pytest.mark.parametrize(("preview_chars", "said"), [(0, "--previews"), (80, "app.py")])
@@ -67,7 +65,8 @@ def test_a_reread_is_found_though_range_and_text_differ(report, monkeypatch, pre
     run = Run().step("read", words(1500), {"path": "src/app.py"})
     run.step("read", words(600, "dog"), {"path": "src/app.py", "offset": 9}).think().end().save()
     found = first(report(), "refetch")
-    assert (found["saving_tokens"], found["lossless"], found["example_call"]["turn"]) == (1200, True, 2)
+    assert (found["cost_tokens"], found["saving_usd"], found["example_call"]["turn"]) == (1200, None, 2)
+    assert not found["lossless"]
     assert said in found["evidence"] and ("app.py" in found["evidence"]) == bool(preview_chars)
 
 
@@ -84,15 +83,16 @@ def test_other_ranges_and_a_read_after_compaction_save_nothing(report):
     ("common", "tool", "said"),
     [
         ({}, "fetch", "guard.trim(max_tokens=2000)"),
-        ({"service": "claude-code"}, "Read", "CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS=2000"),
-        ({"service": "claude-code"}, "Bash", '"bashOutputMaxChars": 8000'),
+        ({"service": "claude-code"}, "Read", '"CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS": "2000"'),
+        ({"service": "claude-code"}, "Bash", "Add to CLAUDE.md"),
         ({"service": "claude-code"}, "Task", "CLAUDE.md: `Ask sub-agents for reports of under 1,400 words."),
-        ({"service": "claude-code"}, "mcp__db__query", "toolscope mcp --spill --max-tokens 2000"),
+        ({"service": "claude-code"}, "mcp__db__query", '"MAX_MCP_OUTPUT_TOKENS": "2000"'),
+        ({"service": "roo"}, "mcp__db__query", "toolscope mcp --trim --max-tokens 2000"),
         ({"service": "codex"}, "exec_command", "tool_output_token_limit = 2000"),
         ({"service": "mini-swe-agent"}, "bash", "change 10000 to 8000 and 5000 to 4000"),
-        ({"service": "gemini-cli"}, "run_shell_command", "`tools.truncateToolOutputThreshold` to 8000"),
+        ({"service": "gemini-cli"}, "run_shell_command", '"truncateToolOutputThreshold": 8000'),
         ({"service": "gemini-cli"}, "read_file", "Add to GEMINI.md"),
-        ({"service": "opencode"}, "bash", "`tool_output.max_bytes` to 8000"),
+        ({"service": "opencode"}, "bash", '"max_bytes": 8000'),
         ({"service": "roo"}, "read_file", ".roo/rules"),
     ],
 )
@@ -100,30 +100,30 @@ def test_advice_names_a_setting_that_the_reader_has(report, common, tool, said):
     run_of(**common).step(tool, words(5000)).think().end().save()
     advice = first(report(), "bloated")["advice"]
     assert said in advice
-    assert ("guard." in advice) == (not common or tool.startswith("mcp__"))
+    assert ("guard." in advice) == (not common)
 
 
-@pytest.mark.parametrize("stack", [*HARNESSES, "langchain", "pydantic-ai", "openai-agents", "anthropic", ""])
-def test_every_stack_is_told_how_to_compact_with_the_value(stack):
-    assert "123000" in policy_advice(stack, compact_at=123_000).replace(",", "")
-
-
-def test_findings_stand_in_two_groups_each_explained_and_no_advice_is_repeated(cli):
-    for tool in ("a", "b", "c"):
+def test_the_first_screen_has_the_cost_the_tools_and_three_things_to_do(cli):
+    for tool in "abcde":
         Run(tool).step(tool, words(5000)).step("other", "ok").step(tool, words(5000)).end().save()
-    printed = " ".join(cli("report", "--all").split())
-    assert printed.index("Lossless fixes") < printed.index("[refetch]") < printed.index("Fixes that change")
-    assert printed.index("Fixes that change") < printed.index("[bloated]")
-    assert printed.count("Fix: ") == 6
-    assert (printed.count("guard.trim"), printed.count("The same as in")) == (1, 4)
+    printed = " ".join(cli("report").split())
+    assert printed.index("input tokens") < printed.index("Carried") < printed.index("5 fixes would save")
+    assert printed.count("Fix: ") == printed.count("unless model calls rise by") == 3
+    everything = " ".join(cli("report", "--all").split())
+    assert everything.rindex("Fix: ") < everything.index("no sure fix") < everything.index("[refetch]")
+    assert everything.count("Fix: ") == everything.count("To try: ") == 5
 
 
-def test_a_setting_that_limits_several_tools_is_given_once(cli):
+def test_a_setting_that_limits_several_tools_is_one_fix(report):
     for tool in ("a", "b", "c"):
         run_of(tool, service="codex").step(tool, words(5000)).think().end().save()
-    printed = " ".join(cli("report").split())
-    assert (printed.count("tool_output_token_limit"), printed.count("The setting in 1 covers")) == (1, 2)
-    assert printed.count("Add to AGENTS.md") == 3
+    (found,) = report()["findings"]
+    assert (found["id"], found["tools"], found["applicable"]) == ("codex-cap", ["a", "b", "c"], True)
+    assert found["changes"] == [
+        {"harness": "codex", "key": ["tool_output_token_limit"], "value": 2000, "action": "set"}
+    ]
+    # 9,600 of each result's 20,000 characters stay, with a notice, in two calls.
+    assert found["saving_tokens"] == 3 * 2 * (5000 - 2400 - 10)
 
 
 def test_a_finding_links_to_its_call_in_the_users_trace_viewer(cli, report, monkeypatch, tmp_path):
@@ -137,7 +137,7 @@ def test_a_finding_links_to_its_call_in_the_users_trace_viewer(cli, report, monk
     assert f'href="{url}"' in (tmp_path / "report.html").read_text()
 
 
-def test_a_stall_is_listed_priced_and_not_counted_again(cli, report, sql):
+def test_a_stall_is_listed_and_priced_as_an_observation(cli, report, sql):
     run = Run()
     for n in range(10):
         run.step("search", "Error: the index is closed", {"q": f"try {n}"}, error="Closed")
@@ -145,8 +145,8 @@ def test_a_stall_is_listed_priced_and_not_counted_again(cli, report, sql):
     built = report()
     (stall,), found = built["stalls"], first(built, "stall")
     assert (stall["tool"], stall["cause"], built["loop_count"]) == ("search", "error", 0)
-    assert found["saving_tokens"] == stall["wasted_tokens"] == built["total_saving_tokens"] > 0
-    assert found["saving_usd"] == pytest.approx(stall["wasted_tokens"] * 2 / 1e6)
+    assert found["cost_tokens"] == stall["wasted_tokens"] > built["total_saving_tokens"] == 0
+    assert found["cost_usd"] == pytest.approx(stall["wasted_tokens"] * 2 / 1e6)
     assert sql("SELECT steps FROM stalls") == [{"steps": stall["steps"]}]
     assert "Symptom" not in cli("report")
     assert [it["kind"] for it in built["symptoms"]] == ["repeated_error"]

@@ -40,7 +40,7 @@ def test_the_finding_is_a_replay_that_the_reader_can_repeat(cli, report):
 
 @pytest.mark.parametrize(
     ("service", "setting"),
-    [("claude-code", '"autoCompactWindow": 100000'), ("codex", "model_auto_compact_token_limit = 100000")],
+    [("claude-code", '"autoCompactWindow": 133000'), ("codex", "model_auto_compact_token_limit = 100000")],
 )
 def test_a_harness_user_gets_a_setting_that_the_harness_has(report, service, setting):
     long_run(service=service, steps=110)
@@ -66,8 +66,8 @@ def test_a_sampled_finding_says_so_and_reads_enough_long_tasks(report, monkeypat
     (whole,) = policies(report())
     monkeypatch.setattr(sampling, "_QUICK_SAMPLE_CALLS", 50)
     (sampled,) = policies(report())
-    assert "sample" not in whole["evidence"]
-    assert "estimated from a sample of 10 tasks" in sampled["evidence"]
+    assert whole["saving_usd_margin"] is None
+    assert sampled["saving_usd_margin"] == approx(0, abs=0.001)
     assert sampled["saving_usd"] == approx(whole["saving_usd"], rel=0.001)
 
 

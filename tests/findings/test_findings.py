@@ -20,7 +20,7 @@ def findings(report):
 def test_a_healthy_agent_gets_no_findings(report):
     for n in range(20):
         run = Run(f"t{n}", opening=200, at=START + n * 1000 * SECOND)
-        run.step("search", {"total": 90, "rows": orders(25, n)}, {"q": n}).step(
+        run.step("search", to_tsv(orders(25, n), ["id", "status", "amount"]), {"q": n}).step(
             "get", words(150 + n), {"id": n}
         )
         run.end().save()
@@ -65,10 +65,9 @@ def test_format_savings_match_the_reformatted_text(findings):
     rows = orders(400)
     text = json.dumps(rows, indent=2)
     held_by_three(text)
-    smaller = {"tsv": to_tsv(rows, list(rows[0])), "pretty_json": json.dumps(rows, separators=(",", ":"))}
-    for kind, other in smaller.items():
-        true_saving = 3 * (MEASURER.count(text) - MEASURER.count(other))
-        assert findings()["fetch", kind]["saving_tokens"] == pytest.approx(true_saving, rel=0.03)
+    true_saving = 3 * (MEASURER.count(text) - MEASURER.count(to_tsv(rows, list(rows[0]))))
+    found = findings()["fetch", "format"]
+    assert (found["saving_tokens"], found["lossless"]) == (pytest.approx(true_saving, rel=0.03), True)
 
 
 def test_a_long_list_needs_a_total_or_a_cursor(findings):

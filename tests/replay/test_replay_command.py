@@ -92,7 +92,7 @@ def test_the_grid_lists_the_best_and_the_traps(cli, replay):
     assert costs == sorted(costs)
     rows = {it["policy"]: it for it in replayed["policies"]}
     (best,) = replayed["recommended"]
-    assert rows[best["policy"]]["input_usd"] == min(it["input_usd"] for it in rows.values() if it["modest"])
+    assert best["saving_usd"] >= 0.6 * max(row["saving_usd"] for row in rows.values() if row["modest"])
     assert rows[best["policy"]] == replay(best["policy"])["policies"][0]
     savers, traps = cli("replay").split("Traps")
     assert f"1. {best['policy']} saves ${rows[best['policy']]['saving_usd']:.2f}" in savers
@@ -200,4 +200,4 @@ def test_compacting_real_claude_code_sessions(shared, cli, replay, report):
     assert replayed["recorded"]["input_tokens"] == report()["input_tokens"]
     # Their own compactions left 5,954, 8,078 and 9,631 tokens beyond the opening prompt.
     (row,) = (it for it in replayed["policies"] if it["policy"] == "compact=100000,summary=8000")
-    assert row["saving_usd"] == approx(5.2, rel=0.2)
+    assert row["saving_usd"] == approx(3.7, rel=0.1)

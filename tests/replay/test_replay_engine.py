@@ -172,7 +172,7 @@ def test_usage_that_does_not_add_up_still_gives_possible_calls(steps, spec):
         run.think(**usage).call("read", words(tokens))
     run.end()
     assert [billed.input for billed in run.replayed()] == [
-        billed.step.input for billed in run.replayed(spec) if billed.summary_usd is None
+        billed.step.input for billed in run.replayed(spec) if not billed.added
     ]
     for billed in run.replayed(spec):
         assert 0 <= billed.read <= billed.input <= billed.step.input + 10 * len(steps)

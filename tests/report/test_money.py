@@ -61,7 +61,7 @@ def test_the_users_own_prices_apply_to_every_figure_without_a_rebuild(report, tm
         return [
             *(built["cost"]["usd"], built["cache"]["missed_usd"], built["total_saving_usd"]),
             *(tool["cost_usd"], tool["operations"][0]["cost_usd"]),
-            *(it["saving_usd"] for it in built["findings"]),
+            *(found["saving_usd"] or found["cost_usd"] for found in built["findings"]),
         ]
 
     listed = amounts()
@@ -71,7 +71,7 @@ def test_the_users_own_prices_apply_to_every_figure_without_a_rebuild(report, tm
 
 
 def test_findings_rank_by_money_and_an_unpriced_one_has_none(cli, report):
-    Run("a", model="gpt-4.1-nano").step("cheap", words(9000)).think().end().save()
+    Run("a", model="gpt-4.1-mini").step("cheap", words(9000)).think().end().save()
     Run("b", model=SONNET).step("dear", words(4000)).think().end().save()
     Run("c", model="mine").step("unknown", words(9900)).think().end().save()
     found = of_kind(report(), "bloated")
@@ -132,13 +132,16 @@ def test_a_miss_has_its_cause_and_costs_a_write_less_a_read(report, sql, cause, 
     miss(Cached().think(request=RequestDigests(1, 1, 1))).save()
     built = report()
     (found,) = built["findings"]
-    assert (found["kind"], found["cause"], found["tool"], found["lossless"]) == (
-        "cache_miss",
-        cause,
-        "",
-        True,
-    )
-    assert found["saving_usd"] == built["cache"]["missed_usd"] == pytest.approx(20_000 * 3.45 / 1e6)
+    assert (found["kind"], found["cause"], found["tool"]) == ("cache_miss", cause, "")
+    assert found["cost_usd"] == built["cache"]["missed_usd"] == pytest.approx(20_000 * 3.45 / 1e6)
+    mended = pytest.approx(found["cost_usd"])
+    # An hour's lifetime makes the first write dearer. The other causes have no known fix.
+    savings = {
+        "idle": pytest.approx(0.024, abs=1e-4),
+        "opening_changed": mended,
+        "definitions_changed": mended,
+    }
+    assert (found["saving_usd"], found["lossless"]) == (savings.get(cause), cause in savings)
     assert found["example_call"]["turn"] == 2
     assert sql("SELECT cache_missed_tokens AS n, cache_miss_cause AS why FROM model_calls ORDER BY turn") == [
         {"n": 0, "why": None},
@@ -178,7 +181,8 @@ def test_a_loop_without_a_price_takes_nothing_from_another_saving(report):
 
 
 def test_a_token_that_a_cap_removes_is_not_also_saved_from_a_miss(report):
-    Cached(opening=2000).step("read", words(9000)).think().think(read=0).think(read=0).save()
+    run = Cached(opening=2000).step("read", words(9000)).think()
+    run.pause(400).think(read=0).pause(400).think(read=0).save()
     built = report()
     savings = [it["saving_usd"] for it in built["findings"]]
     assert len(savings) == 2

@@ -39,7 +39,7 @@ def test_claude_code_gets_its_misses_its_rereads_and_its_own_settings(cli, repor
     assert built["cache"]["missed_tokens"] == pytest.approx(458_000, rel=0.01)
     assert built["cache"]["missed_usd"] == pytest.approx(3.10, abs=0.02)
     assert {"cache_miss", "refetch", "bloated"} <= {it["kind"] for it in built["findings"]}
-    assert all(it["saving_usd"] > 0 and "guard." not in it["advice"] for it in built["findings"])
+    assert all(it["cost_usd"] > 0 and "guard." not in it["advice"] for it in built["findings"])
     assert built["lossless_saving_usd"] <= built["total_saving_usd"] < built["input_usd"] / 2
 
 

@@ -13,12 +13,12 @@ from runs import MEASURER, Run, orders, words
 from toolscope.alerts.stored import StoredIncidents
 from toolscope.cli.copy import copy
 from toolscope.demo import run_demo
-from toolscope.replay.policy import WhatIf
 from toolscope.settings import Price, Settings
 from toolscope.store import open_store, queries
 from toolscope.store.clickhouse.schema import ROW_TABLES
 from toolscope.store.queries import Filter, Selection, groups, lists
 from toolscope.store.queries.costs import Costs
+from toolscope.store.queries.replay import REACHES, Reach
 
 RUN_DAY = datetime(2026, 5, 28)
 FILTERS = [
@@ -31,8 +31,7 @@ ARGUMENTS = {
     "tool": ["read", "none such"],
     "limit": [50],
     "seed": [1],
-    "most_calls": [1000],
-    "change": [WhatIf("read", cap=100), WhatIf("read", drop=("note",))],
+    "reaches": [[Reach(kind, 100, "loop") for kind in REACHES], [Reach("field", name="note", tool="read")]],
     "caps": [{"read": 100, "cut": 300}, {}],
     "costs": [Costs({}), Costs({"gpt-4.1": Price(input=0.28, output=0.42, cache_read=0.028)})],
     "groups": [7],
@@ -67,6 +66,9 @@ def made_up():
         run = Run(name, variant).think(definitions=(("read", 30), ("unused", 9)))
         for _ in range(5):
             run.step("read", json.dumps(orders(40, note=None), indent=2))
+        run.step("big", words(50), guard="table+trim", unguarded_tokens=900)
+        run.think(cache_write_tokens=1500, cache_write_1h_tokens=1500, listed=(("skills", "pdf", 40),))
+        run.think(harness_settings=(("read_max_tokens", "5000"),))
         run.step("cut", f"{name}{variant}{words(2000)}"[:4000])
         for _ in range(8):
             run.step("open", words(300), {"path": "a.py"}).step("try", "No.", {"at": run.now}, error="Denied")

@@ -29,7 +29,10 @@ def replay(
     sample: Annotated[
         int,
         typer.Option(
-            help="Sample the tasks if they have more calls than this.", metavar="CALLS", min=1, max=10**9
+            help="Sample an agent's tasks if they have more calls than this.",
+            metavar="CALLS",
+            min=1,
+            max=10**9,
         ),
     ] = SAMPLE_CALLS,
     seed: Annotated[int, typer.Option(help="Chooses the sample.")] = 0,
@@ -42,7 +45,10 @@ def replay(
     * `compact=T[,summary=S]`: replace the history with a summary when the input would pass T tokens.
     * `cap=N`: cut every result at N tokens.
     * `cache=5m`, `cache=1h`: cache the prompt for that long.
-    * `TOOL:cap=N`, `TOOL:drop=FIELD,FIELD`, `TOOL:tsv`: change one tool's results.
+    * `minify`: send JSON results in their shortest form.
+    * `TOOL:cap=N[,fetch=PERCENT]`, `TOOL:drop=FIELD,FIELD`, `TOOL:minify`, `TOOL:tsv`: change one tool's results.
+    * `without=TOOL,TOOL`, `instructions=N`: shorten the opening prompt.
+    * The `policy` of any finding in `toolscope report --json`, such as `tool_output_token_limit=5000`.
 
     Join policies with `+`, as in `mask=10,every=30+cache=1h`.
     """
@@ -54,14 +60,14 @@ def replay(
         )
     if as_json:
         print_json(built)
-    elif built["replayed_tasks"] or built["notes"]:
+    elif built["tasks"] or built["notes"]:
         print_replay(built, grid=not policies)
     else:
         say(f"{source.location} has no tasks yet. Run `toolscope import LOGS`, or try `toolscope demo`.")
 
 
 def print_replay(built: Replay, *, grid: bool) -> None:
-    if built["replayed_tasks"]:
+    if built["tasks"]:
         say(wording.recorded_line(built), "bold")
         if grid:
             _print_grid(built)

@@ -19,7 +19,6 @@ from toolscope.cli.filters import with_filters
 from toolscope.errors import ToolscopeError
 from toolscope.plural import count
 from toolscope.render.colours import ToolColours
-from toolscope.replay import curve
 from toolscope.replay.build import build_replay
 from toolscope.report.build import build_report
 from toolscope.report.overview import build_overview
@@ -35,7 +34,7 @@ def report(
     as_json: JsonOption = False,
     what_if: Annotated[
         list[str] | None,
-        typer.Option(help="Replay `TOOL:cap=TOKENS`, `TOOL:drop=FIELD,FIELD` or `TOOL:tsv`."),
+        typer.Option(help="Replay `TOOL:cap=TOKENS`, `TOOL:minify, TOOL:drop=FIELD,FIELD` or `TOOL:tsv`."),
     ] = None,
     by: Annotated[
         str | None,
@@ -65,7 +64,7 @@ def report(
         if html is not None:
             overview = build_overview(selection, settings, PICTURES)
             colours = ToolColours(contents.tool_names(reader))
-            replay = build_replay(selection, settings, sample_calls=curve.SAMPLE_CALLS)
+            replay = build_replay(selection, settings)
 
     if html is not None:
         _write(html, render_html(built, overview, colours, chosen, replay))

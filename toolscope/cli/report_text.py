@@ -1,4 +1,4 @@
-"""The report on one screen."""
+"""The report as text. Its first screen has the cost, where that went, the tools and a few things to do."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from rich.text import Text
 from toolscope.cli.common import console, plain
 from toolscope.figures import number
 from toolscope.plural import count
-from toolscope.render import columns, wording
+from toolscope.render import columns, finding_wording, wording
 from toolscope.render.breakdown_wording import bill_line
 from toolscope.render.columns import Column
 from toolscope.report.data import Report
@@ -22,8 +22,8 @@ from toolscope.report.headline import Figures
 from toolscope.report.notes import OF_METHOD
 
 _SHOWN = {"groups": 15, "variants": 8, "tools": 5, "loops": 3, "stalls": 2, "symptoms": 2, "guards": 3}
-_FINDINGS_OF_EACH_GROUP = 3
 _OPERATIONS_SHOWN = 3
+_SLIGHT = 0.01
 _INDENT = "   "
 
 Parts = Iterator[RenderableType]
@@ -40,15 +40,23 @@ def print_report(report: Report, *, everything: bool = False) -> None:
     # Of what comes in order of time, the newest matter most.
     for key in ("variants", "groups") if report.get("grouped_by") in PERIODS else ("variants",):
         shown[key] = lists[key][0 if everything else -_SHOWN[key] :]
-    groups = list(wording.finding_groups(report["findings"], None if everything else _FINDINGS_OF_EACH_GROUP))
-    shown["findings"] = [it for group in groups for it in group.findings]
+    groups = finding_wording.finding_groups(
+        report["findings"], None if everything else finding_wording.THINGS_TO_DO
+    )
+    shown["findings"] = [finding for group in groups for finding in group.findings]
+    fixes = [finding for finding in shown["findings"] if finding_wording.is_fix(finding)]
+    observations = shown["findings"][len(fixes) :]
+    # With nothing to do, a cost that is not slight has its evidence shown.
+    slight = observations and 0 < (observations[0]["cost_usd"] or 0) < _SLIGHT * (report["cost"]["usd"] or 0)
+    in_full = len(observations) if everything else 0 if fixes or slight else 1
     sections = (
         _headline(report),
         _table_of(columns.group_columns(report.get("grouped_by", "")), shown["groups"]),
         _what_ifs(report.get("what_if", ())),
-        _findings(report, groups),
-        _table_of(columns.VARIANTS, shown["variants"] if len(report["variants"]) > 1 else ()),
         _tools(report, shown, None if everything else _OPERATIONS_SHOWN),
+        _fixes(report, fixes),
+        _observations(report, observations, in_full),
+        _table_of(columns.VARIANTS, shown["variants"] if len(report["variants"]) > 1 else ()),
         _table_of(columns.LOOPS, shown["loops"]),
         _table_of(columns.STALLS, shown["stalls"]),
         (Text(plain(wording.symptom_line(symptom))) for symptom in shown["symptoms"]),
@@ -58,8 +66,8 @@ def print_report(report: Report, *, everything: bool = False) -> None:
         ),
     )
     screen = console()
-    for at, parts in enumerate(filter(None, map(list, sections))):
-        if at:
+    for index, parts in enumerate(filter(None, map(list, sections))):
+        if index:
             screen.print()
         for part in parts:
             screen.print(part)
@@ -117,38 +125,49 @@ def _tools(report: Report, shown: Figures, operations: int | None) -> Parts:
     yield from (plain(wording.guard_line(guard)) for guard in shown["guards"])
 
 
-def _findings(report: Report, groups: Sequence[wording.FindingGroup]) -> Parts:
-    if not groups:
+def _fixes(report: Report, fixes: Sequence[Figures]) -> Parts:
+    if not report["findings"]:
         yield Text("No findings.", "green")
         return
-    savings = Text.assemble(
-        (wording.savings_line(report), "bold"), (" (if the agent behaves the same).", "dim")
-    )
-    titles = [Text(f"{group.title}:", "underline") for group in groups]
-    if len(groups) == 1:  # this saves a line of the first screen
-        titles[0] = Text.assemble(savings, " ", titles[0])
-    else:
-        yield savings
-    for group, title in zip(groups, titles, strict=True):
-        yield title
-        for advised in group.findings:
-            yield from _finding(advised)
+    assumed = ", if the agent takes the same steps." if fixes else "."
+    yield Text.assemble((finding_wording.savings_line(report), "bold"), (assumed, "dim"))
+    for rank, fix in enumerate(fixes, 1):
+        yield _title(f"{rank}.", fix, report)
+        yield from _details(fix, "Fix")
 
 
-def _finding(advised: wording.Advised) -> Parts:
-    finding, call = advised.finding, advised.finding["example_call"]
-    saving = wording.saving(finding["saving_usd"], finding["saving_tokens"])
-    yield Text.assemble(
-        (plain(f"{advised.rank}. " + f"{finding['tool']} {finding['title']}".lstrip()), "bold"),
-        (f": saves {saving}" if saving else "", "bold cyan"),
-        (f" [{finding['kind']}]", "dim"),
+def _observations(report: Report, observations: Sequence[Figures], in_full: int) -> Parts:
+    """Only so many have their evidence, and what to try."""
+    if observations:
+        yield Text("Costs with no sure fix, which no saving counts:", "bold")
+    for index, observation in enumerate(observations):
+        yield _title("-", observation, report)
+        if index < in_full:
+            yield from _details(observation, "To try")
+
+
+def _title(mark: str, finding: Figures, report: Report) -> Text:
+    agent, is_fix = finding_wording.agent_of(finding, report["findings"]), finding_wording.is_fix(finding)
+    title = " ".join(filter(None, (mark, agent and f"{agent}:", finding["tool"], finding["title"])))
+    amount = ", ".join(filter(None, (finding_wording.amount(finding), finding_wording.catch(finding))))
+    return Text.assemble(
+        (plain(title), "bold" if is_fix else ""),
+        (amount and f": {amount}", "bold cyan" if is_fix else "cyan"),
+        (f" [{finding['id'] if is_fix else finding['kind']}]", "dim"),
     )
+
+
+def _details(finding: Figures, label: str) -> Parts:
+    call = finding["example_call"]
     # A log's name and line say more than its task's id, which is often the same name.
     task_id = "" if call and wording.names_a_line(call) else finding["example_task_id"]
     task, place = task_id and f"task {task_id}", wording.call_place(call, short=True, task_id=task_id)
     example = call["url"] if call and call["url"] else ", ".join(filter(None, (task, place)))
     yield Indented(Text.assemble(plain(finding["evidence"]), (plain(f" Example: {example}"), "dim")))
-    yield Indented(Text(plain(f"Fix: {advised.advice}"), "green"))
+    if advice := finding_wording.advice(finding):
+        yield Indented(Text(plain(f"{label}: {advice}"), "green"))
+    if finding["risk"]:
+        yield Indented(Text(plain(f"Risk: {finding['risk']}"), "yellow"))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,14 +1,11 @@
-"""Advice in the terms of its reader: the tool's owner, or the user of a harness, an MCP server or a framework."""
+"""Advice in the terms of its reader: the tool's owner, or the user of a harness or an MCP server."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 
-from toolscope.alerts.fixes import LOOP_FIXES as LOOP_FIXES
-from toolscope.replay.harnesses import HARNESSES
-
-CHARS_PER_TOKEN = 4
+from toolscope.findings.evidence import Evidence, ToolEvidence
 
 # For operations that match, a line that makes their results smaller.
 _HABITS = (
@@ -28,18 +25,23 @@ _HABITS = (
 _SUB_AGENT_TOOL = re.compile(r"task(?:_?output)?|agent|wait_agent|subagent", re.IGNORECASE)
 
 
-def instruction(stack: str, line: str) -> str:
-    """Advice to add a line to the harness's instructions file."""
-    return f"Add to {HARNESSES[stack].instructions}: `{line}`"
+def instruction(evidence: Evidence, line: str) -> str:
+    return f"Add to {evidence.sample.harness.instructions}: `{line}`"
 
 
-def tool_advice(stack: str, over_mcp: bool, *, owner: str, line: str, proxy: str = "") -> str:
+def tool_advice(tool: ToolEvidence, evidence: Evidence, *, owner: str, line: str, proxy: str = "") -> str:
     """`owner` is a change to the tool's code, `line` an instruction to the agent, `proxy` the MCP proxy's flags."""
-    if over_mcp and proxy:
+    if not tool.over_mcp:
+        return owner if evidence.owns_tools else instruction(evidence, line)
+    if proxy:
         return f"Start its server as `toolscope mcp {proxy} -- COMMAND`. If the server is yours: {owner}"
-    if stack in HARNESSES:
-        return instruction(stack, line) + (f" If the server is yours: {owner}" if over_mcp else "")
-    return owner
+    return owner if evidence.owns_tools else f"{instruction(evidence, line)} If the server is yours: {owner}"
+
+
+def already_guarded(tool: ToolEvidence, *guards: str) -> str:
+    """Says which of these guards its newest runs have. Empty when they have none."""
+    installed = next((guard for guard in guards if guard in tool.guards), None)
+    return f"guard.{installed} is on it already." if installed else ""
 
 
 def habits(operations: Sequence[str]) -> list[str]:
@@ -53,12 +55,3 @@ def size_instruction(tool: str, tokens: int) -> str:
     if _SUB_AGENT_TOOL.fullmatch(tool):
         return f"Ask sub-agents for reports of under {round(tokens * 0.7, -1):,.0f} words."
     return f"Keep the results of {tool} under about {tokens:,} tokens, by asking for less at a time."
-
-
-def cap_setting(stack: str, tool: str, tokens: int) -> str:
-    """The harness's own way to limit this tool's results. Empty when it has none."""
-    chars = tokens * CHARS_PER_TOKEN
-    for cap in HARNESSES[stack].caps if stack in HARNESSES else ():
-        if re.fullmatch(cap.tools, tool) and tokens >= cap.least_tokens:
-            return cap.advice.format(tokens=tokens, chars=chars, half_chars=chars // 2)
-    return ""

@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from toolscope.findings.advice import tool_advice
 from toolscope.findings.evidence import Evidence
 from toolscope.findings.finding import (
+    Cost,
     Finding,
-    Saving,
+    Fix,
     matters,
+    pays,
     summed,
 )
+from toolscope.replay.policy import Policy, WhatIf
 
 _KIND = "base64"
 _DUPLICATED = "base64:duplicated"
@@ -20,28 +23,28 @@ _DUPLICATED = "base64:duplicated"
 def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         text, copies = evidence.sums(tool.name, _KIND), evidence.sums(tool.name, _DUPLICATED)
-        if not (copies or matters(Saving.of(text), evidence)):
+        if not (copies or matters(Cost.of(text), evidence)):
             continue
         found = summed(text or copies, tool)
         said = [f"Base64 is {found.share:.0%} of the text in {found.results}."] if text else []
         if copies:
             results = summed(copies, tool).results
             said.append(f"Media stands a second time, as text, in the structuredContent of {results}.")
+        policy = Policy(what_ifs=(WhatIf(tool.name, form="no_base64"),))
+        fixable = evidence.owns_tools and text and pays(policy, evidence)
         yield Finding(
             kind=_KIND,
             tool=tool.name,
             title="sends base64 as text",
             evidence=" ".join(said),
             advice=tool_advice(
-                tool.stack,
-                tool.over_mcp,
-                owner="Return it once, as an image or file block, or return a link, since a model cannot read "
-                "base64. guard.spill keeps it out of the context.",
+                tool,
+                evidence,
+                owner="Return a link or a file's name in its place, since a model cannot read base64.",
                 line="Never print base64. Write it to a file.",
-                proxy="--spill",
             ),
-            saving=found.saving,
-            lossless=True,
+            cost=found.cost,
+            fix=Fix(policy, "The model can no longer pass the data on to another tool.") if fixable else None,
             operation=found.operation,
             example=found.example,
         )

@@ -1,21 +1,24 @@
-"""A tool that returns too much, or some operations of which do. The saving is for a cap on its results."""
+"""A tool that returns too much, or some operations of which do. The fix is a cap on its results."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from toolscope.analysis.detect.judges import WORTH_RESHAPING_TOKENS
-from toolscope.findings.advice import cap_setting, habits, instruction, size_instruction, tool_advice
+from toolscope.findings.advice import habits
+from toolscope.findings.caps import cap_by_guard, cap_by_limit
 from toolscope.findings.evidence import Evidence, OperationFigures, ToolEvidence, ToolFigures
 from toolscope.findings.finding import (
     HOW_TO_NAME_FILES,
+    Cost,
     Finding,
-    Saving,
     matters,
 )
 from toolscope.measure.operations import NO_ARGUMENTS, OTHER
-from toolscope.plural import count
-from toolscope.replay.harnesses import HARNESSES
+from toolscope.plural import listed
+from toolscope.replay.harnesses import Key, Limit
+from toolscope.replay.shrink import limit_on
 
 # A tool within its budget is still bloated when it is this much of the input, and not small.
 _LARGE_SHARE = 0.4
@@ -55,28 +58,48 @@ def _share_outside_loops(tool: ToolFigures, carried_in_loops: int) -> float:
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    for tool in evidence.tools:
-        cap, saving, heavy = cap_for(tool), Saving.of(tool.over_cap), _heavy_operations(tool.tool)
-        if cap is None or not (tool.tool["bloated"] or (heavy and matters(saving, evidence))):
+    """A harness's limit may cover several tools, and is then advised once, with the costliest."""
+    limited: dict[Key, Finding] = {}
+    for tool in sorted(evidence.tools, key=lambda tool: -(tool.tool["cost_usd"] or 0)):
+        cap, cost = cap_for(tool), Cost.of(tool.over_cap)
+        if cap is None or not (
+            tool.tool["bloated"] or (_heavy_operations(tool.tool) and matters(cost, evidence))
+        ):
             continue
-        said = (
-            _of_size(tool, cap),
-            _of_operations(tool.tool, heavy),
-            _of_ratio(tool.tool),
-            _of_file(tool),
-        )
-        worst = max(tool.over_cap, key=lambda row: row["saving_tokens"], default=None)
-        yield Finding(
-            kind="bloated" if tool.tool["bloated"] else "heavy_operation",
-            tool=tool.name,
-            title="returns too much" if tool.tool["bloated"] else "spends most on a few operations",
-            evidence=" ".join(filter(None, said)),
-            advice=_advice(tool, [it["operation"] for it in heavy], cap),
-            saving=saving,
-            lossless=False,
-            operation=heavy[0]["operation"] if heavy else "",
-            example=worst["example"] if worst else tool.example,
-        )
+        limit = limit_on(evidence.sample.harness, tool.name)
+        if limit and (first := limited.get(limit.key)):
+            limited[limit.key] = replace(
+                first, other_tools=(*first.other_tools, tool.name), cost=first.cost + cost
+            )
+        elif (finding := _finding(tool, evidence, cap, limit)).fix and limit:
+            limited[limit.key] = replace(finding, name=f"cap-{limit.name}")
+        else:
+            yield finding
+    for finding in limited.values():
+        others = f" The limit also covers {listed(finding.other_tools)}." if finding.other_tools else ""
+        yield replace(finding, evidence=finding.evidence + others)
+
+
+def _finding(tool: ToolEvidence, evidence: Evidence, cap: int, limit: Limit | None) -> Finding:
+    heavy = _heavy_operations(tool.tool)
+    said = (_of_size(tool, cap), _of_operations(tool.tool, heavy), _of_ratio(tool.tool), _of_file(tool))
+    worst = max(tool.over_cap, key=lambda row: row["saving_tokens"], default=None)
+    lines = " ".join(habits([operation["operation"] for operation in heavy]))
+    advice, fix = (
+        cap_by_limit(tool, evidence, limit, cap, lines) if limit else cap_by_guard(tool, evidence, cap, lines)
+    )
+    return Finding(
+        kind="bloated" if tool.tool["bloated"] else "heavy_operation",
+        name=f"cap-{tool.name}",
+        tool=tool.name,
+        title="returns too much" if tool.tool["bloated"] else "spends most on a few operations",
+        evidence=" ".join(filter(None, said)),
+        advice=advice,
+        cost=Cost.of(tool.over_cap),
+        fix=fix,
+        operation=heavy[0]["operation"] if heavy else "",
+        example=worst["example"] if worst else tool.example,
+    )
 
 
 def _weight(figures: OperationFigures | ToolFigures) -> int:
@@ -85,7 +108,7 @@ def _weight(figures: OperationFigures | ToolFigures) -> int:
 
 def _heavy_operations(tool: ToolFigures) -> list[OperationFigures]:
     least = max(1, _NOTABLE_OPERATION * _weight(tool))
-    heavy = [it for it in tool["operations"] if it["operation"] != OTHER and _weight(it) >= least]
+    heavy = [one for one in tool["operations"] if one["operation"] != OTHER and _weight(one) >= least]
     return heavy[:_OPERATIONS_NAMED]
 
 
@@ -97,17 +120,14 @@ def _of_size(evidence: ToolEvidence, cap: int) -> str:
     if cap == tool["budget"]:
         return f"Results reach {tool['p95_tokens']:,} tokens at p95, over the budget of {cap:,}.{share}"
     cut = sum(row["calls"] for row in evidence.over_cap)
-    return (
-        f"Results reach {tool['p95_tokens']:,} tokens at p95.{share} The saving is for a cap of {cap:,} tokens, "
-        f"which cuts {cut:,} of {count(tool['calls'], 'result')}."
-    )
+    return f"Results reach {tool['p95_tokens']:,} tokens at p95, and {cut:,} of them are over {cap:,}.{share}"
 
 
 def _of_operations(tool: ToolFigures, heavy: Sequence[OperationFigures]) -> str:
     # A list of arguments tells the reader something only by its contrast with another.
     if not heavy or len(tool["operations"]) < 2 or ("," in heavy[0]["operation"] and not _of_ratio(tool)):
         return ""
-    shares = ", ".join(f"`{it['operation']}` {_weight(it) / _weight(tool):.0%}" for it in heavy)
+    shares = ", ".join(f"`{one['operation']}` {_weight(one) / _weight(tool):.0%}" for one in heavy)
     return f"By operation: {shares}."
 
 
@@ -126,7 +146,7 @@ def _of_ratio(tool: ToolFigures) -> str:
 
 
 def _of_file(tool: ToolEvidence) -> str:
-    top = max(tool.files, key=lambda it: it["carried_tokens"], default=None)
+    top = max(tool.files, key=lambda file: file["carried_tokens"], default=None)
     if (
         top is None
         or top["calls"] < 2
@@ -135,28 +155,3 @@ def _of_file(tool: ToolEvidence) -> str:
         return ""
     said = f"read {top['calls']:,} times, is {min(1, share):.0%} of it."
     return f"`{top['name']}`, {said}" if top["name"] else f"One file, {said} {HOW_TO_NAME_FILES}"
-
-
-def _advice(tool: ToolEvidence, operations: Sequence[str], cap: int) -> str:
-    cut = tool.tool["truncated_calls"] > tool.tool["calls"] / 10
-    setting = cap_setting(tool.stack, tool.name, cap)
-    lines = " ".join(habits(operations))
-    if tool.stack in HARNESSES and not tool.over_mcp:
-        line = lines or size_instruction(tool.name, cap)
-        return f"{setting} {instruction(tool.stack, line)}".strip()
-    if cut:
-        owner = (
-            "It is cut already, so do not cut it more: add filters, or a tool that returns counts. "
-            "guard.page returns one part, and tells the agent how to ask for the rest."
-        )
-    else:
-        owner = (
-            "Return less: add filters and a default limit, or a tool that returns counts. Until then, "
-            f"guard.trim(max_tokens={cap}) caps it and tells the model so."
-        )
-    if lines:
-        owner += f" Add to the system prompt: `{lines}`"
-    advice = tool_advice(
-        tool.stack, tool.over_mcp, owner=owner, line=lines, proxy=f"--spill --max-tokens {cap}"
-    )
-    return f"{setting} Or: {advice}" if setting else advice

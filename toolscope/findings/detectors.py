@@ -1,48 +1,109 @@
-"""Findings: named problems, each with its evidence, its fix and what the fix would have saved.
+"""Finds what is wrong with one agent, and what its fixes save together.
 
-To add one, write a file with a `find`, and name that in `_FINDERS`.
+To add a finding, write a file with a `find`, and name that in `_FINDERS`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from toolscope.findings import (
     base64_text,
     bloated,
-    cache_miss,
+    cache,
+    context_policy,
     fields,
+    formats,
     loop,
-    not_caching,
     refetch,
     result_faults,
     silent_truncation,
     size_creep,
     stall,
 )
-from toolscope.findings.combine import size_of, total_saving
-from toolscope.findings.evidence import Evidence, ToolEvidence
-from toolscope.findings.finding import Finding, Saving
-
-__all__ = ["Evidence", "Finding", "Saving", "ToolEvidence", "find_all", "total_saving"]
+from toolscope.findings.evidence import Evidence
+from toolscope.findings.finding import Finding
+from toolscope.measure import identity_hash
+from toolscope.replay.policy import Policy
+from toolscope.replay.sample import Estimate, Sample
 
 _FINDERS = (
-    base64_text.find,
-    bloated.find,
-    cache_miss.find,
-    fields.find,
-    loop.find,
-    not_caching.find,
-    refetch.find,
-    result_faults.find,
-    silent_truncation.find,
-    size_creep.find,
-    stall.find,
+    *(base64_text.find, bloated.find, cache.find, context_policy.find, fields.find, formats.find, loop.find),
+    *(refetch.find, result_faults.find, silent_truncation.find, size_creep.find, stall.find),
 )
+_ID_CHARS = 48
 
 
-def find_all(evidence: Evidence, further: Iterable[Finding] = ()) -> list[Finding]:
-    """The greatest saving first. `further` are findings that need more than the evidence, such as a replay."""
-    found = [*(finding for find in _FINDERS for finding in find(evidence)), *further]
-    found.sort(key=lambda finding: (finding.tool, finding.kind, finding.cause))
-    return sorted(found, key=lambda finding: size_of(finding.saving), reverse=True)
+class Found(NamedTuple):
+    """A finding, with the agent that it is about."""
+
+    id: str
+    finding: Finding
+    sample: Sample
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self.sample.estimate(self.finding.fix.policy) if self.finding.fix else None
+
+
+def find_all(agents: Iterable[Evidence]) -> list[Found]:
+    """The fixes by their saving, and then the observations by their cost."""
+    found: dict[str, Found] = {}
+    for evidence in agents:
+        findings = [_unless_in_force(finding, evidence) for find in _FINDERS for finding in find(evidence)]
+        for finding in _compatible(findings, evidence.sample):
+            name = _id(finding, evidence.sample, taken=found)
+            found[name] = Found(name, finding, evidence.sample)
+    return sorted(found.values(), key=lambda one: (_size(one.finding, one.sample), one.id), reverse=True)
+
+
+def together(findings: Iterable[Finding], sample: Sample) -> Estimate:
+    """One agent's fixes, replayed as one policy, so that nothing is saved twice."""
+    return sample.estimate(Policy.joined(finding.fix.policy for finding in findings if finding.fix))
+
+
+def _size(finding: Finding, sample: Sample) -> tuple[bool, float, float]:
+    """Money ranks first where it is known."""
+    if finding.fix is None:
+        return False, finding.cost.usd or 0, finding.cost.tokens
+    saved = sample.estimate(finding.fix.policy).saved
+    return True, saved.usd, saved.tokens + saved.unbilled_tokens
+
+
+def _unless_in_force(finding: Finding, evidence: Evidence) -> Finding:
+    """Runs from before a setting was changed still show the fault."""
+    if finding.fix and finding.fix.changes and all(map(evidence.is_in_force, finding.fix.changes)):
+        return replace(finding, fix=None, advice="The setting for this is in force already.")
+    return finding
+
+
+def _compatible(findings: Sequence[Finding], sample: Sample) -> list[Finding]:
+    """Where the fixes together would save less than the best alone, those that do the harm become observations."""
+
+    def saving(chosen: Sequence[Finding]) -> tuple[float, float]:
+        """The least and the most that they save."""
+        estimate = together(chosen, sample)
+        return estimate.saved.usd - estimate.margin_usd, estimate.saved.usd + estimate.margin_usd + 1e-9
+
+    ranked = sorted(findings, key=lambda finding: _size(finding, sample), reverse=True)
+    if saving(ranked)[1] >= saving(ranked[:1])[0]:
+        return ranked
+    kept: list[Finding] = []
+    for finding in ranked:
+        harms = saving([*kept, finding])[1] < saving(kept)[0]
+        advice = "Its fix would cost more than it saves once the larger fixes are made."
+        kept.append(replace(finding, fix=None, advice=advice) if harms else finding)
+    return kept
+
+
+def _id(finding: Finding, sample: Sample, taken: Iterable[str]) -> str:
+    """It is made of names alone, so it stays the same while the figures and the advised value change."""
+    names = (sample.agent.name, finding.name or f"{finding.kind}-{finding.tool}")
+    plain = "-".join(re.findall("[a-z0-9]+", "-".join(names).lower()))
+    if len(plain) <= _ID_CHARS and plain not in taken:
+        return plain
+    mark = identity_hash(repr((sample.agent.stack, *names, finding.tool))) % 16**6
+    return f"{plain[: _ID_CHARS - 7].rstrip('-')}-{mark:06x}"

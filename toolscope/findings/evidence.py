@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, TypedDict
 
-from toolscope.store.queries.sums import CacheLoss, Ceiling, FieldSums, FileSums, Priced, Rereads, SavingSums
+from toolscope.replay.harnesses import HARNESSES, Key, SettingChange
+from toolscope.replay.sample import Sample
+from toolscope.store.queries.sums import Ceiling, FieldSums, FileSums, Priced, Rereads, SavingSums
 
 
 class OperationFigures(TypedDict):
@@ -76,10 +78,9 @@ class Stuck(NamedTuple):
 class ToolEvidence:
     tool: ToolFigures
     example: int
-    stack: str = ""
     over_mcp: bool = False
     carried_in_loops: int = 0
-    missed_tokens: int = 0
+    guards: set[str] = field(default_factory=set)  # those that have acted in its newest variant
     periods: list[Period] = field(default_factory=list)
     over_cap: list[SavingSums] = field(default_factory=list)
     fields: list[FieldSums] = field(default_factory=list)
@@ -94,14 +95,28 @@ class ToolEvidence:
 
 @dataclass(slots=True)
 class Evidence:
-    input_tokens: int | None
-    input_usd: float | None
-    stack: str  # the harness or framework with the most input
+    """Of one agent."""
+
+    sample: Sample
     tools: list[ToolEvidence]
     savings: dict[tuple[str, str], list[SavingSums]] = field(default_factory=dict)  # by tool and kind
     loops: list[Stuck] = field(default_factory=list)
     stalls: list[Stuck] = field(default_factory=list)
-    cache: list[CacheLoss] = field(default_factory=list)
+    in_force: dict[Key, object] = field(default_factory=dict)  # the harness's settings as they stand now
+
+    @property
+    def owns_tools(self) -> bool:
+        """A harness's user can change only its settings, and what MCP servers send it."""
+        return self.sample.agent.stack not in HARNESSES
+
+    def is_in_force(self, change: SettingChange) -> bool:
+        """For a limit, a stricter one counts too."""
+        now, advised = self.in_force.get(tuple(change["key"])), change["value"]
+        if isinstance(advised, list):
+            return isinstance(now, list) and all(item in now for item in advised)
+        if str(now).isdecimal() and str(advised).isdecimal():
+            return int(str(now)) <= int(str(advised))
+        return now == advised
 
     def sums(self, tool: str, kind: str) -> list[SavingSums]:
         return self.savings.get((tool, kind), [])

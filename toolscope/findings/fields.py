@@ -7,72 +7,91 @@ from collections.abc import Iterator, Sequence
 from toolscope.findings.advice import tool_advice
 from toolscope.findings.evidence import Evidence, ToolEvidence
 from toolscope.findings.finding import (
+    Cost,
     Finding,
-    Saving,
+    Fix,
     matters,
     part_of_tool,
+    pays,
 )
-from toolscope.plural import count
+from toolscope.measure.names import OTHER
+from toolscope.plural import count, listed
+from toolscope.replay.policy import Policy, WhatIf
+from toolscope.replay.shrink import outermost
 from toolscope.store.queries.sums import FieldSums
 
 _MIN_ROWS = 10
+# The fields of smaller results, such as pages of rows, matter only in great numbers.
+_LARGE_RESULT_TOKENS = 1000
+_GREAT_COST_TOKENS = 100_000
+_GREAT_SHARE = 0.05
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
-        if total := sum(row["tokens"] for row in tool.fields):
-            found = (*_heavy(tool, total), *_dead(tool))
-            yield from (finding for finding in found if matters(finding.saving, evidence, tool))
+        top = outermost([row["field"] for row in tool.fields])
+        named = [row for row in tool.fields if OTHER not in row["field"]]
+        if total := sum(row["tokens"] for row in tool.fields if row["field"] in top):
+            yield from _heavy(tool, evidence, [row for row in named if row["field"] in top], total)
+            yield from _dead(tool, evidence, named)
 
 
 def _is_dead(row: FieldSums) -> bool:
     return row["rows"] >= _MIN_ROWS and bool(row["empty"] or row["constant"])
 
 
-def _heavy(tool: ToolEvidence, total: int) -> Iterator[Finding]:
-    least = total * max(0.2, min(0.6, 2 / len(tool.fields)))
-    rows = [row for row in tool.fields if row["tokens"] >= least and not _is_dead(row)]
-    if rows and len(tool.fields) > 1:
+def _heavy(
+    tool: ToolEvidence, evidence: Evidence, fields: Sequence[FieldSums], total: int
+) -> Iterator[Finding]:
+    """A field's weight is no reason to drop it, so this is only an observation."""
+    least = total * max(0.2, min(0.6, 2 / max(1, len(fields))))
+    rows = [row for row in fields if row["tokens"] >= least and not _is_dead(row)]
+    if rows and len(fields) > 1 and _matters(tool, evidence, rows):
         shares = ", ".join(f"{row['field']} is {row['tokens'] / total:.0%}" for row in rows)
         yield Finding(
             kind="heavy_fields",
             tool=tool.name,
             title="spends most on a few fields",
-            evidence=f"Field {shares} of the rows' tokens.",
-            advice=_advice(tool, rows, "Leave {} out unless asked for, or serve it from a tool for one row."),
-            saving=_saving(tool, rows),
-            lossless=False,
+            evidence=f"Field {shares} of the rows' tokens. The model may well need what is there.",
+            advice="",
+            cost=_cost(tool, rows),
             example=rows[0]["example"],
         )
 
 
-def _dead(tool: ToolEvidence) -> Iterator[Finding]:
-    if rows := [row for row in tool.fields if _is_dead(row)]:
-        states = ", ".join(
-            f"{row['field']} is always {'empty' if row['empty'] else 'the same'}" for row in rows
-        )
-        yield Finding(
-            kind="dead_fields",
-            tool=tool.name,
-            title="sends fields that say nothing",
-            evidence=f"Field {states}, over {count(max(row['rows'] for row in rows), 'row')}.",
-            advice=_advice(tool, rows, "Drop {}, or state the value once."),
-            saving=_saving(tool, rows),
-            lossless=True,
-            example=rows[0]["example"],
-        )
-
-
-def _advice(tool: ToolEvidence, rows: Sequence[FieldSums], change: str) -> str:
-    names = ", ".join(row["field"] for row in rows)
-    return tool_advice(
-        tool.stack,
-        tool.over_mcp,
-        owner=f"{change.format(names)} guard.table(fields=[...]) keeps only the fields that you name.",
-        line=f"When listing rows with {tool.name}, leave out {names}.",
+def _dead(tool: ToolEvidence, evidence: Evidence, fields: Sequence[FieldSums]) -> Iterator[Finding]:
+    dead = outermost([row["field"] for row in fields if _is_dead(row)])
+    rows = [row for row in fields if row["field"] in dead]
+    if not rows or not _matters(tool, evidence, rows):
+        return
+    states = ", ".join(f"{row['field']} is always {'empty' if row['empty'] else 'the same'}" for row in rows)
+    names = tuple(row["field"] for row in rows)
+    policy = Policy(what_ifs=(WhatIf(tool.name, drop=names),))
+    fixable = evidence.owns_tools and pays(policy, evidence)
+    yield Finding(
+        kind="dead_fields",
+        tool=tool.name,
+        title="sends fields that say nothing",
+        evidence=f"Field {states}, over {count(max(row['rows'] for row in rows), 'row')}.",
+        advice=tool_advice(
+            tool,
+            evidence,
+            owner=f"Leave {listed(names)} out of a row wherever the value is the usual one, and state that value "
+            "once in the tool's description.",
+            line=f"When listing rows with {tool.name}, leave out {listed(names)}.",
+        ),
+        cost=_cost(tool, rows),
+        fix=Fix(policy, lossless=True) if fixable else None,
+        example=rows[0]["example"],
     )
 
 
-def _saving(tool: ToolEvidence, rows: Sequence[FieldSums]) -> Saving:
-    carried = sum(row["carried_tokens"] for row in rows)
-    return part_of_tool(tool, carried, sum(row["carried_in_loops"] for row in rows))
+def _cost(tool: ToolEvidence, rows: Sequence[FieldSums]) -> Cost:
+    return part_of_tool(tool, sum(row["carried_tokens"] for row in rows))
+
+
+def _matters(tool: ToolEvidence, evidence: Evidence, rows: Sequence[FieldSums]) -> bool:
+    cost = _cost(tool, rows)
+    if (tool.tool["max_tokens"] or 0) >= _LARGE_RESULT_TOKENS:
+        return matters(cost, evidence)
+    return cost.tokens >= _GREAT_COST_TOKENS and matters(cost, evidence, _GREAT_SHARE)

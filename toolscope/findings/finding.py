@@ -1,61 +1,55 @@
-"""A finding, its saving, and the parts that detectors share."""
+"""A finding, and the parts that its finders share.
+
+A finding has a fix only where a setting or a change to code brings the saving about, and `replay` can price it.
+Any other finding is an observation: it has a cost, and at most something to try.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from toolscope.findings.evidence import Evidence, ToolEvidence
 from toolscope.plural import count
-from toolscope.store.queries.sums import Priced, SavingSums
-
-# Which other savings a saving overlaps. `combine.py` has the rules.
-Scope = Literal["tool", "waste", "misses", "caching", "context"]
+from toolscope.replay.harnesses import SettingChange
+from toolscope.replay.policy import Policy
+from toolscope.store.queries.sums import SavingSums
 
 HOW_TO_NAME_FILES = "To see file names, import with `--previews`, or set `preview_chars`."
 
-# A fix must save this much to be worth anyone's time.
-_MIN_SAVING_TOKENS = 500
-_MIN_SAVING_SHARE = 0.01
-# The format of a smaller result, such as a page of rows, matters only in great numbers.
-_LARGE_RESULT_TOKENS = 1000
-_GREAT_SAVING_TOKENS = 100_000
+# A fault must cost this much to be worth anyone's time.
+_LEAST_TOKENS = 500
+_LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True, slots=True)
-class Saving:
+class Cost:
+    """What a fault has cost. The dollars are None where its calls have no usage or no price."""
+
     tokens: int = 0
     usd: float | None = None
-    measured_tokens: int = 0  # the part in model calls whose usage is known
-    in_loops: int = 0  # the part that ending loops and stalls would also save
-    missed_tokens: int = 0  # the part that cache misses made dearer
 
     @classmethod
-    def of(cls, rows: Iterable[SavingSums]) -> Saving:
-        return sum((cls.priced(row, row["saving_tokens"], row["saving_in_loops"]) for row in rows), cls())
-
-    @classmethod
-    def priced(cls, row: Priced, tokens: int, in_loops: int = 0) -> Saving:
-        return cls(tokens, row["cost_usd"], row["billed_tokens"], in_loops, row["missed_tokens"])
-
-    def __add__(self, other: Saving) -> Saving:
-        return Saving(
-            self.tokens + other.tokens,
-            None if self.usd is None and other.usd is None else (self.usd or 0) + (other.usd or 0),
-            self.measured_tokens + other.measured_tokens,
-            self.in_loops + other.in_loops,
-            self.missed_tokens + other.missed_tokens,
+    def of(cls, rows: Iterable[SavingSums]) -> Cost:
+        return sum(
+            (cls(row["saving_tokens"], row["cost_usd"] if row["billed_tokens"] else None) for row in rows),
+            cls(),
         )
 
-    def times(self, share: float) -> Saving:
-        def part(tokens: int) -> int:
-            return round(tokens * share)
+    def __add__(self, other: Cost) -> Cost:
+        unknown = self.usd is None and other.usd is None
+        return Cost(self.tokens + other.tokens, None if unknown else (self.usd or 0) + (other.usd or 0))
 
-        usd = None if self.usd is None else self.usd * share
-        return Saving(
-            part(self.tokens), usd, part(self.measured_tokens), part(self.in_loops), part(self.missed_tokens)
-        )
+    def times(self, share: float) -> Cost:
+        return Cost(round(self.tokens * share), None if self.usd is None else self.usd * share)
+
+
+class Fix(NamedTuple):
+    policy: Policy  # what it does, which replay prices
+    risk: str = ""
+    lossless: bool = False  # the model gets the same information, and nothing is asked of its behaviour
+    changes: tuple[SettingChange, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,11 +59,12 @@ class Finding:
     title: str  # what is wrong, in words that follow the tool's name if it has one
     evidence: str
     advice: str
-    saving: Saving
-    lossless: bool  # the model still gets the same information
+    cost: Cost
     example: int  # a task's key
-    scope: Scope = "tool"
-    operation: str = ""  # the one that most of the saving is in
+    fix: Fix | None = None
+    name: str = ""  # its part of the id, where that is not its kind and tool
+    other_tools: tuple[str, ...] = ()
+    operation: str = ""  # the one that most of the cost is in
     cause: str = ""
     example_flag: str = ""  # a column of `tool_calls` that is true of a good example
 
@@ -77,9 +72,9 @@ class Finding:
 class Summed(NamedTuple):
     """What one judge found in one tool's results."""
 
-    saving: Saving
+    cost: Cost
     results: str  # such as "3 results of git diff"
-    share: float  # of their tokens, that the fix removes
+    share: float  # of their tokens, that the fault accounts for
     operation: str
     example: int
 
@@ -91,19 +86,21 @@ def summed(rows: Sequence[SavingSums], tool: ToolEvidence) -> Summed:
     if operation:
         results += f" ({'' if len(rows) == 1 else 'mostly '}`{operation}`)"
     share = sum(row["removed_tokens"] for row in rows) / max(1, sum(row["tokens"] for row in rows))
-    return Summed(Saving.of(rows), results, share, operation, worst["example"])
+    return Summed(Cost.of(rows), results, share, operation, worst["example"])
 
 
-def matters(saving: Saving, evidence: Evidence, format_of: ToolEvidence | None = None) -> bool:
-    least = max(_MIN_SAVING_TOKENS, _MIN_SAVING_SHARE * (evidence.input_tokens or 0))
-    if format_of and (format_of.tool["max_tokens"] or 0) < _LARGE_RESULT_TOKENS:
-        least = max(_GREAT_SAVING_TOKENS, 5 * least)
-    return saving.tokens >= least
+def matters(cost: Cost, evidence: Evidence, share: float = _LEAST_SHARE) -> bool:
+    return cost.tokens >= max(_LEAST_TOKENS, share * evidence.sample.recorded.input_tokens)
 
 
-def part_of_tool(tool: ToolEvidence, tokens: int, in_loops: int) -> Saving:
+def pays(policy: Policy, evidence: Evidence, share: float = _LEAST_SHARE) -> bool:
+    """Whether it saves this share of the agent's bill, or as many tokens in calls that have no usage."""
+    saved = evidence.sample.estimate(policy).saved
+    unbilled = Cost(round(saved.unbilled_tokens))
+    return evidence.sample.gain(policy) >= share or (saved.usd >= 0 and matters(unbilled, evidence, share))
+
+
+def part_of_tool(tool: ToolEvidence, tokens: int) -> Cost:
     """Some of a tool's carried tokens, at the average rate that its sends paid."""
-    figures = tool.tool
-    share = min(1, tokens / figures["carried_tokens"]) if figures["carried_tokens"] else 0
-    part = Saving(0, figures["cost_usd"], figures["billed_tokens"], 0, tool.missed_tokens).times(share)
-    return part + Saving(tokens, in_loops=in_loops)
+    carried, usd = tool.tool["carried_tokens"], tool.tool["cost_usd"]
+    return Cost(tokens, usd * min(1, tokens / carried) if carried and usd is not None else None)

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from toolscope.alerts.fixes import LOOP_FIXES
-from toolscope.findings.advice import tool_advice
-from toolscope.findings.evidence import Evidence, Stuck
+from toolscope.findings.advice import already_guarded, tool_advice
+from toolscope.findings.evidence import Evidence, Stuck, ToolEvidence
 from toolscope.findings.finding import (
+    Cost,
     Finding,
-    Saving,
+    Fix,
 )
 from toolscope.plural import count
+from toolscope.replay.policy import Form, Policy, WhatIf
 
 _REPEATED = "loop"
 _LINES = {
@@ -21,34 +23,50 @@ _LINES = {
 _STOP = "If the same call gives the same result twice, change the approach or stop and say why."
 
 
-def wasted_by(loops: Sequence[Stuck], evidence: Evidence) -> Saving:
+def wasted_by(loops: Sequence[Stuck], evidence: Evidence) -> Cost:
     """`loops` are of one tool. Without usage, what is known is that the repeated results were wasted."""
     tool = loops[0].tool
-    if any(it.wasted_tokens is not None for it in loops):
-        return Saving.of(row for it in loops for row in evidence.sums(tool, f"loop:{it.cause}"))
-    share = sum(it.steps for it in loops) / sum(it.steps for it in evidence.loops if it.tool == tool)
-    return Saving.of(evidence.sums(tool, _REPEATED)).times(share)
+    if any(loop.wasted_tokens is not None for loop in loops):
+        return Cost.of(row for loop in loops for row in evidence.sums(tool, f"loop:{loop.cause}"))
+    share = sum(loop.steps for loop in loops) / sum(
+        loop.steps for loop in evidence.loops if loop.tool == tool
+    )
+    return Cost.of(evidence.sums(tool, _REPEATED)).times(share)
+
+
+def ending(tool: ToolEvidence, evidence: Evidence, form: Form) -> Fix | None:
+    """Only the tool's owner can remove a loop's cause. A line in an instructions file is no more than a hope."""
+    policy = Policy(what_ifs=(WhatIf(tool.name, form=form),))
+    if not evidence.owns_tools:
+        return None
+    saved = evidence.sample.estimate(policy).saved
+    risk = "The saving assumes that the agent then stops repeating itself, and takes no other steps instead."
+    return Fix(policy, risk) if saved.tokens + saved.unbilled_tokens > 0 else None
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
-        if not (
-            loops := [it for it in evidence.loops if it.tool == tool.name and it.cause != "silent_truncation"]
-        ):
+        loops = [
+            loop for loop in evidence.loops if loop.tool == tool.name and loop.cause != "silent_truncation"
+        ]
+        if not loops:
             continue
-        worst = max(loops, key=lambda it: (it.wasted_tokens or 0, it.steps))
+        worst = max(loops, key=lambda loop: (loop.wasted_tokens or 0, loop.steps))
+        guarded = already_guarded(tool, "break_loops")
+        advice = tool_advice(
+            tool, evidence, owner=LOOP_FIXES[worst.cause], line=_LINES.get(worst.cause, _STOP)
+        )
         yield Finding(
             kind="loop",
             tool=tool.name,
             title="is called in a loop",
-            evidence=f"{count(sum(it.times for it in loops), 'loop')} of {sum(it.steps for it in loops):,} calls "
-            f"in all. Chief cause: {worst.cause.replace('_', ' ')}.",
-            advice=tool_advice(
-                tool.stack, tool.over_mcp, owner=LOOP_FIXES[worst.cause], line=_LINES.get(worst.cause, _STOP)
-            ),
-            saving=wasted_by(loops, evidence),
-            lossless=True,
-            scope="waste",
+            evidence=f"{count(sum(loop.times for loop in loops), 'loop')} of {sum(loop.steps for loop in loops):,} "
+            f"calls in all. Chief cause: {worst.cause.replace('_', ' ')}.",
+            advice=f'{guarded} Where the agent ignores its note, `action="raise"` ends the run.'
+            if guarded
+            else advice,
+            cost=wasted_by(loops, evidence),
+            fix=None if guarded else ending(tool, evidence, "no_loops"),
             cause=worst.cause,
             example=worst.example,
             example_flag="in_loop",

@@ -8,8 +8,8 @@ from toolscope.findings.advice import tool_advice
 from toolscope.findings.evidence import Evidence, ToolEvidence
 from toolscope.findings.finding import (
     HOW_TO_NAME_FILES,
+    Cost,
     Finding,
-    Saving,
     matters,
     summed,
 )
@@ -25,11 +25,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         if not (rows := evidence.sums(tool.name, _KIND)):
             continue
         found, rereads = summed(rows, tool), tool.rereads
-        saving = found.saving
-        # What re-reads carry is the most that they waste, and the saving is the least.
-        if rereads and matters(Saving(rereads["carried_tokens"]), evidence):
-            said = _of_files(tool, rereads, saving)
-        elif matters(saving, evidence):
+        cost = found.cost
+        # What re-reads carry is the most that they waste, and `cost` is the least.
+        if rereads and matters(Cost(rereads["carried_tokens"]), evidence):
+            said = _of_files(tool, rereads, cost)
+        elif matters(cost, evidence):
             said = f"The agent fetched {found.results} again while the same was still in its context."
         else:
             continue
@@ -41,30 +41,29 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             else "is asked for what the agent already has",
             evidence=said,
             advice=tool_advice(
-                tool.stack,
-                tool.over_mcp,
+                tool,
+                evidence,
                 owner='Answer a repeated call with "unchanged" or with what changed, or tell the agent to use '
-                "what it has. guard.break_loops steps in when the repeats go round.",
-                line="Do not read a file again, even after editing it. Ask only for lines that you have not seen."
+                "what it has.",
+                line="When you need a file again, read only the lines that you need."
                 if rereads
                 else f"Do not repeat a {tool.name} call whose result you already have.",
             ),
-            saving=saving,
-            lossless=True,
+            cost=cost,
             operation=found.operation,
             example=found.example,
             example_flag="reread" if rereads else "refetched",
         )
 
 
-def _of_files(tool: ToolEvidence, rereads: Rereads, saving: Saving) -> str:
+def _of_files(tool: ToolEvidence, rereads: Rereads, cost: Cost) -> str:
     said = (
         f"{count(rereads['calls'], 're-read')} of a file that was still in the context carried "
         f"{rereads['carried_tokens']:,} tokens."
     )
-    if saving.tokens < 0.9 * rereads["carried_tokens"]:
-        said += " The saving leaves out what may have been other lines."
-    most = sorted((it for it in tool.files if it["rereads"]), key=lambda it: -it["reread_tokens"])
-    if names := [f"`{it['name']}` ({it['rereads']:,})" for it in most[:_FILES_NAMED] if it["name"]]:
+    if cost.tokens < 0.9 * rereads["carried_tokens"]:
+        said += " The cost leaves out what may have been other lines."
+    most = sorted((file for file in tool.files if file["rereads"]), key=lambda file: -file["reread_tokens"])
+    if names := [f"`{file['name']}` ({file['rereads']:,})" for file in most[:_FILES_NAMED] if file["name"]]:
         return f"{said} The costliest: {', '.join(names)}."
     return f"{said} {HOW_TO_NAME_FILES}"

@@ -2,57 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from toolscope.analysis.detect.judges import LARGE_RESULT_TOKENS, LONG_LIST_ROWS, PAGE_ROWS, PREVIEW_TOKENS
-from toolscope.findings.advice import tool_advice
+from toolscope.analysis.detect.judges import LARGE_RESULT_TOKENS, LONG_LIST_ROWS, PAGE_ROWS
+from toolscope.findings.advice import already_guarded, tool_advice
+from toolscope.findings.caps import SIZE_GUARDS, fetching, surviving
 from toolscope.findings.evidence import Evidence, ToolEvidence
-from toolscope.findings.finding import Finding, Summed, matters, summed
-from toolscope.replay.harnesses import HARNESSES
+from toolscope.findings.finding import Finding, Fix, Summed, matters, summed
+from toolscope.replay.policy import Policy, WhatIf
 
 
 class _Fault(NamedTuple):
+    """`owner`, `line` and `proxy` are as in `tool_advice`. They may name `{tool}` and `{budget}`."""
+
     title: str
-    evidence: str  # may name `{results}` and `{share}`
-    owner: str  # a change to the tool's code
-    line: str = ""  # an instruction to the agent, which may name `{tool}`
-    proxy: str = ""  # the MCP proxy's flags
-    of_format: bool = False
+    evidence: str  # may name `{results}`
+    owner: str
+    line: str = ""
+    proxy: str = ""
+    cut: Callable[[ToolEvidence, int], WhatIf] | None = (
+        None  # what the advice does, at a percentage of fetches
+    )
 
 
 _FAULTS = {
-    "tsv": _Fault(
-        "repeats its field names in every row",
-        "Uniform rows in {results} would be {share:.0%} smaller as TSV.",
-        "Send the rows as TSV, which names each field once. guard.table does it without loss.",
-        "Print lists of JSON rows as TSV, for example with jq -r and @tsv.",
-        of_format=True,
-    ),
-    "pretty_json": _Fault(
-        "pays for indentation",
-        "Indentation is {share:.0%} of the JSON in {results}.",
-        'Serialise without indentation: `json.dumps(value, separators=(",", ":"))`. '
-        "For uniform rows, guard.table saves more.",
-        "Print JSON without indentation, for example with jq -c.",
-        of_format=True,
-    ),
     "externalise": _Fault(
         "returns results too large to carry",
-        f"{{results}} had over {LARGE_RESULT_TOKENS:,} tokens. The saving is for a preview of {PREVIEW_TOKENS}.",
-        "Write the result to a file and return a preview with a reference. guard.spill does that, and has a "
-        "tool to read it back.",
+        f"{{results}} had over {LARGE_RESULT_TOKENS:,} tokens.",
+        "`guard.spill(max_tokens={budget})` writes a longer result to a file and returns both ends of it. Give "
+        "the agent `guard.read_spilled` too.",
         "Send long output to a file, and search that file instead of reading all of it.",
-        f"--spill --max-tokens {PREVIEW_TOKENS}",
+        "--spill --max-tokens {budget}",
+        lambda tool, fetch: WhatIf(tool.name, cap=tool.tool["budget"], fetch=fetch),
     ),
     "unbounded_list": _Fault(
         "returns lists with no limit",
-        f"Lists of {LONG_LIST_ROWS} rows or more came with no total or cursor in {{results}}. "
-        f"The saving is for pages of {PAGE_ROWS}.",
-        "Return a page with the total and a cursor. guard.page adds them; guard.refuse asks the model for a "
-        "filter instead.",
+        f"Lists of {LONG_LIST_ROWS} rows or more came with no total or cursor in {{results}}.",
+        f"Return a page with the total and a cursor, as `guard.page(size={PAGE_ROWS})` does.",
         f"Ask {{tool}} for at most {PAGE_ROWS} rows, and filter before listing.",
-        "--spill",
+        cut=lambda tool, fetch: WhatIf(tool.name, rows=PAGE_ROWS, fetch=fetch),
     ),
     "missing_count": _Fault(
         "is read page after page",
@@ -65,7 +54,7 @@ _FAULTS = {
         "makes equal results look different",
         "Only timestamps, durations or ids set {results} apart from an earlier one.",
         "Leave timestamps, durations and request ids out of the result, so that equal results look equal to "
-        "the agent and to caches. guard.table(fields=[...]) drops them from rows.",
+        "the agent and to caches.",
     ),
 }
 
@@ -73,31 +62,41 @@ _FAULTS = {
 def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         for kind, fault in _FAULTS.items():
-            if not (rows := evidence.sums(tool.name, kind)):
-                continue
-            found = summed(rows, tool)
-            if not _is_worth_saying(kind, tool, found, evidence):
-                continue
-            line = fault.line.format(tool=tool.name)
-            advice = tool_advice(tool.stack, tool.over_mcp, owner=fault.owner, line=line, proxy=fault.proxy)
-            yield Finding(
-                kind=kind,
-                tool=tool.name,
-                title=fault.title,
-                evidence=fault.evidence.format(results=found.results, share=found.share),
-                advice=advice if line else fault.owner,
-                saving=found.saving,
-                lossless=fault.of_format or kind == "volatile",
-                operation=found.operation,
-                example=found.example,
-                example_flag="refetched" if kind == "volatile" else "",
-            )
+            rows = evidence.sums(tool.name, kind)
+            if rows and _is_worth_saying(kind, tool, found := summed(rows, tool), evidence):
+                advice, fix = _advise(fault, tool, evidence)
+                yield Finding(
+                    kind=kind,
+                    tool=tool.name,
+                    title=fault.title,
+                    evidence=fault.evidence.format(results=found.results),
+                    advice=advice,
+                    cost=found.cost,
+                    fix=fix,
+                    operation=found.operation,
+                    example=found.example,
+                    example_flag="refetched" if kind == "volatile" else "",
+                )
 
 
 def _is_worth_saying(kind: str, tool: ToolEvidence, found: Summed, evidence: Evidence) -> bool:
-    built_in = tool.stack in HARNESSES and not tool.over_mcp
+    built_in = not evidence.owns_tools and not tool.over_mcp
     if kind == "volatile":  # the user of a harness cannot change what its own tools print
-        return not built_in and (bool(tool.tool["looping_calls"]) or matters(found.saving, evidence))
-    if kind == "externalise" and built_in and tool.tool["bloated"]:
-        return False  # a harness's user has one fix for both: the limit that `bloated` advises
-    return matters(found.saving, evidence, tool if _FAULTS[kind].of_format else None)
+        return not built_in and (bool(tool.tool["looping_calls"]) or matters(found.cost, evidence))
+    # For such a tool, `bloated` has said all that can be done.
+    return matters(found.cost, evidence) and not (kind == "externalise" and built_in and tool.tool["bloated"])
+
+
+def _advise(fault: _Fault, tool: ToolEvidence, evidence: Evidence) -> tuple[str, Fix | None]:
+    owner, line, proxy = (
+        text.format(tool=tool.name, budget=tool.tool["budget"])
+        for text in (fault.owner, fault.line, fault.proxy)
+    )
+    advice = tool_advice(tool, evidence, owner=owner, line=line, proxy=proxy) if line else owner
+    if (cut := fault.cut) is None or not (evidence.owns_tools or (tool.over_mcp and proxy)):
+        return advice, None
+    if guarded := already_guarded(tool, *SIZE_GUARDS):
+        return guarded, None
+    seen = fetching(evidence, [tool.name])
+    fix = surviving(lambda fetch: Policy(what_ifs=(cut(tool, fetch),)), seen, evidence)
+    return advice if fix else f"Give it filters, or a way to count. {seen.why_not()}", fix

@@ -1,16 +1,17 @@
-"""Results that were cut without a notice. The saving is that of the loops which the cuts caused."""
+"""Results that were cut without a notice. The cost is that of the loops which the cuts caused."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from toolscope.findings.advice import tool_advice
+from toolscope.findings.advice import already_guarded, tool_advice
+from toolscope.findings.caps import SIZE_GUARDS
 from toolscope.findings.evidence import Evidence, ToolEvidence
 from toolscope.findings.finding import (
+    Cost,
     Finding,
-    Saving,
 )
-from toolscope.findings.loop import wasted_by
+from toolscope.findings.loop import ending, wasted_by
 from toolscope.plural import count
 
 _KIND = "silent_truncation"
@@ -24,7 +25,9 @@ _SIGNS = {
 def _cuts(tool: ToolEvidence, evidence: Evidence) -> Iterator[tuple[str, int, int]]:
     """(sign, results, example task), with a ceiling that no one task had enough results to show."""
     for sign in _SIGNS:
-        yield from ((sign, it["calls"], it["example"]) for it in evidence.sums(tool.name, f"{_KIND}:{sign}"))
+        yield from (
+            (sign, row["calls"], row["example"]) for row in evidence.sums(tool.name, f"{_KIND}:{sign}")
+        )
     for pile in tool.ceilings:
         if pile["chars"] == tool.tool["max_chars"]:
             yield "ceiling", pile["calls"], pile["example"]
@@ -36,7 +39,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             continue
         signs = "; ".join(_SIGNS[sign] for sign in sorted({sign for sign, _, _ in cuts}))
         said = f"Cut without a notice in {count(sum(calls for _, calls, _ in cuts), 'result')}: {signs}."
-        loops = [it for it in evidence.loops if it.tool == tool.name and it.cause == _KIND]
+        loops = [loop for loop in evidence.loops if loop.tool == tool.name and loop.cause == _KIND]
         if loops:
             said += f" That caused {count(loops[0].times, 'loop')} of {loops[0].steps:,} calls in all."
         yield Finding(
@@ -45,15 +48,16 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             title="is cut without saying so",
             evidence=said,
             advice=tool_advice(
-                tool.stack,
-                tool.over_mcp,
+                tool,
+                evidence,
                 owner="Let the tool filter or page. At the least, say that the result was cut and how to narrow "
                 "the request, as guard.trim does. Cutting more would make it worse.",
                 line=f"Long results of {tool.name} are cut without notice, so ask for small parts.",
             ),
-            saving=wasted_by(loops, evidence) if loops else Saving(),
-            lossless=True,
-            scope="waste",
+            cost=wasted_by(loops, evidence) if loops else Cost(),
+            fix=ending(tool, evidence, "no_silent_cuts")
+            if loops and not already_guarded(tool, *SIZE_GUARDS)
+            else None,
             example=loops[0].example if loops else cuts[0][2],
             example_flag="cut_silently",
         )

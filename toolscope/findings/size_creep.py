@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from toolscope.findings.advice import tool_advice
 from toolscope.findings.evidence import Evidence, Period
-from toolscope.findings.finding import Finding, Saving, matters
+from toolscope.findings.finding import Cost, Finding, matters
 
 Periods = Sequence[Period]
 
@@ -26,14 +25,14 @@ class Creep(NamedTuple):
     before: int
     after: int
     where: str
-    saving: Saving
+    cost: Cost
     example: int
     clarity: float
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     for tool in evidence.tools:
-        if (creep := find_creep(tool.periods)) and matters(creep.saving, evidence):
+        if (creep := find_creep(tool.periods)) and matters(creep.cost, evidence):
             cap = max(100, 2 * creep.before)
             yield Finding(
                 kind="size_creep",
@@ -41,15 +40,12 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 title="has grown",
                 evidence=f"Results grew from {creep.before:,} to {creep.after:,} tokens on average, {creep.where}.",
                 advice=tool_advice(
-                    tool.stack,
-                    tool.over_mcp,
-                    owner="Find what was added, and hold the size with a budget in `toolscope check`. "
-                    f"guard.trim(max_tokens={cap}) caps it meanwhile.",
+                    tool,
+                    evidence,
+                    owner="Find what was added, and hold the size with a budget in `toolscope check`.",
                     line=f"Keep the results of {tool.name} under about {cap:,} tokens.",
-                    proxy=f"--trim --max-tokens {cap}",
                 ),
-                saving=replace(creep.saving, in_loops=min(creep.saving.tokens, tool.carried_in_loops)),
-                lossless=False,
+                cost=creep.cost,
                 example=creep.example,
             )
 
@@ -68,9 +64,13 @@ def _splits(variants: Mapping[str, Periods]) -> Iterator[tuple[Periods, Periods,
     for (earlier, before), (later, after) in pairwise(variants.items()):
         yield before, after, f"between variants {earlier or '(none)'} and {later or '(none)'}"
     for periods in variants.values():
-        for at in range(1, len(periods)):
-            if min(_sum(side, "tasks") for side in (periods[:at], periods[at:])) >= _MIN_TASKS:
-                yield periods[:at], periods[at:], f"from {periods[at]['started_at']:%Y-%m-%d %H:%M} UTC on"
+        for split in range(1, len(periods)):
+            if min(_sum(side, "tasks") for side in (periods[:split], periods[split:])) >= _MIN_TASKS:
+                yield (
+                    periods[:split],
+                    periods[split:],
+                    f"from {periods[split]['started_at']:%Y-%m-%d %H:%M} UTC on",
+                )
 
 
 def _growth(before: Periods, after: Periods, where: str) -> Creep | None:
@@ -84,10 +84,10 @@ def _growth(before: Periods, after: Periods, where: str) -> Creep | None:
     clarity = rise / max(1e-6, math.hypot(old_error, new_error))
     if clarity < _STANDARD_ERRORS:
         return None
-    saving = sum((Saving.priced(it, it["carried_tokens"] or 0) for it in after), Saving()).times(
-        1 - old / new
+    costs = (Cost(period["carried_tokens"] or 0, period["cost_usd"]) for period in after)
+    return Creep(
+        round(old), round(new), where, sum(costs, Cost()).times(1 - old / new), after[-1]["example"], clarity
     )
-    return Creep(round(old), round(new), where, saving, after[-1]["example"], clarity)
 
 
 def _log_mean(periods: Periods) -> tuple[float, float]:

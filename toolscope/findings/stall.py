@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from toolscope.alerts.fixes import STALL_CAUSES, STALL_FIXES
-from toolscope.findings.advice import tool_advice
+from toolscope.findings.advice import instruction
 from toolscope.findings.evidence import Evidence
 from toolscope.findings.finding import (
+    Cost,
     Finding,
-    Saving,
 )
 from toolscope.plural import count
 
@@ -17,23 +17,19 @@ _LINE = "After three attempts that bring nothing new, change the approach or sto
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    tools = {tool.name: tool for tool in evidence.tools}
-    for name in dict.fromkeys(it.tool for it in evidence.stalls):
-        stalls = [it for it in evidence.stalls if it.tool == name]
-        worst = max(stalls, key=lambda it: (it.wasted_tokens or 0, it.steps))
-        stack, over_mcp = (
-            (tools[name].stack, tools[name].over_mcp) if name in tools else (evidence.stack, False)
-        )
+    for name in dict.fromkeys(stall.tool for stall in evidence.stalls):
+        stalls = [stall for stall in evidence.stalls if stall.tool == name]
+        worst = max(stalls, key=lambda stall: (stall.wasted_tokens or 0, stall.steps))
+        steps = sum(stall.steps for stall in stalls)
+        advice = STALL_FIXES[worst.cause] if evidence.owns_tools else instruction(evidence, _LINE)
         yield Finding(
             kind="stall",
             tool=name,
             title="is where the agent stalls" if name else "The agent stalls between tool calls",
-            evidence=f"{count(sum(it.times for it in stalls), 'stall')} with {sum(it.steps for it in stalls):,} "
+            evidence=f"{count(sum(stall.times for stall in stalls), 'stall')} with {steps:,} "
             f"steps that brought nothing new. Mostly, {STALL_CAUSES[worst.cause]}.",
-            advice=tool_advice(stack, over_mcp, owner=STALL_FIXES[worst.cause], line=_LINE),
-            saving=Saving.of(row for it in stalls for row in evidence.sums(name, f"stall:{it.cause}")),
-            lossless=False,
-            scope="waste",
+            advice=advice,
+            cost=Cost.of(row for stall in stalls for row in evidence.sums(name, f"stall:{stall.cause}")),
             cause=worst.cause,
             example=worst.example,
         )

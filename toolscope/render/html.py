@@ -11,6 +11,7 @@ from markupsafe import Markup
 from toolscope.render import charts, columns, replay_wording, sections, wording
 from toolscope.render.colours import ToolColours
 from toolscope.render.drawing import ChartDrawer
+from toolscope.render.finding_wording import savings_line
 from toolscope.render.markup import heading, join, moment, stylesheet, table, tag
 from toolscope.render.picture_chart import task_picture
 from toolscope.replay.build import Replay
@@ -57,7 +58,7 @@ def _sections(
     if "groups" in report:
         yield heading(f"By {report['grouped_by']}")
         yield table(columns.group_columns(report["grouped_by"]), columns.group_rows(report["groups"]))
-    yield heading("Findings", f"{wording.savings_line(report)}." if report["findings"] else None)
+    yield heading("Findings", f"{savings_line(report)}." if report["findings"] else None)
     yield sections.findings(report["findings"], names)
     if "what_if" in report:
         yield heading("What if")

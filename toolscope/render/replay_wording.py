@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from toolscope.figures import UNKNOWN, dollars, number, percent
 from toolscope.plural import count
 from toolscope.render.columns import Column, dollar_column, text_column
-from toolscope.replay.build import PolicyFigures, Replay, change_of
-from toolscope.replay.candidates import NOTABLE_SHARE
+from toolscope.render.finding_wording import agent_of, catch
+from toolscope.replay.build import PolicyFigures, Recommendation, Replay, change_of
+from toolscope.replay.choose import NOTABLE_SHARE
 from toolscope.report.headline import Figures
 
-NOTHING_TO_RECOMMEND = "No modest policy that you can set is sure to save 1% here."
+NOTHING_TO_RECOMMEND = "No way to cache, compact or mask that you can set is sure to pay here."
 
 
 def signed(change: float | None) -> str:
@@ -28,12 +29,17 @@ def sentence(policy: Figures) -> str:
     return f"{policy['description'][:1].upper()}{policy['description'][1:]}."
 
 
+def _break_even(policy: Figures) -> str:
+    return "" if policy["break_even_calls"] is None else f"{signed(policy['break_even_calls'])} calls"
+
+
 POLICIES = (
     text_column("Policy", "policy"),
     Column("Input tokens", "input_tokens"),
     Column("Change", "tokens_change", lambda row: signed(row["tokens_change"])),
     dollar_column("Input cost", "input_usd"),
     Column("Change", "cost_change", lambda row: signed(row["cost_change"])),
+    Column("Break-even", "break_even_calls", _break_even),
     Column("What the model loses", "lossless", loss, "text", ("modest",)),
 )
 
@@ -43,7 +49,7 @@ def recorded_line(replay: Replay) -> str:
     cost = "" if recorded["input_usd"] is None else f"{dollars(recorded['input_usd'])} for "
     cached = recorded["cache_read_share"]
     return (
-        f"Recorded: {'about ' * replay['sampled']}{cost}{number(recorded['input_tokens'])} input tokens in "
+        f"Recorded: {cost}{number(recorded['input_tokens'])} input tokens in "
         f"{count(replay['tasks'], 'task')}"
         + ("." if cached is None else f", {percent(cached)} of them read from the cache.")
     )
@@ -51,11 +57,10 @@ def recorded_line(replay: Replay) -> str:
 
 def recommendations(replay: Replay) -> Iterator[tuple[str, str]]:
     """For each recommended policy, what it saves and how to adopt it."""
-    rows = {row["policy"]: row for row in replay["policies"]}
-    for at, it in enumerate(replay["recommended"], 1):
-        row = rows[it["policy"]]
-        effect = "The model sees the same." if row["lossless"] else "It changes what the model sees."
-        yield f"{at}. {row['policy']} saves {_saving(row)}. {effect}", it["advice"]
+    for rank, one in enumerate(replay["recommended"], 1):
+        agent = agent_of(one, replay["recommended"])
+        saves = f"{one['policy']} saves {_saving(one)}, {catch(one)}".rstrip(", ")
+        yield f"{rank}. {f'For {agent}, ' if agent else ''}{saves}.", one["advice"]
 
 
 def notable(rows: Sequence[PolicyFigures]) -> list[PolicyFigures]:
@@ -70,8 +75,8 @@ def reason_lines(rows: Sequence[PolicyFigures]) -> list[str]:
     return [f"{' and '.join(names)}: {reason}" for reason, names in alike.items()]
 
 
-def _saving(row: PolicyFigures) -> str:
-    if not row["saving_usd"]:
-        return f"{number(row['saving_tokens'])} tokens, {percent(-change_of(row))} of the input"
-    margin = f" (give or take {dollars(row['saving_usd_margin'])})" if row["saving_usd_margin"] else ""
-    return f"{dollars(row['saving_usd'])}{margin}, {percent(-change_of(row))} of the input cost"
+def _saving(one: Recommendation) -> str:
+    if not one["saving_usd"]:
+        return f"{number(one['saving_tokens'])} tokens, {percent(one['saving_share'])} of the input"
+    margin = f" (give or take {dollars(one['saving_usd_margin'])})" if one["saving_usd_margin"] else ""
+    return f"{dollars(one['saving_usd'])}{margin}, {percent(one['saving_share'])} of the input cost"

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from toolscope.figures import UNKNOWN, dollars, interval, number, percent, variant_name
 from toolscope.plural import count
-from toolscope.render import columns, wording
+from toolscope.render import columns, finding_wording, wording
 from toolscope.render.colours import (
     ALARM,
     CAUTION,
@@ -221,24 +221,33 @@ def findings(found: Sequence[Figures], names: Names, *, examples: bool = True) -
         tag(
             "section.group",
             tag("h3.muted", group.title),
-            tag("div.findings", *(_finding(it, names, examples) for it in group.findings)),
+            tag(
+                "div.findings",
+                *(_finding(rank, one, found, names, examples) for rank, one in enumerate(group.findings, 1)),
+            ),
         )
-        for group in wording.finding_groups(found)
+        for group in finding_wording.finding_groups(found)
     )
 
 
-def _finding(advised: wording.Advised, names: Names, example: bool) -> Markup:
-    finding = advised.finding
+def _finding(rank: int, finding: Figures, among: Sequence[Figures], names: Names, example: bool) -> Markup:
     tool = join((names.tool(finding["tool"]), " ")) if finding["tool"] else None
-    saving = wording.saving(finding["saving_usd"], finding["saving_tokens"])
+    is_fix, amount = finding_wording.is_fix(finding), finding_wording.amount(finding)
+    agent, advice = finding_wording.agent_of(finding, among), finding_wording.advice(finding)
+    marks = (
+        (amount, "good" if is_fix else "plain"),
+        (finding_wording.catch(finding), "plain"),
+        (agent, "plain"),
+    )
     return tag(
         "div.finding",
-        tag("h3", f"{advised.rank}. ", tool, finding["title"]),
+        tag("h3", f"{rank}. " if is_fix else None, tool, finding["title"]),
         tag("p", with_code(finding["evidence"])),
-        fix(advised.advice),
+        fix(advice, "Fix" if is_fix else "To try") if advice else None,
+        tag("p.muted", finding["risk"]) if finding["risk"] else None,
         tag(
             "div.foot",
-            badge(f"saves {saving}", "good") if saving else None,
+            *(badge(text, tone) for text, tone in marks if text),
             _example(finding, names) if example else None,
         ),
     )
@@ -259,8 +268,8 @@ def with_code(text: str) -> Markup:
     )
 
 
-def fix(advice: str) -> Markup:
-    return tag("p.fix", tag("strong", "Fix: "), with_code(advice))
+def fix(advice: str, label: str = "Fix") -> Markup:
+    return tag("p.fix", tag("strong", f"{label}: "), with_code(advice))
 
 
 def legend(picture: Picture, names: Names) -> Markup:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -11,15 +10,7 @@ from toolscope.plural import count
 from toolscope.report.headline import Figures
 
 _NAMES_SHOWN = 6
-_NEGLIGIBLE = 0.02
 _NEARLY_ALL = 0.95
-_PARTS = {
-    "results": "tool results",
-    "opening": "opening prompt",
-    "definitions": "tool definitions",
-    "passes": "compaction and advisor passes",
-}
-_GROUPS = {True: "Lossless fixes", False: "Fixes that change what the model sees"}
 
 
 class Lead(NamedTuple):
@@ -28,18 +19,6 @@ class Lead(NamedTuple):
     tokens: int | None
     usd: float | None
     unit: str
-
-
-class Advised(NamedTuple):
-    rank: int
-    finding: Figures
-    advice: str  # its own, or a pointer to the same advice further up
-
-
-class FindingGroup(NamedTuple):
-    title: str
-    lossless: bool
-    findings: list[Advised]
 
 
 def lead(report: Figures) -> Lead:
@@ -70,20 +49,6 @@ def scope_line(report: Figures) -> str:
     )
 
 
-def input_line(report: Figures) -> str:
-    """Empty when no usage is known."""
-    if not (whole := report["input_tokens"]):
-        return ""
-    shares = []
-    for part, tokens in sorted(report["input_parts"].items(), key=lambda it: -it[1]):
-        within = f" ({arguments_share(report)})" if part == "turns" and arguments_share(report) else ""
-        if tokens > (_NEGLIGIBLE * whole if part == "unexplained" else 0):
-            shares.append(f"{_PARTS.get(part, part)} {percent(tokens / whole)}{within}")
-    usd = report["cost"]["usd"]
-    cost = "" if usd is None else f" ({cost_of(report, usd)} with output)"
-    return f"{'At least ' if is_partial(report) else ''}{whole:,} input tokens{cost}: {', '.join(shares)}"
-
-
 def arguments_share(report: Figures) -> str:
     """The share of the whole input, not of the turns. Empty when it is unknown or tiny."""
     share = (report["argument_tokens"] or 0) / (report["input_tokens"] or 1)
@@ -105,59 +70,7 @@ def cache_line(cache: Figures) -> str:
 
 
 def misses(number_of: int) -> str:
-    return f"{number_of:,} {'miss' if number_of == 1 else 'misses'}"
-
-
-def saving(usd: float | None, tokens: int) -> str:
-    """Such as "$3.10 and 458,000 tokens". Empty when nothing is known to be saved."""
-    return " and ".join(filter(None, (dollars(usd) if usd else "", f"{tokens:,} tokens" if tokens else "")))
-
-
-def savings_line(report: Figures) -> str:
-    found = count(len(report["findings"]), "finding")
-    usd, whole = report["total_saving_usd"], report["cost"]["usd"]
-    tokens, together = report["total_saving_tokens"], " together" if len(report["findings"]) > 1 else ""
-    if not (usd and whole):
-        return f"{found} could save {tokens:,} tokens{together}" if tokens else found
-    said = f"{found} could save {dollars(usd)} of {dollars(whole)}{together}"
-    if (lossless := report["lossless_saving_usd"]) and lossless < usd:
-        said += f", {dollars(lossless)} of it without loss"
-    unpriced = any(it["saving_usd"] is None and it["saving_tokens"] for it in report["findings"])
-    return f"{said}, and more that has no price" if unpriced else said
-
-
-def finding_groups(findings: Sequence[Figures], each: int | None = None) -> Iterator[FindingGroup]:
-    """The lossless findings and then the others. No advice is given twice.
-
-    With `each`, a group has at most that many, and only a tool's best one, since its fixes overlap.
-    """
-    given: dict[str, int] = {}
-    rank = 0
-    for lossless, title in _GROUPS.items():
-        group = []
-        chosen = [it for it in findings if it["lossless"] == lossless]
-        for finding in chosen if each is None else _best_of_each_tool(chosen)[:each]:
-            rank += 1
-            group.append(Advised(rank, finding, _without_repeats(finding["advice"], rank, given)))
-        if group:
-            yield FindingGroup(title, lossless, group)
-
-
-def _without_repeats(advice: str, rank: int, given: dict[str, int]) -> str:
-    """`given` has the rank that first gave each piece of advice, and each setting that one opened with."""
-    if (first := given.setdefault(advice, rank)) != rank:
-        return f"The same as in {first}."
-    opening, _, rest = advice.partition(". ")
-    if rest and opening.startswith("Set `") and (first := given.setdefault(opening, rank)) != rank:
-        return f"The setting in {first} covers this too. {rest}"
-    return advice
-
-
-def _best_of_each_tool(findings: Sequence[Figures]) -> list[Figures]:
-    best: dict[str | int, Figures] = {}
-    for at, finding in enumerate(findings):
-        best.setdefault(finding["tool"] or at, finding)
-    return list(best.values())
+    return count(number_of, "miss", "misses")
 
 
 def call_place(call: Figures | None, *, short: bool = False, task_id: str = "") -> str:
@@ -192,6 +105,8 @@ def definitions_line(defined: Figures) -> str:
 
 
 def guard_line(guard: Figures) -> str:
+    if guard["tokens_after"] >= guard["tokens_before"]:
+        return f"Guard {guard['guard']} on {guard['tool']}: it stepped in on {count(guard['calls'], 'call')}."
     return (
         f"Guard {guard['guard']} on {guard['tool']}: {guard['tokens_before']:,} tokens became "
         f"{guard['tokens_after']:,} in {count(guard['calls'], 'call')}, saving {guard['saved_tokens']:,} carried."

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Literal, TypedDict
 
-from toolscope.analysis.cost.cache import states_cache
-from toolscope.replay import candidates
-from toolscope.replay.advice import advice_for, gain, is_advisable
+from toolscope.replay import adopt, choose
 from toolscope.replay.notes import assumptions, notes_for
 from toolscope.replay.policy import Policy
 from toolscope.replay.reasons import check_names, explain
-from toolscope.replay.sample import Estimate, Sample, draw_sample
+from toolscope.replay.sample import Recorded, Sample, Samples, break_even
+from toolscope.replay.task import Saved
 from toolscope.settings import Settings
-from toolscope.store.queries import Filter, Selection, tasks
+from toolscope.store.queries import Filter, Selection
 from toolscope.store.queries.filters import no_match
 
 SAMPLE_CALLS = 100_000
@@ -38,6 +36,8 @@ class PolicyFigures(Cost):
     tokens_change: float | None  # as shares of the recorded figures
     cost_change: float | None
     summary_output_usd: float | None
+    break_even_calls: float | None  # the share of extra model calls that would cancel the saving
+    sampled: bool
     edits: int  # how often it masked or compacted
     lossless: bool
     modest: bool
@@ -46,8 +46,18 @@ class PolicyFigures(Cost):
 
 
 class Recommendation(TypedDict):
+    """For one agent. The figures are of that agent's runs."""
+
     policy: str
     advice: str
+    stack: str
+    service: str
+    lossless: bool
+    saving_tokens: int
+    saving_usd: float | None
+    saving_usd_margin: float | None
+    saving_share: float  # of the input's cost, or of its tokens where they have no price
+    break_even_calls: float | None
 
 
 class Replay(TypedDict):
@@ -57,7 +67,9 @@ class Replay(TypedDict):
     seed: int
     recorded: Cost
     policies: list[PolicyFigures]  # as given, or else the cheapest first
-    recommended: list[Recommendation]  # only when no policy is given: the best lossless and modest ones
+    recommended: list[
+        Recommendation
+    ]  # only when no policy is given: for each agent, a lossless and a gentle one
     assumptions: list[str]
     notes: list[dict[str, str]]
 
@@ -68,92 +80,109 @@ def build_replay(
     policies: Sequence[str] = (),
     *,
     seed: int = 0,
-    sample_calls: int = SAMPLE_CALLS,
+    sample_calls: int | None = None,
 ) -> Replay:
-    """Replay these policies, or with none a small grid. More calls than `sample_calls` are sampled."""
-    named = [(spec, Policy.parse(spec)) for spec in policies]
-    sample = draw_sample(selection, settings, sample_calls, seed)
-    if sample.extent["tasks"]:
-        check_names(selection, [change for _, policy in named for change in policy.what_ifs])
-    tried = named or [(str(policy), policy) for policy in (candidates.grid(sample) if sample.tasks else ())]
-    rows = [policy_figures(selection, sample, policy, spec) for spec, policy in tried]
+    """Replay these policies, or with none a small grid.
+
+    An agent with more calls than `sample_calls` is sampled. By default the samples are those of the report.
+    """
+    tried = [(spec, Policy.parse(spec)) for spec in policies]
+    samples = Samples(selection, settings, sample_calls, seed)
+    if samples.each:
+        check_names(selection, [change for _, policy in tried for change in policy.what_ifs])
     recommended: list[Recommendation] = []
-    if not named:
-        recommended = _recommend(selection, sample, rows)
-        rows.sort(key=change_of)
+    if not policies and samples.recorded.input_tokens:
+        recommended = [one for sample in samples.each for one in _recommend(sample)]
+        specs = dict.fromkeys((*map(str, choose.grid(samples)), *(one["policy"] for one in recommended)))
+        tried = [(spec, Policy.parse(spec)) for spec in specs]
+    rows = [policy_figures(samples, policy, spec) for spec, policy in tried]
     rules = [policy for _, policy in tried]
-    notes = notes_for(sample, rules, seed)
-    if not sample.extent["tasks"] and selection.filter != Filter():
+    notes = notes_for(samples, rules, seed)
+    if not samples.each and selection.filter != Filter():
         notes.append({"kind": "no_match", "text": no_match(selection.filter)})
     return {
-        "tasks": sample.extent["measured_tasks"],
-        "replayed_tasks": len(sample.tasks),
-        "sampled": sample.partial,
+        "tasks": sum(sample.agent.measured_tasks for sample in samples.each),
+        "replayed_tasks": sum(sample.replayed_tasks for sample in samples.each),
+        "sampled": any(row["sampled"] for row in rows),
         "seed": seed,
-        "recorded": cost_of(sample, sample.estimate(Policy())),
-        "policies": rows,
-        "recommended": recommended,
+        "recorded": cost_of(samples.recorded, Saved()),
+        "policies": rows if policies else sorted(rows, key=change_of),
+        "recommended": sorted(recommended, key=lambda one: (not one["lossless"], -(one["saving_usd"] or 0))),
         "assumptions": assumptions(rules),
         "notes": notes,
     }
 
 
-def policy_figures(selection: Selection, sample: Sample, policy: Policy, spec: str = "") -> PolicyFigures:
-    recorded, estimate, priced = sample.estimate(Policy()).totals, sample.estimate(policy), sample.priced
-    tokens_change = _change(estimate.saving_tokens, recorded.input_tokens)
-    cost_change = _change(estimate.saving_usd, recorded.usd)
+def policy_figures(samples: Samples, policy: Policy, spec: str = "") -> PolicyFigures:
+    recorded, estimate, priced = samples.recorded, samples.estimate(policy), samples.priced
+    saved = estimate.saved
+    tokens_change, cost_change = (
+        _change(saved.tokens, recorded.input_tokens),
+        _change(saved.usd, recorded.input_usd),
+    )
     change = tokens_change if cost_change is None else cost_change
     verdict: Verdict | None = None
     if change is not None:
         verdict = "no_change" if change == 0 else "saves" if change < 0 else "trap"
     return {
         "policy": spec or str(policy),
-        **cost_of(sample, estimate),
+        **cost_of(recorded, saved),
         "description": policy.describe(),
-        "saving_tokens": round(estimate.saving_tokens) if sample.tasks else None,
-        "saving_usd": _usd(estimate.saving_usd) if priced else None,
-        "saving_usd_margin": _usd(estimate.margin_usd) if priced and sample.partial else None,
+        "saving_tokens": round(saved.tokens) if recorded.input_tokens else None,
+        "saving_usd": _usd(saved.usd) if priced else None,
+        "saving_usd_margin": _usd(estimate.margin_usd) if priced and estimate.sampled_tasks else None,
         "tokens_change": tokens_change,
         "cost_change": cost_change,
-        "summary_output_usd": _usd(estimate.totals.summary_usd) if priced else None,
-        "edits": round(estimate.totals.edits),
+        "summary_output_usd": _usd(saved.summary_usd) if priced else None,
+        "break_even_calls": break_even(policy, saved, recorded),
+        "sampled": estimate.sampled_tasks > 0,
+        "edits": round(saved.edits),
         "lossless": policy.lossless,
-        "modest": candidates.is_modest(policy),
+        "modest": choose.is_modest(policy),
         "verdict": verdict,
-        "reason": explain(selection, sample, policy, estimate, verdict),
+        "reason": explain(samples, policy, saved, verdict),
     }
 
 
-def cost_of(sample: Sample, estimate: Estimate) -> Cost:
-    totals = estimate.totals
-    stated = totals.read_tokens or any(states_cache(step.call) for _, step in sample.steps())
-    read_share = (
-        round(totals.read_tokens / totals.input_tokens, 4) if stated and totals.input_tokens else None
-    )
+def cost_of(recorded: Recorded, saved: Saved) -> Cost:
+    tokens, read = recorded.input_tokens - saved.tokens, recorded.read_tokens - saved.read_tokens
     return {
-        "input_tokens": round(totals.input_tokens) if sample.tasks else None,
-        "input_usd": _usd(totals.usd) if sample.priced else None,
-        "cache_read_share": read_share,
+        "input_tokens": round(tokens) if recorded.input_tokens else None,
+        "input_usd": None if recorded.input_usd is None else _usd(recorded.input_usd - saved.usd),
+        "cache_read_share": round(read / tokens, 4)
+        if tokens > 0 and (read or recorded.stated_tokens)
+        else None,
     }
 
 
-def _recommend(selection: Selection, sample: Sample, rows: list[PolicyFigures]) -> list[Recommendation]:
-    """The best lossless policy, and the best modest one on top of it. That pair is added to `rows`."""
-    stack = tasks.main_stack(selection)
+def _recommend(sample: Sample) -> Iterator[Recommendation]:
+    """A better use of the cache, and then a gentle policy on top of it. The report's findings have the same."""
+    advice, cache = [], choose.cache_policy(sample)
+    if cache and (adoption := adopt.of_cache_policy(sample, cache)).tried:
+        advice.append(adoption.advice)
+        yield _recommendation(sample, cache, advice)
+    context = choose.context_policy(sample, cache)
+    if context and (adoption := adopt.of_context_policy(sample, context)).tried:
+        policy = Policy.joined((context, cache)) if cache and advice else context
+        yield _recommendation(sample, policy, [adoption.advice, *advice])
 
-    def best(policies: Iterable[Policy]) -> Policy | None:
-        advisable = (policy for policy in policies if is_advisable(stack, sample, policy))
-        return max(advisable, key=lambda policy: gain(sample, policy), default=None)
 
-    tried = [Policy.parse(row["policy"]) for row in rows]
-    lossless = best(policy for policy in tried if policy.lossless)
-    cache, floor = (lossless.cache, gain(sample, lossless)) if lossless else (None, 0.0)
-    lossy = best(replace(policy, cache=cache) for policy in tried if not policy.lossless)
-    chosen = [lossless] if lossless else []
-    if lossy and gain(sample, lossy) >= floor + candidates.NOTABLE_SHARE:
-        rows += [policy_figures(selection, sample, lossy)] if lossless else []
-        chosen.append(lossy)
-    return [{"policy": str(policy), "advice": advice_for(stack, sample, policy)} for policy in chosen]
+def _recommendation(sample: Sample, policy: Policy, advice: Sequence[str]) -> Recommendation:
+    estimate, recorded = sample.estimate(policy), sample.recorded
+    saved = estimate.saved
+    share = saved.usd / recorded.input_usd if recorded.input_usd else saved.tokens / recorded.input_tokens
+    return {
+        "policy": str(policy),
+        "advice": " ".join(advice),
+        "stack": sample.agent.stack,
+        "service": sample.agent.service,
+        "lossless": policy.lossless,
+        "saving_tokens": round(saved.tokens),
+        "saving_usd": _usd(saved.usd) if recorded.usd else None,
+        "saving_usd_margin": _usd(estimate.margin_usd) if recorded.usd and estimate.sampled_tasks else None,
+        "saving_share": round(share, 6),
+        "break_even_calls": break_even(policy, saved, recorded),
+    }
 
 
 def change_of(row: PolicyFigures) -> float:
@@ -161,7 +190,7 @@ def change_of(row: PolicyFigures) -> float:
     return (row["tokens_change"] if row["cost_change"] is None else row["cost_change"]) or 0
 
 
-def _change(saving: float, recorded: float) -> float | None:
+def _change(saving: float, recorded: float | None) -> float | None:
     return round(-saving / recorded, 6) + 0.0 if recorded else None  # adding 0.0 makes -0.0 plain
 
 

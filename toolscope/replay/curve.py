@@ -12,13 +12,11 @@ from toolscope.replay.engine import replay
 from toolscope.replay.notes import assumptions, notes_for
 from toolscope.replay.policy import Policy
 from toolscope.replay.reasons import check_names
-from toolscope.replay.sample import Sample, draw_sample
+from toolscope.replay.sample import Samples
+from toolscope.replay.task import Saved
 from toolscope.replay.timeline import Timeline
 from toolscope.settings import Settings
 from toolscope.store.queries import Selection, tasks
-
-# Small enough for a page to draw in under two seconds.
-SAMPLE_CALLS = 10_000
 
 _TOKENS = (10_000, 20_000, 30_000, 50_000, 75_000, 100_000, 125_000, 150_000, 200_000, 300_000, 500_000)
 THRESHOLDS = {
@@ -43,7 +41,7 @@ class CallFigures(TypedDict):
     recorded_usd: float | None
     input_tokens: int
     cache_read_tokens: int
-    input_usd: float | None  # with the call that wrote a summary just before it
+    input_usd: float | None  # with the calls that the policy adds just before it
     edited: bool  # the policy masked or compacted just before it
 
 
@@ -75,18 +73,19 @@ def build_curve(
             f"{spec} has no {threshold!r} to vary. It has: {', '.join(usable) or 'nothing'}."
         )
     threshold = threshold or next(iter(usable), None)
-    sample = draw_sample(selection, settings, SAMPLE_CALLS, seed)
-    if sample.extent["tasks"]:
+    samples = Samples(selection, settings, seed=seed)
+    if samples.each:
         check_names(selection, policy.what_ifs)
+    figures = policy_figures(samples, policy, spec)
     return {
-        "recorded": cost_of(sample, sample.estimate(Policy())),
-        "policy": policy_figures(selection, sample, policy, spec),
+        "recorded": cost_of(samples.recorded, Saved()),
+        "policy": figures,
         "threshold": threshold,
-        "points": _points(sample, policy, threshold) if threshold and sample.tasks else [],
-        "task": _costliest(selection, sample, policy),
-        "sampled": sample.partial,
+        "points": _points(samples, policy, threshold) if threshold and samples.tasks() else [],
+        "task": _costliest(samples, policy),
+        "sampled": figures["sampled"],
         "assumptions": assumptions([policy]),
-        "notes": notes_for(sample, [policy], seed),
+        "notes": notes_for(samples, [policy], seed),
     }
 
 
@@ -97,54 +96,57 @@ def thresholds_of(policy: Policy) -> list[str]:
     return [name for name in THRESHOLDS if has.get(name, policy.cap is not None if name == "cap" else masks)]
 
 
-def _points(sample: Sample, policy: Policy, threshold: str) -> list[Point]:
+def _points(samples: Samples, policy: Policy, threshold: str) -> list[Point]:
     points: list[Point] = []
     own = getattr(policy, threshold)
     for value in sorted({*THRESHOLDS[threshold], own}):
         changes: dict[str, Any] = {threshold: value}
         varied = replace(policy, **changes)
         # Below this, a compaction would be due again at once. Its cost would flatten the rest of the curve.
-        if threshold == "compact" and value < min(own, _least_useful(sample, policy)):
+        if threshold == "compact" and value < min(own, _least_useful(samples, policy)):
             continue
-        estimate = sample.estimate(varied)
-        points.append({"value": value, "policy": str(varied), **cost_of(sample, estimate)})
-        if value >= own and not estimate.saving_tokens and not estimate.totals.edits:
+        saved = samples.estimate(varied).saved
+        points.append({"value": value, "policy": str(varied), **cost_of(samples.recorded, saved)})
+        if value >= own and not saved.tokens and not saved.edits:
             break  # the policy no longer acts, so the curve is flat from here on
     return points
 
 
-def _least_useful(sample: Sample, policy: Policy) -> int:
-    longest = max(sample.timelines(), key=lambda line: len(line.steps))
-    return longest.opening + 2 * policy.summary
+def _least_useful(samples: Samples, policy: Policy) -> int:
+    longest = max(samples.timelines(), key=lambda line: len(line.steps))
+    return longest.setup.opening + 2 * policy.summary
 
 
-def _costliest(selection: Selection, sample: Sample, policy: Policy) -> TaskFigures | None:
-    if not sample.tasks:
+def _costliest(samples: Samples, policy: Policy) -> TaskFigures | None:
+    """Of the tasks that the policy changes, if there are any."""
+    reached = [task for sample in samples.each for task in sample.tasks_under(policy) if task.timelines]
+    changed = (task for task in reached if (saved := task.saved(policy)).tokens or saved.usd)
+    if not (candidates := list(changed) or samples.tasks()):
         return None
-    task = max(sample.tasks, key=lambda it: (it.recorded.usd, it.recorded.input_tokens))
-    variant, task_id = tasks.names(selection, [task.key])[task.key]
+    task = max(candidates, key=lambda task: (task.recorded.usd, task.recorded.input_tokens))
+    variant, task_id = tasks.names(samples.selection, [task.key])[task.key]
     return {"task_id": task_id, "variant": variant, "calls": _calls(task.timelines, policy)}
 
 
 def _calls(timelines: Sequence[Timeline], policy: Policy) -> list[CallFigures]:
     calls: list[CallFigures] = []
     for timeline in timelines:
-        recorded, summary_usd = replay(timeline, Policy()), 0.0
+        recorded, added_usd = {one.step.turn: one.usd for one in replay(timeline, Policy())}, 0.0
         for billed in replay(timeline, policy):
-            if billed.summary_usd is not None:
-                summary_usd = billed.usd or 0
+            if billed.added:
+                added_usd += billed.usd or 0
                 continue
             calls.append(
                 {
-                    "context": timeline.context.name,
+                    "context": timeline.setup.context.name,
                     "turn": billed.step.turn,
                     "recorded_tokens": billed.step.input,
-                    "recorded_usd": next(recorded).usd,
+                    "recorded_usd": recorded[billed.step.turn],
                     "input_tokens": round(billed.input),
                     "cache_read_tokens": round(billed.read),
-                    "input_usd": None if billed.usd is None else billed.usd + summary_usd,
+                    "input_usd": None if billed.usd is None else billed.usd + added_usd,
                     "edited": billed.edited,
                 }
             )
-            summary_usd = 0.0
+            added_usd = 0.0
     return calls

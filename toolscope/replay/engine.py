@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from toolscope.analysis.cost.cache import LONG_LIFETIME_NS, MIN_CACHED_TOKENS, SHORT_LIFETIME_NS
-from toolscope.analysis.cost.rates import rates_for
-from toolscope.analysis.tokens.results import Stay
-from toolscope.replay.policy import PLACEHOLDER_TOKENS, Policy
+from toolscope.analysis.cost.cache import NOT_CACHING, states_cache
+from toolscope.analysis.cost.rates import Tokens, rates_for
+from toolscope.analysis.cost.terms import HOUR_NS
+from toolscope.replay.history import History
+from toolscope.replay.opening import LeftOut, left_out
+from toolscope.replay.policy import Policy
+from toolscope.replay.shrink import ASKING_TOKENS, shrinks_results
 from toolscope.replay.timeline import Step, Timeline, is_wholly_cached
+
+_NOTHING = LeftOut()
 
 
 class Billed(NamedTuple):
@@ -21,9 +26,10 @@ class Billed(NamedTuple):
     step: Step
     input: float
     read: float
-    usd: float | None  # with the summary's output, for a summary's call
+    usd: float | None  # with the output, for a call that the policy adds
     edited: bool = False  # the policy masked or compacted just before it
-    summary_usd: float | None = None  # set for the call that writes a summary, which precedes `step`'s own
+    added: bool = False  # it precedes `step`'s own call, and writes a summary or fetches the rest of a result
+    summary_usd: float = 0
 
 
 @dataclass(slots=True)
@@ -34,185 +40,174 @@ class Totals:
     summary_usd: float = 0
     edits: float = 0
 
-    def add(self, other: Totals, times: float) -> None:
-        for name in self.__slots__:
-            setattr(self, name, getattr(self, name) + getattr(other, name) * times)
+
+class _Request(NamedTuple):
+    """Places in a request, before anything is left out of its opening."""
+
+    end: float
+    read: float  # up to where it is read from the cache
+    cached: float  # and up to where it is left there
 
 
 def total(timelines: Iterable[Timeline], policy: Policy) -> Totals:
     totals = Totals()
     for timeline in timelines:
-        for _, tokens, read, usd, edited, summary_usd in replay(timeline, policy):
-            totals.input_tokens += tokens
-            totals.read_tokens += read
-            totals.usd += usd or 0
-            totals.summary_usd += summary_usd or 0
-            totals.edits += edited
+        for billed in replay(timeline, policy):
+            totals.input_tokens += billed.input
+            totals.read_tokens += billed.read
+            totals.usd += billed.usd or 0
+            totals.summary_usd += billed.summary_usd
+            totals.edits += billed.edited
     return totals
 
 
-def may_act(timelines: Sequence[Timeline], policy: Policy) -> bool:
+def may_act(timeline: Timeline, policy: Policy) -> bool:
     """False when the policy plainly leaves these calls as they were, which spares replaying them."""
-    if policy.cache or policy.what_ifs or policy.cap is not None:
+    if policy.cache or policy.main_cache or policy.mend or policy.without or policy.instructions is not None:
         return True
-    if policy.mask is not None and any(len(line.sizes) >= policy.mask + policy.every for line in timelines):
+    if policy.mask is not None and len(timeline.sizes) >= policy.mask + policy.every:
         return True
-    limit = policy.compact
-    return limit is not None and any(step.input > limit for line in timelines for step in line.steps)
+    if policy.compact is not None:
+        earliest = timeline.setup.harness.compaction.earliest(policy.compact)
+        if any(step.input > earliest for step in timeline.steps):
+            return True
+    tools = {change.tool for change in policy.what_ifs}
+    if policy.cap is not None or policy.limits or "" in tools:
+        return True
+    return shrinks_results(policy) and any(
+        result.call.tool in tools for result in timeline.setup.context.results
+    )
 
 
 def replay(timeline: Timeline, policy: Policy) -> Iterator[Billed]:
-    history = _History(timeline, policy)
-    for step in timeline.steps:
-        history.advance(step)
-        first_change = history.mask()
-        tokens = history.input()
-        read, cached, hour_share = _cache_use(timeline, step, policy.cache)
-        cached = min(history.place(cached), tokens)
-        # Rounding loses as many tokens of the replayed request, even where those recorded were taken out.
-        read = max(0, min(history.place(read + step.rounding) - step.rounding, first_change, cached))
-        # Where the provider reports no writes, what it does not read is plain input.
-        writes = timeline.reports_writes or (policy.cache is not None and not timeline.cached)
-        usd = _cost(timeline, step, tokens, read, (cached - read) * writes, hour_share)
-        compacted = timeline.opening + policy.summary
-        if policy.compact is None or tokens <= max(policy.compact, compacted):
-            yield Billed(step, tokens, read, usd, first_change < math.inf)
-            continue
-        output = policy.summary * step.rates.output / 1e6 if step.rates else 0.0
-        yield Billed(step, tokens, read, None if usd is None else usd + output, summary_usd=output)
-        history.compact()
-        # The summary's own call has just left the opening in the cache.
-        read = min(timeline.opening, cached)
-        cached = compacted - (tokens - cached) if tokens - cached < policy.summary else read
-        usd = _cost(timeline, step, compacted, read, (cached - read) * writes, hour_share)
-        yield Billed(step, compacted, read, usd, edited=True)
+    return _Replay(timeline, policy).calls()
 
 
-def kept_share(stay: Stay, policy: Policy) -> float:
-    """The share of a result that the policy's caps and formats leave."""
-    if not (tokens := stay.tokens):
-        return 1.0
-    size, share, cap = stay.result.size, 1.0, policy.cap
-    for change in policy.what_ifs:
-        if change.tool != stay.result.call.tool:
-            continue
-        if change.cap is not None:
-            cap = change.cap if cap is None else min(cap, change.cap)
-        elif size and size.shape and size.tokens:
-            if change.drop:
-                dropped = sum(field.tokens for field in size.shape.fields if field.name in change.drop)
-                share *= max(0.0, 1 - dropped / size.tokens)
-            elif size.shape.tsv_tokens is not None:
-                share *= min(1.0, size.shape.tsv_tokens / size.tokens)
-    return share if cap is None else min(share, cap / tokens)
+def _could_ask_for_caching(timeline: Timeline) -> bool:
+    stated = (step.terms.on_request and states_cache(step.call) for step in timeline.steps)
+    return not timeline.setup.cached and all(stated)
 
 
-class _History:
-    """What a policy has taken out of the recorded requests. Running sums keep each call's work constant."""
-
+class _Replay:
+    # These are of the call that is being replayed.
     _step: Step
+    _hour_share: float
 
     def __init__(self, timeline: Timeline, policy: Policy) -> None:
-        self._timeline, self._policy = timeline, policy
-        self._shrinks = policy.cap is not None or bool(policy.what_ifs)
-        self._compacted = 0.0  # what the last compaction took out, less its summary
-        self._forget_results(0)
+        self._timeline, self._setup, self._policy = timeline, timeline.setup, policy
+        self._history = History(timeline, policy)
+        self._lifetime = (policy.main_cache if self._setup.is_main else None) or policy.cache
+        if self._lifetime is None and NOT_CACHING in policy.mend and _could_ask_for_caching(timeline):
+            self._lifetime = "5m"
+        # Where the provider reports no writes, what it does not read is plain input.
+        self._pays_writes = self._setup.reports_writes or (bool(self._lifetime) and not self._setup.cached)
+        self._trims_opening = bool(policy.without) or policy.instructions is not None
+        self._left_out = _NOTHING
 
-    def _forget_results(self, first: int) -> None:
-        self._first = first  # the lists below begin at this result of the timeline
-        self._recorded: list[float] = []  # each result's size now, as recorded and as replayed
-        self._replayed: list[float] = []
-        self._shrunk = [0.0]  # running sums of what caps and formats took out, and of what masking did
-        self._masked = [0.0]
-        self._gone_anyway = 0.0  # the part of those sums that the agent itself has taken out since
-
-    def advance(self, step: Step) -> None:
-        self._step = step
-        before_compaction = step.cleared
-        for index, tokens in step.resized:
-            if (at := index - self._first) >= 0:
-                recorded, replayed = self._recorded[at], self._replayed[at]
-                before_compaction -= recorded - tokens
-                self._recorded[at], self._replayed[at] = tokens, min(tokens, replayed)
-                self._gone_anyway += (recorded - replayed) - (tokens - self._replayed[at])
-        if step.resized and step.resized[0][0] < self._first:
-            self._compacted -= min(self._compacted + self._policy.summary, max(0, before_compaction))
-        for index in range(self._first + len(self._recorded), step.results):
-            size = self._timeline.sizes[index]
-            kept = size * kept_share(self._timeline.stays[index], self._policy) if self._shrinks else size
-            self._recorded.append(size)
-            self._replayed.append(kept)
-            self._shrunk.append(self._shrunk[-1] + size - kept)
-
-    def input(self) -> float:
-        removed = self._shrunk[-1] + self._masked[-1] - self._gone_anyway
-        return max(0.0, self._step.input - self._compacted - removed * self._step.weight)
-
-    def mask(self) -> float:
-        """Mask if it is due. Returns the place of the first token that this changed, if any."""
-        policy, oldest = self._policy, len(self._masked) - 1
-        if policy.mask is None or len(self._recorded) - oldest < policy.mask + policy.every:
-            return math.inf
-        if self.input() <= policy.over or self.input() + self._masked[-1] <= policy.after:
-            return math.inf
-        first_change = math.inf
-        for at in range(oldest, len(self._recorded) - policy.mask):
-            size = self._replayed[at]
-            # Nothing is known of a result without a size, and one that the agent masked stays as it is.
-            if not size or self._recorded[at] != self._timeline.sizes[self._first + at]:
-                self._masked.append(self._masked[-1])
+    def calls(self) -> Iterator[Billed]:
+        policy, history = self._policy, self._history
+        previous: _Request | None = None
+        for step in self._timeline.steps:
+            self._step = step
+            further_calls = history.advance(step)
+            if step.ended_by is not None and step.ended_by in policy.what_ifs:
                 continue
-            if first_change == math.inf:
-                start = self._timeline.starts[self._first + at] - self._step.cleared_so_far
-                first_change = self.place(max(start, self._timeline.opening))
-            self._replayed[at] = PLACEHOLDER_TOKENS + min(size, self._timeline.framing)
-            self._masked.append(self._masked[-1] + size - self._replayed[at])
-        return first_change
+            if self._trims_opening:
+                self._left_out = left_out(step.call, self._setup.skills, self._setup.scale, policy)
+            first_change = math.inf if step.call.writes_summary else history.mask()
+            request = self._request(first_change)
+            if further_calls:
+                yield self._fetching(request, previous or request, further_calls)
+            compacted = None if policy.compact is None else self._compacted(request, previous, policy.compact)
+            if compacted is None:
+                yield self._bill(request, edited=first_change < math.inf)
+            else:
+                yield self._summarising(request, previous)
+                history.compact(compacted.end)
+                yield self._bill(compacted, edited=True)
+            previous = compacted or request
 
-    def compact(self) -> None:
-        self._compacted = self._step.input - self._timeline.opening - self._policy.summary
-        self._forget_results(self._step.results)
+    def _request(self, first_change: float) -> _Request:
+        history, step = self._history, self._step
+        end = history.input()
+        read, cached, self._hour_share = self._cache_use()
+        cached = min(history.place(cached), end)
+        # Rounding loses as many tokens of the replayed request, even where those recorded were taken out.
+        read = max(0, min(history.place(read + step.rounding) - step.rounding, first_change, cached))
+        return _Request(end, read, cached)
 
-    def place(self, recorded: float) -> float:
-        """Where a place in the recorded request lies in the replayed one."""
-        step, timeline = self._step, self._timeline
-        if recorded >= step.input:
-            return self.input()
-        if recorded <= timeline.opening:
-            return recorded
-        place = recorded + step.cleared_so_far
-        count = bisect_right(timeline.starts, place, self._first, step.results) - self._first
-        removed = self._shrunk[count] + self._masked[min(count, len(self._masked) - 1)] - self._gone_anyway
-        if count:  # a result loses its end, which may lie beyond this place
-            size = self._recorded[count - 1]
-            beyond = timeline.starts[self._first + count - 1] + size - place
-            removed -= max(0.0, min(beyond, size - self._replayed[count - 1]))
-        if self._gone_anyway:
-            removed = max(0.0, removed)
-        return max(timeline.opening, recorded - self._compacted - removed * step.weight)
+    def _cache_use(self) -> tuple[float, float, float]:
+        """Up to where the recorded request is read from the cache, up to where it is cached, and at what rate."""
+        step = self._step
+        read, cached = step.read, step.read + step.written
+        if step.miss is not None and step.miss.cause in self._policy.mend:
+            read = min(step.input, read + step.miss.tokens)
+        # A provider that does not offer the lifetime goes on with its own.
+        asks_an_hour = self._lifetime == "1h" and step.terms.longer_lifetime_ns == HOUR_NS
+        if self._lifetime is None:
+            # A call that only read has no rate of its own for what an edit makes it write.
+            return (
+                read,
+                max(read, cached),
+                step.hour_share if step.written else float(step.lifetime == HOUR_NS),
+            )
+        lifetime = HOUR_NS if asks_an_hour else step.terms.lifetime_ns
+        if step.pause <= lifetime and step.could_hit:
+            read = max(read, step.unchanged)
+        elif lifetime < min(step.pause, step.lifetime):
+            read = min(read, self._setup.shared)
+        if step.input >= step.terms.least_tokens and not is_wholly_cached(self._timeline, step):
+            cached = step.input
+        return read, max(read, cached), float(asks_an_hour)
 
+    def _fetching(self, request: _Request, previous: _Request, calls: float) -> Billed:
+        """The pages are written to the cache once, as the whole result was. Each further call reads all before it."""
+        end = (min(previous.end, request.end) + request.end) / 2
+        read = end if request.cached else 0
+        one = self._bill(_Request(end, read, read), output=ASKING_TOKENS)
+        usd = None if one.usd is None else one.usd * calls
+        return Billed(self._step, one.input * calls, one.read * calls, usd, added=True)
 
-def _cache_use(timeline: Timeline, step: Step, cache: str | None) -> tuple[float, float, float]:
-    """Up to where the recorded request is read from the cache, up to where it is cached, and at what rate."""
-    read, cached = step.read, step.read + step.written
-    if cache is None:
-        # A call that only read has no rate of its own for what an edit makes it write.
-        return read, cached, step.hour_share if step.written else float(step.lifetime == LONG_LIFETIME_NS)
-    lifetime = LONG_LIFETIME_NS if cache == "1h" else SHORT_LIFETIME_NS
-    if step.pause <= lifetime and step.could_hit:
-        read = max(read, step.unchanged)
-    elif lifetime < min(step.pause, step.lifetime):
-        read = min(read, timeline.shared)
-    if step.input >= MIN_CACHED_TOKENS and not is_wholly_cached(timeline, step):
-        cached = step.input
-    return read, max(read, cached), float(cache == "1h")
+    def _compacted(self, request: _Request, previous: _Request | None, limit: int) -> _Request | None:
+        """The request that follows a compaction. None if none is due, or it would be no shorter."""
+        setup = self._setup
+        facts, size = setup.harness.compaction, request.end - sum(self._left_out)
+        if self._step.call.writes_summary or size <= facts.earliest(limit):
+            return None
+        if size + self._history.overestimate(facts.chars_per_token) <= limit:
+            return None
+        last_turn = max(0, request.end - previous.end) if facts.keeps_last_turn and previous else 0
+        end = setup.opening + self._policy.summary + facts.added_tokens + last_turn
+        if end >= request.end:
+            return None
+        # The summary's own call has just left the opening in the cache.
+        read = min(setup.opening if facts.cached_tokens is None else setup.system_end, request.cached)
+        uncached_end = request.end - request.cached
+        return _Request(end, read, end - uncached_end if uncached_end < self._policy.summary else read)
 
+    def _summarising(self, request: _Request, previous: _Request | None) -> Billed:
+        facts = self._setup.harness.compaction
+        if facts.keeps_last_turn and previous is not None:
+            # It leaves out the newest turn, and marks nothing new for the cache.
+            read = min(previous.read, request.read)
+            request = _Request(previous.end, read, read)
+        elif facts.uncached_models and re.fullmatch(facts.uncached_models, self._step.call.model):
+            request = _Request(request.end, 0, 0)
+        asked = request._replace(end=request.end + facts.prompt_tokens)
+        billed = self._bill(asked, output=self._policy.summary)
+        rates = self._step.rates
+        return billed._replace(
+            added=True, summary_usd=rates.cost(Tokens(output=self._policy.summary)) if rates else 0
+        )
 
-def _cost(
-    timeline: Timeline, step: Step, tokens: float, read: float, written: float, hour_share: float
-) -> float | None:
-    rates = rates_for(step.call, timeline.prices, round(tokens)) if step.tiered else step.rates
-    if rates is None:
-        return None
-    write = rates.cache_write + hour_share * (rates.cache_write_1h - rates.cache_write)
-    return (read * rates.cache_read + written * write + (tokens - read - written) * rates.fresh) / 1e6
+    def _bill(self, request: _Request, *, edited: bool = False, output: float = 0) -> Billed:
+        step, (end, read, cached) = self._step, request
+        if self._left_out is not _NOTHING:
+            end, read, cached = (self._left_out.place(place, self._setup.system_end) for place in request)
+            end = max(read, cached, request.end - sum(self._left_out))
+        rates = rates_for(step.call, self._setup.prices, round(end)) if step.tiered else step.rates
+        if rates is None:
+            return Billed(step, end, read, None, edited)
+        written = cached - read if self._pays_writes else 0
+        tokens = Tokens(end - read - written, read, written, written * self._hour_share, output)
+        return Billed(step, end, read, rates.cost(tokens), edited)

@@ -6,14 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from toolscope.figures import percent
 from toolscope.plural import count
-from toolscope.replay.candidates import (
-    NOTABLE_SHARE,
-    has_hour_rate,
-    real_summary,
-    unstated_cache_share,
-)
+from toolscope.replay.choose import NOTABLE_SHARE, offers_an_hour, real_summary, unstated_cache_share
 from toolscope.replay.policy import PLACEHOLDER_TOKENS, SUMMARY_TOKENS, Policy
-from toolscope.replay.sample import Sample
+from toolscope.replay.sample import Samples
 
 
 def assumptions(policies: Sequence[Policy]) -> list[str]:
@@ -31,69 +26,62 @@ def assumptions(policies: Sequence[Policy]) -> list[str]:
     return said
 
 
-def notes_for(sample: Sample, policies: Sequence[Policy], seed: int) -> list[dict[str, str]]:
-    notes = (
-        *_coverage(sample, seed),
-        *_prices(sample, policies),
-        *_summaries(sample, policies),
-    )
+def notes_for(samples: Samples, policies: Sequence[Policy], seed: int) -> list[dict[str, str]]:
+    notes = (*_coverage(samples, policies, seed), *_prices(samples, policies), *_summaries(samples, policies))
     return [{"kind": kind, "text": text} for kind, text in notes]
 
 
-def _coverage(sample: Sample, seed: int) -> Iterator[tuple[str, str]]:
-    extent = sample.extent
-    if sample.partial and sample.tasks:
+def _coverage(samples: Samples, policies: Sequence[Policy], seed: int) -> Iterator[tuple[str, str]]:
+    agents = [sample.agent for sample in samples.each]
+    measured = sum(agent.measured_tasks for agent in agents)
+    if sampled := max((samples.estimate(policy).sampled_tasks for policy in policies), default=0):
         yield (
             "sampled",
-            f"These figures are estimated from a sample of {len(sample.tasks):,} of the "
-            f"{count(extent['measured_tasks'], 'task')}, drawn with seed {seed}. `toolscope replay --sample CALLS` "
-            "sets its size.",
+            f"The recorded figures are exact. Savings are estimated from a sample of up to {sampled:,} of the "
+            f"{count(measured, 'task')}, drawn with seed {seed}. `toolscope replay --sample CALLS` sets its size.",
         )
-    if extent["long_tasks"]:
-        yield (
-            "too_long",
-            f"Not replayed, for having more calls than the whole sample: {count(extent['long_tasks'], 'task')}. "
-            "Raise `toolscope replay --sample CALLS` to include them.",
-        )
-    unmeasured = extent["tasks"] - extent["measured_tasks"]
-    if unmeasured or extent["calls_without_usage"]:
-        missing = {"task": unmeasured, "model call": extent["calls_without_usage"]}
+    unmeasured = sum(agent.tasks for agent in agents) - measured
+    without_usage = sum(agent.calls_without_usage for agent in agents)
+    if unmeasured or without_usage:
+        missing = {"task": unmeasured, "model call": without_usage}
         yield (
             "missing_usage",
             "A replay needs the provider's token counts. Left out for having none: "
             f"{' and '.join(count(number, noun) for noun, number in missing.items() if number)}.",
         )
-    if unsized := sum(stay.tokens is None for line in sample.timelines() for stay in line.stays):
+    if unsized := sum(stay.tokens is None for line in samples.timelines() for stay in line.stays):
         yield "unsized", f"No cap or mask is applied to {count(unsized, 'result')} of unknown size."
 
 
-def _prices(sample: Sample, policies: Sequence[Policy]) -> Iterator[tuple[str, str]]:
-    if models := {step.call.model or "unnamed model" for _, step in sample.steps() if step.rates is None}:
-        effect = "The tokens count them, but the dollars do not" if sample.priced else "Only tokens are shown"
+def _prices(samples: Samples, policies: Sequence[Policy]) -> Iterator[tuple[str, str]]:
+    usage = [row for sample in samples.each for row in sample.usage if not row["usage_gap"]]
+    if models := {row["model"] or "unnamed model" for row in usage if row["output_usd"] is None}:
+        effect = (
+            "The tokens count them, but the dollars do not" if samples.priced else "Only tokens are shown"
+        )
         yield (
             "unpriced",
             f"There is no price for the calls to {', '.join(sorted(models))}. {effect}. "
             'Give one under [prices."MODEL"] in the settings.',
         )
-    if (share := unstated_cache_share(sample)) >= NOTABLE_SHARE:
+    if (share := unstated_cache_share(usage)) >= NOTABLE_SHARE:
         yield (
             "cache_unstated",
             f"For {percent(share)} of the priced input, the source does not say whether it was cached, so it is "
             "priced as uncached. If the provider does cache it, the real bill is near that of cache=5m, and "
             "POLICY+cache=5m shows what a policy would do to it.",
         )
-    if sample.priced and any(policy.cache == "1h" for policy in policies) and not has_hour_rate(sample):
+    if samples.priced and any(policy.cache == "1h" for policy in policies) and not offers_an_hour(usage):
         yield (
             "no_hour_rate",
-            "These models have no separate price for a one-hour cache, so cache=1h is priced as if it cost nothing "
-            "extra. Check that the provider offers it.",
+            "The providers of these models offer no one-hour cache, so cache=1h keeps the lifetime that they have.",
         )
 
 
-def _summaries(sample: Sample, policies: Sequence[Policy]) -> Iterator[tuple[str, str]]:
-    real = real_summary(sample)
+def _summaries(samples: Samples, policies: Sequence[Policy]) -> Iterator[tuple[str, str]]:
+    real = real_summary(samples.tasks())
     if real not in (None, SUMMARY_TOKENS) and any(
-        it.compact and it.summary == SUMMARY_TOKENS for it in policies
+        policy.compact and policy.summary == SUMMARY_TOKENS for policy in policies
     ):
         yield (
             "summary_size",

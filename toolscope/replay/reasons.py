@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from toolscope.errors import ToolscopeError
 from toolscope.plural import count
 from toolscope.replay.policy import Policy, WhatIf
-from toolscope.replay.sample import Estimate, Sample
+from toolscope.replay.sample import Samples
+from toolscope.replay.task import Saved
 from toolscope.store.queries import Selection, tools
 from toolscope.store.queries import replay as queries
 
@@ -17,7 +18,7 @@ _NAMES_SHOWN = 20
 def check_names(selection: Selection, changes: Sequence[WhatIf]) -> None:
     names = queries.tool_names(selection) if changes else []
     for change in changes:
-        if change.tool not in names:
+        if change.tool and change.tool not in names:
             known = ", ".join(names[:_NAMES_SHOWN]) or "none"
             raise ToolscopeError(f"There is no tool {change.tool!r}. Tools: {known}.")
         fields = [row["field"] for row in tools.fields(selection, change.tool)] if change.drop else []
@@ -26,48 +27,53 @@ def check_names(selection: Selection, changes: Sequence[WhatIf]) -> None:
             raise ToolscopeError(f"{change.tool} has no field {missing[0]!r}. Its rows' fields: {known}.")
 
 
-def explain(
-    selection: Selection, sample: Sample, policy: Policy, estimate: Estimate, verdict: str | None
-) -> str:
+def explain(samples: Samples, policy: Policy, saved: Saved, verdict: str | None) -> str:
     if verdict == "trap":
-        return " ".join(_why_dearer(policy, estimate))
+        return " ".join(_why_dearer(policy, saved))
     if verdict == "no_change":
-        idle = (why_nothing(selection, change) for change in policy.what_ifs)
-        return " ".join([*idle, *_why_unchanged(sample, policy, estimate)])
+        idle = (why_nothing(samples.selection, change) for change in policy.what_ifs)
+        return " ".join([*idle, *_why_unchanged(samples, policy, saved)])
     return ""
 
 
 def why_nothing(selection: Selection, change: WhatIf) -> str:
+    if not change.tool:
+        return "No result is JSON that has a shorter form."
     sizes = queries.tool_sizes(selection, change.tool)
     if (largest := sizes["max_tokens"]) is None:
         return f"The size of {change.tool}'s results is not known."
     if change.cap is not None and largest <= change.cap:
         return f"No result of {change.tool} is over {change.cap:,} tokens: the largest has {largest:,}."
-    if change.lossless and not sizes["tables"]:
-        return f"No result of {change.tool} is a list of flat, uniform rows, which TSV needs."
-    if change.lossless and not sizes["smaller_tables"]:
+    if change.kind == "minify":
+        return f"No result of {change.tool} is JSON that has a shorter form."
+    if change.kind == "tsv" and not sizes["tables"]:
+        nested = f" Its rows are nested or mixed, so try {change.tool}:minify." if sizes["lists"] else ""
+        return f"No result of {change.tool} is a list of flat, uniform rows, which TSV needs.{nested}"
+    if change.kind == "tsv" and not sizes["smaller_tables"]:
         return f"The rows of {change.tool} are no smaller as TSV."
     return f"The results of {change.tool} that this would change were not sent in any replayed model call."
 
 
-def _why_dearer(policy: Policy, estimate: Estimate) -> Iterator[str]:
-    edits = round(estimate.totals.edits)
-    if policy.mask is not None and edits and estimate.saving_tokens > 0:
+def _why_dearer(policy: Policy, saved: Saved) -> Iterator[str]:
+    edits = round(saved.edits)
+    if policy.mask is not None and edits and saved.tokens > 0:
         yield f"It makes {count(edits, 'edit')}, and an edit breaks the cache for all that follows it."
     elif policy.mask is not None and edits:
         yield "The results are smaller than their placeholders."
     if policy.compact is not None and edits:
         yield "The summaries cost more than the shorter contexts save."
-    if policy.cache == "1h":
+    if any(cut.fetch for cut in policy.what_ifs) or policy.limits:
+        yield "Notices and further calls for the rest of a result cost more than the cuts save."
+    if "1h" in (policy.cache, policy.main_cache):
         yield "Every write costs more, and too few pauses last between five minutes and an hour."
     elif policy.cache:
         yield "Too little of what is written is read again within five minutes."
 
 
-def _why_unchanged(sample: Sample, policy: Policy, estimate: Estimate) -> Iterator[str]:
-    lines = list(sample.timelines())
-    largest = max(step.input for _, step in sample.steps())
-    if estimate.saving_tokens >= 1:
+def _why_unchanged(samples: Samples, policy: Policy, saved: Saved) -> Iterator[str]:
+    lines = list(samples.timelines())
+    largest = max(sample.largest_input for sample in samples.each)
+    if saved.tokens >= 1:
         yield "The calls that it changes have no price, or it changes too little to show."
         return
     if policy.compact is not None:
@@ -76,7 +82,7 @@ def _why_unchanged(sample: Sample, policy: Policy, estimate: Estimate) -> Iterat
         else:
             yield "The contexts that pass it are little more than their opening prompt."
     if policy.mask is not None:
-        most, due = max(len(line.stays) for line in lines), policy.mask + policy.every
+        most, due = max((len(line.stays) for line in lines), default=0), policy.mask + policy.every
         if most < due:
             yield f"No context holds {count(due, 'result')}: the most is {most:,}."
         else:
@@ -84,10 +90,14 @@ def _why_unchanged(sample: Sample, policy: Policy, estimate: Estimate) -> Iterat
     if policy.cap is not None:
         size = max((stay.tokens or 0 for line in lines for stay in line.stays), default=0)
         yield f"No result that was sent is over {policy.cap:,} tokens: the largest has {size:,}."
-    if policy.cache and not sample.priced:
+    if policy.limits:
+        yield "No result in the runs of a harness that has this setting is over its limit."
+    if policy.without or policy.instructions is not None:
+        yield "No logged opening prompt has what it would leave out."
+    if policy.cache and not samples.priced:
         yield "Caching changes the price of tokens, not their number."
     elif policy.cache:
-        cached = any(line.cached for line in lines)
+        cached = any(line.setup.cached for line in lines)
         yield (
             "The runs are cached that well already."
             if cached

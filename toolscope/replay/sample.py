@@ -1,135 +1,298 @@
-"""The tasks to replay: all of them, or a seeded sample that stands for all.
+"""Prices a policy over an agent's tasks: over all of them, or over a seeded sample that stands for all.
 
-A sample is drawn by priority sampling. A costly task is more likely to be in it and then stands for fewer
-others, so a few runaways cannot be missed or counted many times over.
+What was recorded is always the store's own figure, and only savings are estimated. Each policy has its own sample,
+drawn by priority sampling from the tasks that it acts on. A task in which it moves many tokens is more likely to be
+drawn and then stands for fewer others, so a few runaways cannot be missed or counted many times over.
 """
 
 from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+from toolscope.analysis.cost.cache import NOT_CACHING
 from toolscope.analysis.task import analyse
-from toolscope.replay.engine import Totals, may_act, total
+from toolscope.replay.agents import Agent, find_agents
+from toolscope.replay.harnesses import Harness, harness_of
 from toolscope.replay.policy import Policy, WhatIf
-from toolscope.replay.timeline import Step, Timeline, lay_out
+from toolscope.replay.task import Saved, Task
+from toolscope.replay.timeline import Step, Timeline
 from toolscope.settings import Settings
 from toolscope.store.codec import unpack
-from toolscope.store.queries import Selection
+from toolscope.store.queries import Selection, costs
 from toolscope.store.queries import replay as queries
+from toolscope.store.queries.replay import Reach
+from toolscope.store.queries.sums import CacheLoss
 
 # Reading a task costs about as much as this many of its calls.
 _TASK_OVERHEAD_CALLS = 4
 _Z_95 = 1.96
-# Fewer say little about the rest.
+# Fewer tasks say little about the rest, so a sample grows to this many, up to a number of calls.
 _ENOUGH_TASKS = 10
-# A call takes about 50 microseconds to replay. In a large store, the report's queries need most of its second.
-_QUICK_SAMPLE_CALLS = 10_000
-_LARGE_STORE_CALLS = 1_000_000
-_LARGE_STORE_SAMPLE_CALLS = 3000
-_LONGEST_TASK_CALLS = 20_000
+_STRETCHED_CALLS = 20_000
+# A call takes about 50 microseconds to read. In a large store, the report's queries need most of its second.
+_QUICK_SAMPLE_CALLS = 20_000
+_LARGE_STORE_CALLS = 200_000
+_LARGE_STORE_SAMPLE_CALLS = 2000
+# A provider may count this many tokens for one of ours.
+_GREATEST_SCALE = 2
+_VERDICTS = {
+    "tsv": "format",
+    "minify": "format",
+    "no_base64": "base64",
+    "no_loops": "loop",
+    "no_silent_cuts": "loop",
+}
 
 
-class Task(NamedTuple):
-    key: int
-    timelines: list[Timeline]
-    recorded: Totals
-    chance: float  # of being in the sample
+class Recorded(NamedTuple):
+    """The store's own sums. Dollars are None when no model has a price."""
+
+    input_tokens: int
+    read_tokens: int
+    stated_tokens: int  # of the calls that say how much of their input was cached
+    input_usd: float | None
+    usd: float | None  # with the output
+
+    @classmethod
+    def of(cls, usage: Sequence[costs.UsageSums]) -> Recorded:
+        priced = [row for row in usage if row["output_usd"] is not None]
+        input_usd = sum(
+            (row["fresh_input_usd"] or 0) + (row["cache_read_usd"] or 0) + (row["cache_write_usd"] or 0)
+            for row in priced
+        )
+        return cls(
+            sum(row["input_tokens"] for row in usage),
+            sum(row["cache_read_tokens"] for row in usage),
+            sum(row["cache_stated_tokens"] for row in usage),
+            input_usd if priced else None,
+            input_usd + sum(row["output_usd"] or 0 for row in priced) if priced else None,
+        )
 
 
 class Estimate(NamedTuple):
-    """One policy over all tasks."""
-
-    totals: Totals
-    saving_tokens: float
-    saving_usd: float
-    margin_usd: float  # half the 95% interval of the saving, for a sample
-    example: int  # the key of the task that saves most
+    saved: Saved
+    margin_usd: float = 0  # half the 95% interval of the saving
+    sampled_tasks: int = 0  # 0 when every task that the policy acts on was replayed
+    example: int = 0  # the key of the task that saves most
+    example_saving: tuple[float, float] = (0, 0)  # in dollars and tokens
 
 
-@dataclass(slots=True)
+class _Drawn(NamedTuple):
+    task: Task
+    chance: float = 1  # of being in the sample
+    weight: float = 1
+
+
 class Sample:
-    tasks: list[Task]
-    extent: dict[str, int]  # of `queries.extent`
-    partial: bool
-    scale: float = 1.0  # makes a sample's input tokens the known total
-    _estimates: dict[Policy, Estimate] = field(default_factory=dict)
+    """One agent's tasks. None is read before a policy needs it."""
 
-    def timelines(self) -> Iterator[Timeline]:
-        return (line for task in self.tasks for line in task.timelines)
+    def __init__(self, agent: Agent, settings: Settings, calls: int, seed: int = 0) -> None:
+        self.agent, self.harness = agent, harness_of(agent.stack)
+        self._settings, self._calls, self._seed = settings, calls, seed
+        self._tasks: dict[int, Task] = {}
+        self._estimates: dict[Policy, Estimate] = {}
 
-    def steps(self) -> Iterator[tuple[Timeline, Step]]:
-        return ((line, step) for line in self.timelines() for step in line.steps)
+    @cached_property
+    def usage(self) -> list[costs.UsageSums]:
+        return costs.usage(self.agent.selection, costs.Costs(self._settings.prices))
 
-    @property
-    def priced(self) -> bool:
-        return any(step.rates is not None for _, step in self.steps())
+    @cached_property
+    def recorded(self) -> Recorded:
+        return Recorded.of(self.usage)
+
+    @cached_property
+    def largest_input(self) -> int:
+        return queries.largest_input(self.agent.selection)
+
+    def typical_tasks(self) -> list[Task]:
+        """Those with usage, or a sample of them in which the costly ones are likely to be."""
+        return [drawn.task for drawn in self._typical if drawn.task.timelines]
+
+    def tasks_under(self, policy: Policy) -> list[Task]:
+        """These include the tasks that the policy acts on, or a sample of those."""
+        return [drawn.task for drawn in self._draw(_reaches(policy, self.harness))[0]]
 
     def estimate(self, policy: Policy) -> Estimate:
         if policy not in self._estimates:
             self._estimates[policy] = self._estimate(policy)
         return self._estimates[policy]
 
-    def _estimate(self, policy: Policy) -> Estimate:
-        before, after, savings = Totals(), Totals(), []
-        for task in self.tasks:
-            replayed = total(task.timelines, policy) if may_act(task.timelines, policy) else task.recorded
-            before.add(task.recorded, self.scale / task.chance)
-            after.add(replayed, self.scale / task.chance)
-            savings.append(
-                (task.recorded.usd - replayed.usd, task.recorded.input_tokens - replayed.input_tokens)
-            )
-        saving = before.usd - after.usd
-        per_token = saving / (before.input_tokens or 1)
-        variance = sum(
-            (1 - task.chance)
-            * ((usd - per_token * task.recorded.input_tokens) * self.scale / task.chance) ** 2
-            for task, (usd, _) in zip(self.tasks, savings, strict=True)
+    def gain(self, policy: Policy) -> float:
+        """The least share of the bill that it saves, or of the input tokens where they have no price."""
+        estimate = self.estimate(policy)
+        if self.recorded.usd and estimate.saved.usd:
+            return (estimate.saved.usd - estimate.margin_usd) / self.recorded.usd
+        return estimate.saved.tokens / (self.recorded.input_tokens or 1)
+
+    @property
+    def replayed_tasks(self) -> int:
+        """Of those with usage."""
+        return (
+            self.agent.measured_tasks
+            if self.is_whole
+            else sum(bool(task.timelines) for task in self._tasks.values())
         )
-        _, example = max(zip(savings, (task.key for task in self.tasks), strict=True), default=(0, 0))
-        margin = _Z_95 * math.sqrt(variance)
-        return Estimate(after, before.input_tokens - after.input_tokens, saving, margin, example)
+
+    @cached_property
+    def cache_losses(self) -> list[CacheLoss]:
+        return costs.cache_losses(self.agent.selection, costs.Costs(self._settings.prices))
+
+    @property
+    def is_whole(self) -> bool:
+        return self.agent.calls + _TASK_OVERHEAD_CALLS * self.agent.tasks <= self._calls
+
+    @cached_property
+    def _typical(self) -> list[_Drawn]:
+        return self._draw([Reach("input")])[0]
+
+    @cached_property
+    def _every_task(self) -> list[_Drawn]:
+        return [_Drawn(task) for task in self._read(queries.task_keys(self.agent.selection)).values()]
+
+    def _estimate(self, policy: Policy) -> Estimate:
+        drawn, all_weight = self._draw(_reaches(policy, self.harness))
+        if not drawn:
+            return Estimate(Saved())
+        # This makes the sample's weight the known total.
+        scale = all_weight / sum(one.weight / one.chance for one in drawn) if all_weight else 1
+        savings, saved = [one.task.saved(policy) for one in drawn], Saved()
+        for one, saving in zip(drawn, savings, strict=True):
+            saved.add(saving, scale / one.chance)
+        usd_per_weight = saved.usd / (all_weight or 1)
+        variance = sum(
+            (1 - one.chance) * ((saving.usd - usd_per_weight * one.weight) * scale / one.chance) ** 2
+            for one, saving in zip(drawn, savings, strict=True)
+        )
+        most, example = max(
+            ((saving.usd, saving.tokens + saving.unbilled_tokens), one.task.key)
+            for one, saving in zip(drawn, savings, strict=True)
+        )
+        return Estimate(saved, _Z_95 * math.sqrt(variance), len(drawn) if all_weight else 0, example, most)
+
+    def _draw(self, reaches: Sequence[Reach]) -> tuple[list[_Drawn], float]:
+        """The tasks, and the weight of all that they stand for, which is 0 when they stand only for themselves."""
+        if not reaches:
+            return [], 0
+        if self.is_whole:
+            return self._every_task, 0
+        limit = max(self._calls // _TASK_OVERHEAD_CALLS, _ENOUGH_TASKS) + 2
+        rows = queries.draw(self.agent.selection, self._seed, limit, reaches)
+        work = list(accumulate(row["calls"] + _TASK_OVERHEAD_CALLS for row in rows))
+        enough = min(_ENOUGH_TASKS, bisect_right(work, _STRETCHED_CALLS))
+        taken = max(1, enough, bisect_right(work, self._calls))
+        threshold = rows[taken]["priority"] if taken < len(rows) else 0
+        tasks = self._read([row["task_key"] for row in rows[:taken]])
+        drawn = [
+            _Drawn(
+                tasks[row["task_key"]], min(1, row["weight"] / threshold) if threshold else 1, row["weight"]
+            )
+            for row in rows[:taken]
+            if row["task_key"] in tasks
+        ]
+        return drawn, rows[0]["all_weight"] if threshold else 0
+
+    def _read(self, keys: Sequence[int]) -> dict[int, Task]:
+        """Another process may have pruned some."""
+        reader, unread = self.agent.selection.reader, [key for key in keys if key not in self._tasks]
+        for key, packed in reader.packed_tasks(unread).items() if unread else ():
+            self._tasks[key] = Task(key, analyse(unpack(packed), self._settings), self._settings.prices)
+        return {key: self._tasks[key] for key in keys if key in self._tasks}
 
 
-def quick_sample(
-    selection: Selection, settings: Settings, calls: int, change: WhatIf | None = None
-) -> Sample:
-    """A sample small enough for every report of this many model and tool calls."""
-    size = _LARGE_STORE_SAMPLE_CALLS if calls > _LARGE_STORE_CALLS else _QUICK_SAMPLE_CALLS
-    return draw_sample(selection, settings, size, change=change, stretch_to=_LONGEST_TASK_CALLS)
+class Samples:
+    """A sample of each agent in a selection. Their savings add up, so one agent's runs never move another's."""
+
+    def __init__(
+        self, selection: Selection, settings: Settings, calls: int | None = None, seed: int = 0
+    ) -> None:
+        """`calls` limits each sample. By default they are small enough for every report."""
+        self.selection = selection
+        self.each = [
+            Sample(agent, settings, calls or _quick_size(agent), seed) for agent in find_agents(selection)
+        ]
+
+    @property
+    def recorded(self) -> Recorded:
+        return Recorded.of([row for sample in self.each for row in sample.usage])
+
+    @property
+    def priced(self) -> bool:
+        return self.recorded.usd is not None
+
+    def tasks(self) -> list[Task]:
+        return [task for sample in self.each for task in sample.typical_tasks()]
+
+    def timelines(self) -> Iterator[Timeline]:
+        return (line for task in self.tasks() for line in task.timelines)
+
+    def steps(self) -> Iterator[tuple[Timeline, Step]]:
+        return ((line, step) for line in self.timelines() for step in line.steps)
+
+    def estimate(self, policy: Policy) -> Estimate:
+        return added(sample.estimate(policy) for sample in self.each)
 
 
-def draw_sample(
-    selection: Selection,
-    settings: Settings,
-    calls: int,
-    seed: int = 0,
-    change: WhatIf | None = None,
-    stretch_to: int = 0,
-) -> Sample:
-    """Reads about this many model and tool calls, or up to `stretch_to` where tasks are long.
+def added(estimates: Iterable[Estimate]) -> Estimate:
+    """For different agents."""
+    total = Estimate(Saved())
+    for one in estimates:
+        total.saved.add(one.saved)
+        best = (
+            one if one.example and (not total.example or one.example_saving > total.example_saving) else total
+        )
+        margin = math.hypot(total.margin_usd, one.margin_usd)
+        total = Estimate(
+            total.saved, margin, total.sampled_tasks + one.sampled_tasks, best.example, best.example_saving
+        )
+    return total
 
-    With `change`, it draws only tasks that the change affects.
-    """
-    most_calls = max(calls, stretch_to)
-    extent = queries.extent(selection, most_calls)
-    limit = max(calls // _TASK_OVERHEAD_CALLS, _ENOUGH_TASKS) + 2
-    drawn = queries.draw(selection, seed, limit, most_calls, change)
-    work = list(accumulate(row["calls"] + _TASK_OVERHEAD_CALLS for row in drawn))
-    taken = max(1, bisect_right(work, calls), min(_ENOUGH_TASKS, bisect_right(work, most_calls)))
-    threshold = drawn[taken]["priority"] if taken < len(drawn) else 0
-    packed = selection.reader.packed_tasks([row["task_key"] for row in drawn[:taken]]) if drawn else {}
-    tasks = []
-    for row in drawn[:taken]:
-        if data := packed.get(row["task_key"]):  # another process may have pruned it
-            timelines = lay_out(analyse(unpack(data), settings), settings.prices)
-            chance = min(1.0, row["weight"] / threshold) if threshold else 1.0
-            tasks.append(Task(row["task_key"], timelines, total(timelines, Policy()), chance))
-    sample = Sample(tasks, extent, partial=bool(threshold or extent["long_tasks"]))
-    if sample.partial and tasks and change is None:
-        sample.scale = extent["measured_tokens"] / sum(it.recorded.input_tokens / it.chance for it in tasks)
-    return sample
+
+def break_even(policy: Policy, saved: Saved, recorded: Recorded) -> float | None:
+    """The share of extra model calls that would cancel a saving, if each cost what the calls then do on average."""
+    saving, whole = (
+        (saved.usd, recorded.usd) if recorded.usd and saved.usd else (saved.tokens, recorded.input_tokens)
+    )
+    return round(saving / (whole - saving), 4) if 0 < saving < whole and not policy.only_caches else None
+
+
+def _quick_size(agent: Agent) -> int:
+    return _LARGE_STORE_SAMPLE_CALLS if agent.calls > _LARGE_STORE_CALLS else _QUICK_SAMPLE_CALLS
+
+
+def _reaches(policy: Policy, harness: Harness) -> list[Reach]:
+    """Every task in which the policy changes anything has one of these."""
+    reaches = [reach for change in policy.what_ifs for reach in _reaches_of_tool(change)]
+    for given in policy.limits:
+        for limit in harness.limits:
+            if limit.key[-1] == given.setting and limit.chars_per_unit:
+                reaches.append(Reach("chars", int(given.value * limit.chars_per_unit)))
+            elif limit.key[-1] == given.setting:
+                reaches.append(Reach("tokens", given.value // _GREATEST_SCALE))
+    if policy.cap is not None:
+        reaches.append(Reach("tokens", policy.cap))
+    if policy.mask is not None:
+        reaches.append(Reach("many_results", policy.mask + policy.every))
+    if policy.compact is not None:
+        reaches.append(Reach("long_contexts", harness.compaction.earliest(policy.compact)))
+    if policy.cache or policy.main_cache:
+        reaches += (Reach("uncached"), Reach("misses", name="idle"), Reach("misses", name=NOT_CACHING))
+    if policy.without or policy.instructions is not None:
+        reaches.append(Reach("input"))
+    if NOT_CACHING in policy.mend:
+        reaches.append(Reach("stated_uncached"))
+    return reaches + [Reach("misses", name=cause) for cause in policy.mend]
+
+
+def _reaches_of_tool(change: WhatIf) -> list[Reach]:
+    if change.cap is not None:
+        return [Reach("tokens", change.cap, tool=change.tool)]
+    if change.rows is not None:
+        return [Reach("rows", change.rows, tool=change.tool)]
+    if change.drop:
+        return [Reach("field", name=name, tool=change.tool) for name in change.drop]
+    return [Reach("verdict", name=_VERDICTS[change.form], tool=change.tool)]

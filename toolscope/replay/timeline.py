@@ -7,20 +7,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from statistics import linear_regression, median
 
-from toolscope.analysis.cost.cache import (
-    LONG_LIFETIME_NS,
-    MIN_CACHED_TOKENS,
-    SHORT_LIFETIME_NS,
-    find_misses,
-    states_cache,
-    uses_cache,
-)
-from toolscope.analysis.cost.rates import Rates, rates_for
+from toolscope.analysis.cost.cache import Miss, find_misses, states_cache, uses_cache
+from toolscope.analysis.cost.rates import Rates, Tokens, rates_for
+from toolscope.analysis.cost.terms import HOUR_NS, CacheTerms, cache_terms
+from toolscope.analysis.detect.loops import Loop
+from toolscope.analysis.tables.stacks import stack_of
 from toolscope.analysis.task import Analysis
 from toolscope.analysis.tokens.carried import Ledger
 from toolscope.analysis.tokens.holding import FRAMING_TOKENS
 from toolscope.analysis.tokens.results import Context, Result, Stay
 from toolscope.records import ModelCall
+from toolscope.replay.harnesses import Harness, harness_of
+from toolscope.replay.policy import Form, WhatIf
 from toolscope.settings import Price
 
 # Providers that cache by themselves round a read down to a block: 128 tokens at OpenAI, 64 at DeepSeek.
@@ -40,6 +38,7 @@ class Step:
     written: int
     hour_share: float  # of the writes, at the one-hour rate
     rates: Rates | None
+    terms: CacheTerms
     tiered: bool  # a call of another size may have other rates
     weight: float  # below 1 when its results add up to more than the provider's count
     results: int = 0  # how many of the timeline's results have been sent by now
@@ -49,23 +48,37 @@ class Step:
     resized: list[tuple[int, float]] = field(default_factory=list)
     # What decides whether another cache would have served it.
     pause: int = 0  # nanoseconds since the previous call
-    lifetime: int = SHORT_LIFETIME_NS
+    lifetime: int = 0  # of what the previous call left in the cache
     unchanged: int = 0  # the tokens at its start that the previous call sent too
     rounding: int = 0  # the end of those that it did not read only because they filled no whole block
     could_hit: bool = False  # it read less than that only because they were not cached, or had expired
+    miss: Miss | None = None
+    ended_by: WhatIf | None = None  # the change that would have spared it, where a loop wasted it
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What is the same in all the timelines of one context."""
+
+    context: Context
+    prices: Mapping[str, Price]
+    harness: Harness
+    is_main: bool  # it is no sub-agent's
+    scale: float  # the provider's tokens for each of ours
+    opening: int
+    system_end: int  # where the tools' definitions and the system prompt end
+    skills: Mapping[str, int]  # the size of each one's line in the listing
+    shared: int  # what the context's first call read, which other conversations keep in the cache
+    cached: bool
+    reports_writes: bool
+    framing: float  # the part of each result's size that is the provider's markup, which masking leaves
 
 
 @dataclass(slots=True)
 class Timeline:
     """The calls of one context from its start, or a compaction that really happened, to the next one."""
 
-    context: Context
-    prices: Mapping[str, Price]
-    opening: int
-    shared: int  # what the context's first call read, which other conversations keep in the cache
-    cached: bool
-    reports_writes: bool
-    framing: float  # the part of each result's size that is the provider's markup, which masking leaves
+    setup: Setup
     summary: int = 0  # what the compaction that began it left beyond the opening and new results
     steps: list[Step] = field(default_factory=list)
     # For each result, in order. `starts` is its place in the request, plus what had been cleared by then.
@@ -75,27 +88,63 @@ class Timeline:
 
 
 def lay_out(analysis: Analysis, prices: Mapping[str, Price]) -> list[Timeline]:
-    return [
-        timeline
-        for context in analysis.contexts
-        for timeline in _timelines(context, analysis.ledgers[context], prices)
-    ]
+    harness = harness_of(stack_of(analysis.records))
+    timelines: list[Timeline] = []
+    for context in analysis.contexts:
+        ledger = analysis.ledgers[context]
+        wasted = {turn: ending_of(loop) for loop in analysis.loops[context] for turn in loop.wasted_turns}
+        steps = [
+            _step(call, turn, ledger.weights[turn], prices, wasted.get(turn))
+            for turn, call in enumerate(context.model_calls)
+            # An inferred call that writes no summary stands for calls of which only the total is known.
+            if call.input_tokens is not None and (call.writes_summary or not call.inferred)
+        ]
+        if steps:
+            timelines += _timelines(_setup(analysis, context, steps, harness, prices), ledger, steps)
+    return timelines
 
 
-def _timelines(context: Context, ledger: Ledger, prices: Mapping[str, Price]) -> Iterator[Timeline]:
-    steps = [
-        _step(call, turn, ledger.weights[turn], prices)
-        for turn, call in enumerate(context.model_calls)
-        if call.input_tokens is not None
-    ]
-    if not steps:
-        return
-    first = steps[0]
+def ending_of(loop: Loop) -> WhatIf:
+    form: Form = "no_silent_cuts" if loop.cause == "silent_truncation" else "no_loops"
+    return WhatIf(loop.culprit.call.tool, form=form)
+
+
+def _setup(
+    analysis: Analysis, context: Context, steps: list[Step], harness: Harness, prices: Mapping[str, Price]
+) -> Setup:
+    first, ledger = steps[0], analysis.ledgers[context]
     held = sum(ledger.tokens(stay) for stay in context.stays if stay.start <= first.turn < stay.end)
-    cached, reports_writes = uses_cache(context), any(step.written for step in steps)
     opening = max(0, round(first.input - held))
-    common = (context, prices, opening, first.read, cached, reports_writes, _framing(context, ledger))
-    timeline, places = Timeline(*common), dict[Result, int]()
+    listed = (entry for call in context.model_calls for entry in call.listed)
+    return Setup(
+        context=context,
+        prices=prices,
+        harness=harness,
+        is_main=context.name.startswith("main"),
+        scale=analysis.scale,
+        opening=opening,
+        system_end=min(opening, _system_end(first, opening, analysis.scale, harness)),
+        skills={name: tokens for listing, name, tokens in listed if listing == "skills"},
+        shared=first.read,
+        cached=uses_cache(context),
+        reports_writes=any(step.written for step in steps),
+        framing=_framing(context, ledger),
+    )
+
+
+def _system_end(first: Step, opening: int, scale: float, harness: Harness) -> int:
+    system = sum(piece.tokens for piece in first.call.pieces if piece.part == "system")
+    if system and first.call.definitions:
+        return round(scale * (system + sum(tokens for _, tokens in first.call.definitions)))
+    if harness.compaction.cached_tokens is None:
+        return opening
+    # What a conversation's first call finds in the cache is the part that all conversations share.
+    return first.read if 0 < first.read < opening else harness.compaction.cached_tokens
+
+
+def _timelines(setup: Setup, ledger: Ledger, steps: list[Step]) -> Iterator[Timeline]:
+    context = setup.context
+    timeline, places = Timeline(setup), dict[Result, int]()
     misses = find_misses(context)
     previous: Step | None = None
     for step, came, left, compacted in _changes(context, steps):
@@ -104,26 +153,29 @@ def _timelines(context: Context, ledger: Ledger, prices: Mapping[str, Price]) ->
         restarts = compacted and not kept and len(resized) == len(places)
         if restarts and timeline.steps:
             yield timeline
-            timeline, places = Timeline(*common), {}
+            timeline, places = Timeline(setup), {}
         else:
             for result in resized:
                 tokens = ledger.tokens(kept[result]) if result in kept else 0
                 step.resized.append((places[result] if result in kept else places.pop(result), tokens))
         new = [stay for stay in came if stay.result not in kept]
-        places.update((stay.result, at) for at, stay in enumerate(new, len(timeline.stays)))
+        places.update((stay.result, index) for index, stay in enumerate(new, len(timeline.stays)))
         _append(timeline, step, new, [ledger.tokens(stay) for stay in new])
         if restarts and previous is not None:
-            timeline.summary = round(step.input - timeline.opening - sum(timeline.sizes))
+            left_over = (
+                step.input - setup.opening - sum(timeline.sizes) - setup.harness.compaction.added_tokens
+            )
+            timeline.summary = round(left_over)
         if previous is not None:
-            miss = misses.get(step.turn)
-            _compare(timeline, previous, step, restarts, miss.cause if miss else None)
+            step.miss = misses.get(step.turn)
+            _compare(timeline, previous, step, restarts)
         previous = step
     yield timeline
 
 
 def _framing(context: Context, ledger: Ledger) -> float:
     """Sizes are fitted to the input's growth. What they gain whatever their length is markup, not text."""
-    sizes = [(it.tokens, ledger.tokens(it)) for it in context.stays if it.tokens]
+    sizes = [(stay.tokens, ledger.tokens(stay)) for stay in context.stays if stay.tokens]
     gains = [(counted, fitted - counted) for counted, fitted in sizes if fitted > counted]
     if len({counted for counted, _ in gains}) < _LEAST_SIZES:
         return 0.0
@@ -131,14 +183,24 @@ def _framing(context: Context, ledger: Ledger) -> float:
     return max(0.0, min(intercept, median(gain for _, gain in gains), _MOST_FRAMING_TOKENS))
 
 
-def _step(call: ModelCall, turn: int, weight: float, prices: Mapping[str, Price]) -> Step:
-    total = call.input_tokens or 0
-    read = min(total, call.cache_read_tokens or 0)
-    written = min(total - read, call.cache_write_tokens or 0)
-    hour_share = min(1.0, (call.cache_write_1h_tokens or 0) / written) if written else 0.0
-    rates = rates_for(call, prices)
-    tiered = rates != rates_for(call, prices, 1)
-    return Step(call, turn, total, read, written, hour_share, rates, tiered, weight)
+def _step(
+    call: ModelCall, turn: int, weight: float, prices: Mapping[str, Price], ended_by: WhatIf | None
+) -> Step:
+    tokens, rates, terms = Tokens.of(call), rates_for(call, prices), cache_terms(call.model)
+    return Step(
+        call=call,
+        turn=turn,
+        input=call.input_tokens or 0,
+        read=round(tokens.cache_read),
+        written=round(tokens.cache_write),
+        hour_share=tokens.cache_write_1h / tokens.cache_write if tokens.cache_write else 0.0,
+        rates=rates,
+        terms=terms,
+        tiered=rates != rates_for(call, prices, 1),
+        weight=weight,
+        lifetime=terms.lifetime_ns,
+        ended_by=ended_by,
+    )
 
 
 def _changes(context: Context, steps: list[Step]) -> Iterator[tuple[Step, list[Stay], list[Stay], bool]]:
@@ -174,32 +236,35 @@ def _append(timeline: Timeline, step: Step, new: list[Stay], sizes: list[float])
     timeline.steps.append(step)
 
 
-def _compare(timeline: Timeline, previous: Step, step: Step, restarts: bool, miss: str | None) -> None:
+def _compare(timeline: Timeline, previous: Step, step: Step, restarts: bool) -> None:
     before, now = previous.call, step.call
     step.pause = now.started_at - before.started_at if before.started_at else 0
     step.lifetime = previous.lifetime
     if previous.written:
-        step.lifetime = LONG_LIFETIME_NS if previous.hour_share else SHORT_LIFETIME_NS
+        step.lifetime = HOUR_NS if previous.hour_share else previous.terms.lifetime_ns
     step.unchanged = min(previous.input, step.input)
     if restarts:
-        step.unchanged = min(step.unchanged, timeline.opening)
+        step.unchanged = min(step.unchanged, timeline.setup.opening)
     elif step.resized:
-        oldest = timeline.starts[min(at for at, _ in step.resized)] - previous.cleared_so_far
-        step.unchanged = min(step.unchanged, max(timeline.opening, round(oldest)))
-    if _opens_differently(before, now) or step.unchanged < MIN_CACHED_TOKENS:
+        oldest = timeline.starts[min(index for index, _ in step.resized)] - previous.cleared_so_far
+        step.unchanged = min(step.unchanged, max(timeline.setup.opening, round(oldest)))
+    if _opens_differently(before, now) or step.unchanged < step.terms.least_tokens:
         step.unchanged = 0
-    if step.read and not timeline.reports_writes and 0 < step.unchanged - step.read < _BLOCK_TOKENS:
+    if step.read and not timeline.setup.reports_writes and 0 < step.unchanged - step.read < _BLOCK_TOKENS:
         step.rounding = step.unchanged - step.read
-    was_cached = timeline.cached and states_cache(before) and is_wholly_cached(timeline, previous)
+    was_cached = timeline.setup.cached and states_cache(before) and is_wholly_cached(timeline, previous)
+    miss = step.miss.cause if step.miss else None
     expired = miss in ("idle", "compaction") and step.pause > step.lifetime
     step.could_hit = expired or (not was_cached and miss is None)
 
 
 def is_wholly_cached(timeline: Timeline, step: Step) -> bool:
     """Whether the call left all its input in the cache. A provider that reports no writes caches by itself."""
-    if timeline.reports_writes:
-        return step.input - step.read - step.written < MIN_CACHED_TOKENS and step.read + step.written > 0
-    return timeline.cached
+    if timeline.setup.reports_writes:
+        return (
+            step.input - step.read - step.written < step.terms.least_tokens and step.read + step.written > 0
+        )
+    return timeline.setup.cached
 
 
 def _opens_differently(before: ModelCall, now: ModelCall) -> bool:

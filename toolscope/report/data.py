@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any, TypedDict
 
 from toolscope.findings.evidence import ToolFigures
+from toolscope.replay.harnesses import SettingChange
 from toolscope.store.queries.loops import ListedLoop, ListedStall
 
 
@@ -114,16 +115,30 @@ class Example(TypedDict):
 
 
 class FindingFigures(TypedDict):
+    """One with a `policy` is a fix. Any other is an observation, which has a cost and no saving."""
+
+    id: str
     kind: str
+    stack: str  # with `service`, the agent that it is about
+    service: str
     tool: str  # empty when it is about no one tool
+    tools: list[str]  # `tool`, and any others that it is about
     operation: str
     cause: str
     title: str  # follows the tool's name, or stands alone when there is none
+    cost_tokens: int
+    cost_usd: float | None
+    policy: str | None  # what the fix does, as `toolscope replay` takes it
     lossless: bool
     saving_tokens: int
     saving_usd: float | None
+    saving_usd_margin: float | None  # for a sample: the saving is within this much, 19 times in 20
+    break_even_calls: float | None  # the share of extra model calls that would cancel the saving
     evidence: str
-    advice: str
+    advice: str  # of an observation: something to try, or empty
+    risk: str
+    applicable: bool  # `toolscope apply` can make its `changes`
+    changes: list[SettingChange]
     example_task_id: str
     example_variant: str
     example_call: Example | None
@@ -152,7 +167,18 @@ class Note(TypedDict):
     text: str
 
 
-class InEveryReport(Headline):
+class Advice(TypedDict):
+    findings: list[FindingFigures]
+    # Each agent's fixes are replayed together, so these can be less than the sum of the findings.
+    total_saving_tokens: int
+    total_saving_usd: float | None
+    total_saving_share: float | None  # of the input tokens, in the runs that have usage
+    lossless_saving_tokens: int
+    lossless_saving_usd: float | None
+    savings_assume: str
+
+
+class InEveryReport(Headline, Advice):
     stack: str  # the harness or framework with the most input
     variants: list[VariantFigures]
     tools: list[ToolFigures]
@@ -164,14 +190,6 @@ class InEveryReport(Headline):
     loops: list[ListedLoop]
     stalls: list[ListedStall]
     symptoms: list[Symptom]
-    findings: list[FindingFigures]
-    # No token counts twice in these, so they are less than the sum of the findings.
-    total_saving_tokens: int
-    total_saving_usd: float | None
-    total_saving_share: float | None  # of the input tokens, in the runs that have usage
-    lossless_saving_tokens: int
-    lossless_saving_usd: float | None
-    savings_assume: str
     guards: list[GuardFigures]
     notes: list[Note]
 

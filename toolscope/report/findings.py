@@ -1,88 +1,131 @@
-"""Gathers the evidence that detectors read, and leads from each finding to a call that shows it."""
+"""The report's findings as figures: what each costs and saves, and a call that shows it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import TypedDict
 from urllib.parse import quote
 
-from toolscope.findings.bloated import cap_for
-from toolscope.findings.detectors import Evidence, Finding, Saving
-from toolscope.findings.evidence import Stuck
-from toolscope.report.data import Example, FindingFigures
-from toolscope.report.prices import total_usd
+from toolscope.errors import ToolscopeError
+from toolscope.findings.detectors import Found, find_all, together
+from toolscope.findings.finding import Finding
+from toolscope.replay.sample import Estimate, Samples, added, break_even
+from toolscope.report.data import Advice, Example, FindingFigures
+from toolscope.report.evidence import gather_evidence
 from toolscope.report.summary import Summary
 from toolscope.settings import Settings
-from toolscope.store.queries import Selection, loops, tasks, tools
+from toolscope.store.queries import Selection, tasks
 from toolscope.store.queries import evidence as queries
-from toolscope.store.queries.costs import Costs
+
+ASSUMPTION = "Savings are replayed over the recorded runs, and assume that the agent takes the same steps."
+# The harnesses whose settings `toolscope apply` can change.
+_APPLICABLE = ("claude-code", "codex")
 
 
-def gather_evidence(selection: Selection, summary: Summary, settings: Settings) -> Evidence:
-    costs, by_name = Costs(settings.prices), {tool.name: tool for tool in summary.ranked}
-    caps = {tool.name: cap for tool in summary.ranked if (cap := cap_for(tool)) is not None}
-    for over in queries.over_caps(selection, costs, caps):
-        by_name[over["tool"]].over_cap.append(over)
-    for field in tools.fields(selection):
-        by_name[field["tool"]].fields.append(field)
-    for file in queries.files(selection):
-        by_name[file["tool"]].files.append(file)
-    for rereads in queries.rereads(selection):
-        by_name[rereads["tool"]].rereads = rereads
-    for ceiling in queries.ceilings(selection):
-        by_name[ceiling["tool"]].ceilings.append(ceiling)
-    evidence = Evidence(
-        summary.headline["input_tokens"],
-        summary.headline["input_usd"],
-        tasks.main_stack(selection),
-        summary.ranked,
-        cache=summary.cache_losses,
-        loops=[
-            Stuck(it["tool"], it["cause"], it["loops"], it["calls"], it["wasted_tokens"], it["example"])
-            for it in loops.by_cause(selection)
-        ],
-        stalls=[
-            Stuck(
-                it["tool"] or "", it["cause"], it["stalls"], it["steps"], it["wasted_tokens"], it["example"]
-            )
-            for it in loops.stalls_by_cause(selection)
-        ],
+class Promise(TypedDict):
+    findings: list[FindingFigures]
+    saving_usd: float | None  # of their fixes together
+
+
+def advise(selection: Selection, settings: Settings, summary: Summary) -> Advice:
+    samples = Samples(selection, settings)
+    found = find_all(gather_evidence(samples, settings, summary))
+    everything = _total(found, samples)
+    lossless = _total([one for one in found if one.finding.fix and one.finding.fix.lossless], samples)
+    input_tokens, saved = samples.recorded.input_tokens, everything.saved
+    measured = input_tokens and (saved.tokens or not saved.unbilled_tokens)
+    return {
+        "findings": _figures(selection, found, settings),
+        "total_saving_tokens": _tokens(everything),
+        "total_saving_usd": _usd(everything, samples.priced),
+        "total_saving_share": round(saved.tokens / input_tokens, 4) if measured else None,
+        "lossless_saving_tokens": _tokens(lossless),
+        "lossless_saving_usd": _usd(lossless, samples.priced),
+        "savings_assume": ASSUMPTION,
+    }
+
+
+def promise(selection: Selection, settings: Settings, ids: Collection[str] = ()) -> Promise:
+    """The findings with these ids, or else all that can be applied, and what they would have saved together."""
+    samples = Samples(selection, settings)
+    found = find_all(gather_evidence(samples, settings))
+    applicable = [one for one in found if _is_applicable(one)]
+    if unknown := set(ids) - {one.id for one in found}:
+        known = ", ".join(one.id for one in applicable) or "none"
+        raise ToolscopeError(f"There is no finding {min(unknown)!r}. Those that can be applied: {known}.")
+    chosen = [one for one in found if one.id in ids] if ids else applicable
+    return {
+        "findings": _figures(selection, chosen, settings),
+        "saving_usd": _usd(_total(chosen, samples), samples.priced),
+    }
+
+
+def _total(found: Sequence[Found], samples: Samples) -> Estimate:
+    return added(
+        together((one.finding for one in found if one.sample is sample), sample) for sample in samples.each
     )
-    for row in queries.savings(selection, costs):
-        evidence.savings.setdefault((row["tool"], row["kind"]), []).append(row)
-    return evidence
 
 
-def saving_usd(saving: Saving, evidence: Evidence) -> float | None:
-    """Unknown when the sends that it removes have no usage or no price."""
-    if saving.tokens and not saving.measured_tokens:
-        return None
-    return total_usd([saving.usd])
+def _tokens(estimate: Estimate) -> int:
+    return round(estimate.saved.tokens + estimate.saved.unbilled_tokens)
 
 
-def finding_figures(
-    selection: Selection, findings: Sequence[Finding], evidence: Evidence, settings: Settings
-) -> list[FindingFigures]:
-    names = tasks.names(selection, {it.example for it in findings})
-    calls = queries.heaviest_calls(selection, {it.example for it in findings if it.tool})
-    misses = queries.misses(selection, {it.example for it in findings if it.scope == "misses"})
-    return [
-        {
-            "kind": it.kind,
-            "tool": it.tool,
-            "operation": it.operation,
-            "cause": it.cause,
-            "title": it.title,
-            "lossless": it.lossless,
-            "saving_tokens": it.saving.tokens,
-            "saving_usd": saving_usd(it.saving, evidence),
-            "evidence": it.evidence,
-            "advice": it.advice,
-            "example_task_id": names[it.example][1],
-            "example_variant": names[it.example][0],
-            "example_call": _example(_best_call(it, calls) or _best_miss(it, misses), settings),
-        }
-        for it in findings
-    ]
+def _usd(estimate: Estimate, priced: bool) -> float | None:
+    """Unknown when all that it saves is in calls without usage or a price."""
+    return (
+        round(estimate.saved.usd, 6) + 0.0
+        if priced and (estimate.saved.usd or not _tokens(estimate))
+        else None
+    )
+
+
+def _is_applicable(found: Found) -> bool:
+    return bool(found.finding.fix and found.finding.fix.changes) and found.sample.agent.stack in _APPLICABLE
+
+
+def _figures(selection: Selection, found: Sequence[Found], settings: Settings) -> list[FindingFigures]:
+    findings = [one.finding for one in found]
+    names = tasks.names(selection, {finding.example for finding in findings})
+    calls = queries.heaviest_calls(selection, {finding.example for finding in findings if finding.tool})
+    misses = queries.misses(
+        selection, {finding.example for finding in findings if finding.kind == "cache_miss"}
+    )
+    figures: list[FindingFigures] = []
+    for one in found:
+        finding, fix, estimate, recorded = one.finding, one.finding.fix, one.estimate, one.sample.recorded
+        sampled = estimate and estimate.sampled_tasks and recorded.usd
+        figures.append(
+            {
+                "id": one.id,
+                "kind": finding.kind,
+                "stack": one.sample.agent.stack,
+                "service": one.sample.agent.service,
+                "tool": finding.tool,
+                "tools": [finding.tool, *finding.other_tools] if finding.tool else [],
+                "operation": finding.operation,
+                "cause": finding.cause,
+                "title": finding.title,
+                "cost_tokens": finding.cost.tokens,
+                "cost_usd": None if finding.cost.usd is None else round(finding.cost.usd, 6),
+                "policy": str(fix.policy) if fix else None,
+                "lossless": bool(fix and fix.lossless),
+                "saving_tokens": _tokens(estimate) if estimate else 0,
+                "saving_usd": _usd(estimate, recorded.usd is not None) if estimate else None,
+                "saving_usd_margin": round(estimate.margin_usd, 6) if estimate and sampled else None,
+                "break_even_calls": break_even(fix.policy, estimate.saved, recorded)
+                if fix and estimate
+                else None,
+                "evidence": finding.evidence,
+                "advice": finding.advice,
+                "risk": fix.risk if fix else "",
+                "applicable": _is_applicable(one),
+                "changes": list(fix.changes) if fix else [],
+                "example_task_id": names[finding.example][1],
+                "example_variant": names[finding.example][0],
+                "example_call": _example(_best_call(finding, calls) or _best_miss(finding, misses), settings),
+            }
+        )
+    return figures
 
 
 def trace_link(settings: Settings, trace_id: str | None, span_id: str | None) -> str | None:
@@ -95,17 +138,18 @@ def trace_link(settings: Settings, trace_id: str | None, span_id: str | None) ->
 
 
 def _best_call(finding: Finding, calls: Sequence[queries.ToolCallPlace]) -> queries.Place | None:
-    own = (it for it in calls if (it["task_key"], it["tool"]) == (finding.example, finding.tool))
+    own = (call for call in calls if (call["task_key"], call["tool"]) == (finding.example, finding.tool))
     return max(
         own,
-        key=lambda it: (finding.example_flag in it["flags"], it["operation"] == finding.operation),
+        key=lambda call: (finding.example_flag in call["flags"], call["operation"] == finding.operation),
         default=None,
     )
 
 
 def _best_miss(finding: Finding, misses: Sequence[queries.MissPlace]) -> queries.Place | None:
     return next(
-        (it for it in misses if (it["task_key"], it["cause"]) == (finding.example, finding.cause)), None
+        (miss for miss in misses if (miss["task_key"], miss["cause"]) == (finding.example, finding.cause)),
+        None,
     )
 
 

@@ -118,14 +118,11 @@ def _operations(rows: Sequence[OperationSums], tool: ToolFigures, whole: Headlin
 
 def _evidence(figures: ToolFigures, rows: Sequence[ToolSums]) -> ToolEvidence:
     worst = max(rows, key=lambda row: (row["worst"], row["example"]))
-    stacks = sorted({row["stack"] for row in rows})
     return ToolEvidence(
         figures,
         example=worst["example"],
-        stack=max(stacks, key=lambda stack: sum(row["tokens"] for row in rows if row["stack"] == stack)),
         over_mcp=any(row["over_mcp"] for row in rows),
         carried_in_loops=sum(row["carried_in_loops"] for row in rows),
-        missed_tokens=sum(row["missed_tokens"] for row in rows),
         periods=[_period(row) for row in rows],
     )
 

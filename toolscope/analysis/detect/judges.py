@@ -12,7 +12,7 @@ from toolscope.analysis.detect.rereads import SHOWN_CUTS
 from toolscope.analysis.tokens.results import Result
 from toolscope.records import Size
 
-# Smaller results are healthy whatever their format.
+# Smaller results are healthy however many rows they have.
 WORTH_RESHAPING_TOKENS = 300
 LARGE_RESULT_TOKENS = 10_000
 PREVIEW_TOKENS = 500
@@ -51,15 +51,19 @@ def judge(result: Result, seen: Circumstances) -> Iterator[Verdict]:
         yield from _of_repetition(result, size, tokens, seen)
 
 
+def shortest_form(size: Size) -> int | None:
+    """The tokens of a JSON result when minified. Older records have only its sizes as TSV and unindented."""
+    if size.minified_tokens is not None:
+        return size.minified_tokens
+    known = (size.compact_tokens, size.shape.tsv_tokens if size.shape else None)
+    return min((tokens for tokens in known if tokens is not None), default=None)
+
+
 def _of_format(size: Size, tokens: int) -> Iterator[Verdict]:
     if size.base64_tokens:
         yield "base64", min(1.0, size.base64_tokens / tokens)
-    if tokens < WORTH_RESHAPING_TOKENS:
-        return
-    if size.compact_tokens is not None and size.compact_tokens < 0.9 * tokens:
-        yield "pretty_json", 1 - size.compact_tokens / tokens
-    if size.shape and size.shape.tsv_tokens is not None and size.shape.tsv_tokens < 0.8 * tokens:
-        yield "tsv", 1 - size.shape.tsv_tokens / tokens
+    if size.tokens and (shortest := shortest_form(size)) is not None and shortest < size.tokens:
+        yield "format", 1 - shortest / size.tokens
 
 
 def _of_extent(result: Result, size: Size, tokens: int, seen: Circumstances) -> Iterator[Verdict]:

@@ -15,6 +15,15 @@ _FILES_PER_TOOL = 5
 _CARRIED = "coalesce(carried_tokens, tokens)"
 
 
+class GuardSums(TypedDict):
+    tool: str
+    guard: str
+    calls: int
+    tokens: int  # before the guard
+    removed_tokens: int
+    saving_tokens: int  # carried
+
+
 class Place(TypedDict):
     """Where a call is, in its task and in the user's own traces or logs."""
 
@@ -40,11 +49,34 @@ def savings(selection: Selection, costs: Costs) -> list[SavingSums]:
     rows = selection.rows(
         f"""SELECT tool, kind, operation, sum(calls) AS calls, sum(tokens) AS tokens,
             sum(removed_tokens) AS removed_tokens, sum(saving_tokens) AS saving_tokens,
-            sum(saving_in_loops) AS saving_in_loops, {costs.charge_sums()}, {worst_task("saving_tokens")} AS example
+            {costs.charge_sums()}, {worst_task("saving_tokens")} AS example
         FROM savings WHERE {{selected}} GROUP BY tool, kind, operation ORDER BY tool, kind, operation""",
         **costs.parameters,
     )
     return cast("list[SavingSums]", rows)
+
+
+def guards(selection: Selection) -> list[GuardSums]:
+    """What each guard changed, by tool. Stacked guards are joined with a plus."""
+    rows = selection.rows(
+        """SELECT tool, substring(kind, 7) AS guard, sum(calls) AS calls, sum(tokens) AS tokens,
+            sum(removed_tokens) AS removed_tokens, sum(saving_tokens) AS saving_tokens
+        FROM savings WHERE kind LIKE 'guard:%' AND {selected}
+        GROUP BY tool, kind ORDER BY tool, kind"""
+    )
+    return cast("list[GuardSums]", rows)
+
+
+def guards_in_force(selection: Selection) -> list[tuple[str, str]]:
+    """(tool, guard) for the guards that have acted in the variant that called the tool last."""
+    rows = selection.rows(
+        """SELECT DISTINCT tool, substring(kind, 7) AS guard FROM savings WHERE kind LIKE 'guard:%' AND {selected}
+        AND (tool, variant) IN (
+            SELECT tool, argmax(variant, started_at) FROM tool_totals
+            WHERE tool IN (SELECT tool FROM savings WHERE kind LIKE 'guard:%') AND {selected} GROUP BY tool
+        ) ORDER BY tool, guard"""
+    )
+    return [(row["tool"], guard) for row in rows for guard in row["guard"].split("+")]
 
 
 def over_caps(selection: Selection, costs: Costs, caps: Mapping[str, int]) -> list[SavingSums]:
@@ -59,13 +91,13 @@ def over_caps(selection: Selection, costs: Costs, caps: Mapping[str, int]) -> li
     rows = selection.rows(
         f"""SELECT tool, 'cap' AS kind, coalesce(operation, '') AS operation, sum(calls) AS calls,
             sum(tokens * calls) AS tokens, sum((tokens - {cap}) * calls) AS removed_tokens,
-            {cut("carried")} AS saving_tokens, {cut("in_loops")} AS saving_in_loops,
+            {cut("carried")} AS saving_tokens,
             {cut("billed_tokens")} AS billed_tokens, {cut("missed_tokens")} AS missed_tokens,
             sum(floor(cost_usd * 1e9 * ((tokens - {cap}) / tokens) + 0.5)) / 1e9 AS cost_usd,
             {worst_task("worst", "worst_key")} AS example
         FROM (
             SELECT tool, operation, tokens, count(*) AS calls, sum({_CARRIED}) AS carried,
-                sum(carried_in_loops) AS in_loops, {costs.charge_sums()},
+                {costs.charge_sums()},
                 max({_CARRIED}) AS worst, {worst_task(_CARRIED)} AS worst_key
             FROM tool_calls WHERE tokens > {int(min(caps.values()))} AND tokens > {cap} AND {{selected}}
             GROUP BY tool, operation, tokens

@@ -1,76 +1,125 @@
-"""Chooses the tasks to replay."""
+"""Tells the agents in a store apart, and chooses the tasks to replay."""
 
 from __future__ import annotations
 
 import random
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypedDict, cast
 
 from toolscope.store.queries.selection import Rows, Selection, count_where
 
 _PRIME = 2**31 - 1
 _CALLS = "model_calls + tool_calls"
+# A result's cost, in tokens at a dollar a million. Without a price, its carried tokens.
+_WEIGHT = "coalesce(nullif(listed_cost, 0) / 1000, nullif(carried_tokens, 0), tokens)"
+# For each thing that a rule acts on: the rows that have it, and roughly how many tokens the rule moves there.
+REACHES = {
+    "input": ("tasks WHERE TRUE", "input_tokens"),
+    "long_contexts": ("model_calls WHERE input_tokens > {number}", "input_tokens - {number} / 2"),
+    "many_results": ("tasks WHERE tool_calls >= {number}", "carried_tokens"),
+    "tokens": ("tool_calls WHERE tokens > {number} AND {tool}", f"{_WEIGHT} * (1 - {{number}} / tokens)"),
+    "chars": ("tool_calls WHERE chars > {number}", f"{_WEIGHT} * (1 - {{number}} / chars)"),
+    "rows": ("tool_calls WHERE rows > {number} AND {tool}", f"{_WEIGHT} * (1 - {{number}} / rows)"),
+    "field": ("fields WHERE field = {name} AND {tool}", "carried_tokens"),
+    "verdict": (
+        "savings WHERE position({name} IN kind) = 1 AND {tool}",
+        "coalesce(nullif(listed_cost, 0) / 1000, saving_tokens)",
+    ),
+    "uncached": ("model_totals WHERE TRUE", "input_tokens - cache_read_tokens"),
+    "stated_uncached": (
+        "model_calls WHERE cache_read_tokens = 0 AND coalesce(cache_write_tokens, 0) = 0",
+        "input_tokens",
+    ),
+    "misses": ("cache_totals WHERE cause = {name}", "2 * tokens"),
+}
 
 
-class ToolChange(Protocol):
-    @property
-    def tool(self) -> str: ...
-    @property
-    def cap(self) -> int | None: ...
-    @property
-    def drop(self) -> tuple[str, ...]: ...
+class AgentSums(TypedDict):
+    stack: str
+    service: str
+    tasks: int
+    measured_tasks: int  # those that have usage
+    input_tokens: int
+    calls: int
+    calls_without_usage: int
+    most_results: int  # in one task
 
 
-def extent(selection: Selection, most_calls: int) -> dict[str, Any]:
-    """What there is to replay. A task of more than `most_calls` is too long."""
-    row = selection.row(
-        f"""SELECT count(*) AS tasks, {count_where("input_tokens > 0")} AS measured_tasks,
-            {count_where(f"input_tokens > 0 AND {_CALLS} > {int(most_calls)}")} AS long_tasks,
-            sum(input_tokens) AS measured_tokens, sum(model_calls_without_usage) AS calls_without_usage
-        FROM tasks WHERE {{selected}}"""
+class Reach(NamedTuple):
+    """What one rule of a policy acts on. `kind` is a key of `REACHES`."""
+
+    kind: str
+    number: int = 0
+    name: str = ""
+    tool: str = ""  # empty for every tool
+
+
+def agents(selection: Selection) -> list[AgentSums]:
+    """The one with the most input first."""
+    rows = selection.rows(
+        f"""SELECT stack, service, count(*) AS tasks, {count_where("input_tokens > 0")} AS measured_tasks,
+            coalesce(sum(input_tokens), 0) AS input_tokens, sum({_CALLS}) AS calls,
+            sum(model_calls_without_usage) AS calls_without_usage, max(tool_calls) AS most_results
+        FROM tasks WHERE {{selected}} GROUP BY stack, service
+        ORDER BY sum(input_tokens) DESC NULLS LAST, count(*) DESC, stack, service"""
     )
-    return {name: int(value or 0) for name, value in row.items()}
+    return cast("list[AgentSums]", rows)
 
 
-def draw(
-    selection: Selection, seed: int, limit: int, most_calls: int, change: ToolChange | None = None
-) -> Rows:
-    """Tasks in a seeded random order that favours those of great `weight`.
+def largest_input(selection: Selection) -> int:
+    return selection.row("SELECT max(input_tokens) AS most FROM model_calls WHERE {selected}")["most"] or 0
 
-    The weight is a task's input, or the tokens that `change` saves in it. The priority is the weight over a
-    random number between 0 and 1.
+
+def last_cached_for_an_hour(selection: Selection) -> bool:
+    """Whether the newest task that wrote to a cache wrote anything for an hour."""
+    rows = selection.rows(
+        """SELECT for_an_hour FROM tasks JOIN (
+            SELECT task_key, sum(cache_write_1h_tokens) AS for_an_hour FROM model_totals
+            WHERE cache_write_tokens > 0 AND {selected} GROUP BY task_key
+        ) AS writes USING (task_key) ORDER BY ended_at DESC NULLS LAST, task_key LIMIT 1"""
+    )
+    return bool(rows and rows[0]["for_an_hour"])
+
+
+def task_keys(selection: Selection) -> list[int]:
+    return [
+        row["task_key"] for row in selection.rows("SELECT task_key FROM tasks WHERE {selected} ORDER BY 1")
+    ]
+
+
+def draw(selection: Selection, seed: int, limit: int, reaches: Sequence[Reach]) -> Rows:
+    """The tasks that these rules act on, in a seeded random order that favours those of great `weight`.
+
+    The priority is the weight over a random number between 0 and 1. `all_weight` includes the tasks beyond `limit`.
     """
     chance = random.Random(seed)
     factor, shift = chance.randrange(2**20, _PRIME), chance.randrange(_PRIME)
     uniform = f"((task_key % {_PRIME} * {factor} + {shift}) % {_PRIME} + 1) / {_PRIME}"
-    weighted = f"SELECT task_key, {_CALLS} AS calls, input_tokens AS weight FROM tasks"
-    parameters: dict[str, str] = {}
-    if change is not None:
-        saved, parameters = _saved_by_task(change)
-        weighted = f"""SELECT task_key, {_CALLS} AS calls, saved AS weight
-            FROM tasks JOIN ({saved}) AS savings_by_task USING (task_key)"""
+    parts, parameters = [], {}
+    for index, reach in enumerate(reaches):
+        name, tool = f"reach_{index}_name", f"reach_{index}_tool"
+        parameters.update({name: reach.name, tool: reach.tool})
+        rows, weight = (
+            sql.format(
+                number=int(reach.number), name=f"${name}", tool=f"tool = ${tool}" if reach.tool else "TRUE"
+            )
+            for sql in REACHES[reach.kind]
+        )
+        parts.append(f"SELECT task_key, CAST(ceil({weight}) AS BIGINT) AS moved FROM {rows} AND {{selected}}")
     return selection.rows(
-        f"""SELECT task_key, calls, weight, weight / ({uniform}) AS priority
-        FROM ({weighted} WHERE input_tokens > 0 AND {{selected}})
-        WHERE weight > 0 AND calls <= {int(most_calls)} ORDER BY priority DESC, task_key LIMIT {int(limit)}""",
+        f"""SELECT task_key, {_CALLS} AS calls, weight, weight / ({uniform}) AS priority,
+            sum(weight) OVER () AS all_weight
+        FROM tasks JOIN (
+            SELECT task_key, sum(moved) AS weight FROM ({" UNION ALL ".join(parts)}) GROUP BY task_key
+        ) AS weights USING (task_key)
+        WHERE weight > 0 ORDER BY priority DESC, task_key LIMIT {int(limit)}""",
         **parameters,
     )
-
-
-def saved_tokens(selection: Selection, change: ToolChange) -> dict[str, int]:
-    """What a change to one tool takes out of every task, and out of those tasks whose usage is known."""
-    saved, parameters = _saved_by_task(change)
-    row = selection.row(
-        f"""SELECT sum(saved) AS everywhere, sum(CASE WHEN input_tokens > 0 THEN saved END) AS measured,
-            sum(CASE WHEN input_tokens > 0 AND outcome <> 'unknown' THEN saved END) AS decided
-        FROM tasks JOIN ({saved}) AS savings_by_task USING (task_key)""",
-        **parameters,
-    )
-    return {name: int((value or 0) + 1e-3) for name, value in row.items()}
 
 
 def tool_sizes(selection: Selection, tool: str) -> dict[str, Any]:
     return selection.row(
-        f"""SELECT max(tokens) AS max_tokens, count(tsv_tokens) AS tables,
+        f"""SELECT max(tokens) AS max_tokens, count(rows) AS lists, count(tsv_tokens) AS tables,
             {count_where("tsv_tokens < tokens")} AS smaller_tables
         FROM tool_calls WHERE tool = $tool AND {{selected}}""",
         tool=tool,
@@ -82,18 +131,3 @@ def tool_names(selection: Selection) -> list[str]:
         "SELECT tool FROM tool_totals WHERE {selected} GROUP BY tool ORDER BY sum(tokens) DESC, tool"
     )
     return [row["tool"] for row in rows]
-
-
-def _saved_by_task(change: ToolChange) -> tuple[str, dict[str, str]]:
-    if change.drop:
-        names = {f"field_{at}_name": name for at, name in enumerate(change.drop)}
-        saved, rows = "carried_tokens", f"fields WHERE field IN ({', '.join(f'${key}' for key in names)})"
-    else:
-        names, smaller = {}, "tsv_tokens" if change.cap is None else int(change.cap)
-        # Where model calls are not seen, a result counts once.
-        saved = f"coalesce(carried_tokens, tokens) * ((tokens - {smaller}) / tokens)"
-        rows = f"tool_calls WHERE tokens > {smaller}"
-    return (
-        f"SELECT task_key, sum({saved}) AS saved FROM {rows} AND tool = $tool AND {{selected}} GROUP BY task_key",
-        {"tool": change.tool, **names},
-    )

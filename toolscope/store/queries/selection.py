@@ -19,8 +19,10 @@ class Filter:
 
     since: datetime | None = None  # times are UTC, and go by when a task last did something
     until: datetime | None = None
+    started_since: datetime | None = None
     variant: str | None = None
     service: str | None = None
+    stack: str | None = None
     model: str | None = None  # tasks that called it
     task_id: str | None = None
     labels: Labels = ()  # tasks that have all of them
@@ -65,7 +67,9 @@ class Selection:
         if of_tasks := given(
             since="ended_at >= $filter_since",
             until="ended_at < $filter_until",
+            started_since="started_at >= $filter_started_since",
             service="service = $filter_service",
+            stack="stack = $filter_stack",
             decided="outcome <> 'unknown'",
         ):
             conditions.append(f"task_key IN (SELECT task_key FROM tasks WHERE {' AND '.join(of_tasks)})")

@@ -29,7 +29,6 @@ class SavingSums(Priced):
     tokens: int
     removed_tokens: int
     saving_tokens: int
-    saving_in_loops: int
     example: int  # a task's key
 
 

@@ -1,0 +1,131 @@
+"""How to cap a tool's results, and whether that pays, given how often the model fetches the rest of what is cut."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import NamedTuple
+
+from toolscope.findings.advice import already_guarded, instruction, size_instruction
+from toolscope.findings.evidence import Evidence, ToolEvidence
+from toolscope.findings.finding import Fix, pays
+from toolscope.plural import count
+from toolscope.replay.adopt import UNTRIED, by_settings
+from toolscope.replay.choose import gentlest
+from toolscope.replay.harnesses import Limit, change
+from toolscope.replay.policy import Policy, SetLimit, WhatIf
+from toolscope.replay.shrink import limit_on
+
+SIZE_GUARDS = ("trim", "page", "spill", "refuse")
+# A cut is not worth its risk for a smaller share of the bill.
+_LEAST_GAIN = 0.02
+# The sizes at which to try a harness's limit, in tokens.
+_LIMITS = (10_000, 5000, 2000)
+_CHARS_PER_TOKEN = 4
+
+
+class Fetching(NamedTuple):
+    """What the model did after the cuts in the recorded runs."""
+
+    cuts: int
+    fetched: int
+
+    @property
+    def percentage(self) -> int:
+        return round(100 * self.fetched / self.cuts) if self.cuts else 0
+
+    @property
+    def cautious_percentage(self) -> int:
+        """A few cuts say little, so they are counted with three more, of which one was fetched."""
+        return max(self.percentage, round(100 * (self.fetched + 1) / (self.cuts + 3)))
+
+    def describe(self) -> str:
+        if not self.cuts:
+            return "These runs have no cut, so the saving assumes that the model does not fetch the rest."
+        if not self.fetched:
+            return f"The saving assumes that the model does not fetch the rest, which it did after {self._how_often}."
+        return f"The saving allows for the model fetching the rest, as it did after {self._how_often}."
+
+    def why_not(self) -> str:
+        if self.fetched:
+            return f"No cap is advised, since the model fetched the rest after {self._how_often}."
+        return (
+            "No cap is advised, since it would save too little to bear the model sometimes fetching the rest."
+        )
+
+    @property
+    def _how_often(self) -> str:
+        return f"{self.fetched or 'none'} of {count(self.cuts, 'cut')}"
+
+
+def fetching(evidence: Evidence, tools: Collection[str]) -> Fetching:
+    """After the cuts in these tools' results, or in any tool's where they had none."""
+
+    def after_cuts_of(names: Collection[str]) -> Fetching:
+        left, fetched = (
+            sum(row["calls"] for name in names for row in evidence.sums(name, kind))
+            for kind in ("cut:left", "cut:fetched")
+        )
+        return Fetching(left + fetched, fetched)
+
+    own = after_cuts_of(tools)
+    return own if own.cuts else after_cuts_of([tool.name for tool in evidence.tools])
+
+
+def surviving(cut: Callable[[int], Policy], seen: Fetching, evidence: Evidence) -> Fix | None:
+    """`cut` makes the policy for a percentage of fetches. It is priced at the one seen, and must bear a few more."""
+    policy, cautious = cut(seen.percentage), cut(seen.cautious_percentage)
+    if not (pays(policy, evidence, _LEAST_GAIN) and pays(cautious, evidence, _LEAST_GAIN / 4)):
+        return None
+    risk, gain = seen.describe(), evidence.sample.gain(policy)
+    if (lost := gain - evidence.sample.gain(cautious)) > 0:
+        cancels = seen.percentage + (seen.cautious_percentage - seen.percentage) * gain / lost
+        risk += f" Fetching it after {min(100, cancels):.0f}% of cuts would cancel the saving."
+    return Fix(policy, risk)
+
+
+def cap_by_limit(
+    tool: ToolEvidence, evidence: Evidence, limit: Limit, cap: int, lines: str
+) -> tuple[str, Fix | None]:
+    """The gentlest value of the harness's own limit that gets most of the saving."""
+    sample, setting = evidence.sample, limit.key[-1]
+    seen = fetching(
+        evidence, [one.name for one in evidence.tools if limit_on(sample.harness, one.name, setting)]
+    )
+
+    def limited(tokens: int, fetch: int) -> Policy:
+        return Policy(limits=(SetLimit(setting, tokens * limit.units_per_token, fetch),))
+
+    sizes = sorted(
+        {max(cap, tokens) for tokens in _LIMITS if tokens < (tool.tool["max_tokens"] or 0)}, reverse=True
+    )
+    fixes = {fix.policy: fix for size in sizes if (fix := surviving(partial(limited, size), seen, evidence))}
+    if (policy := gentlest(sample, list(fixes), _LEAST_GAIN)) is None:
+        return f"{instruction(evidence, lines or size_instruction(tool.name, cap))} {seen.why_not()}", None
+    values = ((limit.key, policy.limits[0].value), *limit.also)
+    adoption = by_settings(*(change(sample.agent.stack, key, value) for key, value in values))
+    return adoption.advice, Fix(policy, f"{limit.risk} {fixes[policy].risk}", changes=adoption.changes)
+
+
+def cap_by_guard(tool: ToolEvidence, evidence: Evidence, cap: int, lines: str) -> tuple[str, Fix | None]:
+    if not (evidence.owns_tools or tool.over_mcp):
+        advice = instruction(evidence, lines or size_instruction(tool.name, cap))
+        if untried := evidence.sample.harness.untried_limit:
+            chars = cap * _CHARS_PER_TOKEN
+            advice += f" Or: {untried.format(chars=chars, half_chars=chars // 2)} {UNTRIED}"
+        return advice, None
+    at_source = "Return less: add filters and a default limit, or a tool that returns counts."
+    at_source += f" {instruction(evidence, lines)}" if lines else ""
+    if guarded := already_guarded(tool, *SIZE_GUARDS):
+        return f"{guarded} {at_source}", None
+    if tool.tool["truncated_calls"] > tool.tool["calls"] / 10:
+        return f"It is cut already, so do not cut it more. {at_source}", None
+    seen = fetching(evidence, [tool.name])
+    fix = surviving(lambda fetch: Policy(what_ifs=(WhatIf(tool.name, cap, fetch=fetch),)), seen, evidence)
+    if fix is None:
+        return f"{at_source} {seen.why_not()}", None
+    capped = f"`@guard.trim(max_tokens={cap})` caps it and tells the model so."
+    if tool.over_mcp:
+        capped = f"Start its server as `toolscope mcp --trim --max-tokens {cap} -- COMMAND`."
+    risk = f"The model gets only the start of a longer result. {fix.risk}"
+    return f"{capped} Better still: {at_source[0].lower()}{at_source[1:]}", Fix(fix.policy, risk)

@@ -1,0 +1,115 @@
+"""What a policy's formats, caps and limits leave of one result."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from toolscope.analysis.detect.judges import shortest_form
+from toolscope.analysis.tokens.results import Result
+from toolscope.records import Size
+from toolscope.replay.harnesses import Harness, Limit
+from toolscope.replay.policy import Policy, SetLimit, WhatIf
+
+# The model's call for a further page, with the provider's markup around it and its result.
+ASKING_TOKENS = 40
+_CHARS_PER_TOKEN = 4  # for a result whose length is not known
+
+
+class Shrunk(NamedTuple):
+    """Both are averages over the times when the model fetches the rest of a cut result, and when it does not."""
+
+    share: float  # of the result's tokens; over 1 where the pages cost more than the whole did
+    further_calls: float = 0
+
+
+def shrinks_results(policy: Policy) -> bool:
+    return policy.cap is not None or bool(policy.what_ifs or policy.limits)
+
+
+def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness) -> Shrunk:
+    """`tokens` is the size at which the result was sent, by our count."""
+    if not tokens:
+        return Shrunk(1.0)
+    share, cuts = 1.0, []
+    if policy.cap is not None:
+        cuts.append(_Cut(policy.cap / tokens))
+    size = result.size or Size()
+    formats = [1.0]
+    for change in policy.what_ifs:
+        if change.tool not in ("", result.call.tool):
+            continue
+        if change.cap is not None:
+            cuts.append(_Cut(change.cap / tokens, change.fetch))
+        elif change.lossless:
+            formats.append(_left_by(change, size))
+        elif change.rows is None:
+            share *= _left_by(change, size)
+    share *= min(formats)
+    for change in policy.what_ifs:
+        if change.rows is not None and change.tool == result.call.tool and size.shape and size.shape.rows:
+            cuts.append(_Cut(share * change.rows / size.shape.rows, change.fetch))
+    for given in policy.limits:
+        limit = limit_on(harness, result.call.tool, given.setting)
+        if limit and (cut := _cut_by(limit, given, result, tokens, share)):
+            cuts.append(cut)
+    cut = min(cuts, default=None)
+    return Shrunk(share) if cut is None or cut.shown >= share else _after(cut, share, tokens)
+
+
+def limit_on(harness: Harness, tool: str, setting: str = "") -> Limit | None:
+    """The harness's limit on this tool's results."""
+    named = (limit for limit in harness.limits if setting in ("", limit.key[-1]))
+    return next((limit for limit in named if re.fullmatch(limit.tools, tool)), None)
+
+
+def outermost(names: Collection[str]) -> set[str]:
+    """The fields that lie within none of the others. A nested field's tokens are a part of its parent's."""
+    return {name for name in names if not any(name.startswith(f"{other}.") for other in names)}
+
+
+class _Cut(NamedTuple):
+    shown: float  # the share of the result that one page has
+    fetch: int = 0
+    notice_tokens: int = 0
+    refused: bool = False  # the first answer is an error, so even the first page takes a further call
+
+
+def _left_by(change: WhatIf, size: Size) -> float:
+    if not size.tokens:
+        return 1.0
+    left: int | None = None
+    if change.kind == "minify":
+        left = shortest_form(size)
+    elif change.kind == "no_base64":
+        left = size.tokens - size.base64_tokens
+    elif change.kind == "tsv" and size.shape:
+        left = size.shape.tsv_tokens
+    elif change.drop and size.shape:
+        dropped = outermost(change.drop)
+        left = size.tokens - sum(field.tokens for field in size.shape.fields if field.name in dropped)
+    return 1.0 if left is None else min(1.0, max(0, left) / size.tokens)
+
+
+def _cut_by(limit: Limit, given: SetLimit, result: Result, tokens: int, share: float) -> _Cut | None:
+    if limit.chars_per_unit is None:
+        units = tokens * result.scale
+    else:
+        size = result.size or Size()
+        per_token = size.chars / size.tokens if size.chars and size.tokens else _CHARS_PER_TOKEN
+        units = tokens * per_token / limit.chars_per_unit
+    if units * share <= given.value * limit.cuts_over:
+        return None
+    arguments = result.call.arguments
+    refused = bool(limit.refuses and arguments and re.fullmatch(limit.refuses, arguments.operation))
+    return _Cut(given.value * limit.leaves / units, given.fetch, limit.notice_tokens, refused)
+
+
+def _after(cut: _Cut, share: float, tokens: int) -> Shrunk:
+    fetched = cut.fetch / 100
+    further_pages = math.ceil(share / cut.shown) - 1 if cut.shown else 1
+    calls = cut.refused + fetched * further_pages
+    added = cut.notice_tokens + calls * ASKING_TOKENS
+    return Shrunk(cut.shown + fetched * (share - cut.shown) + added / tokens, calls)
