@@ -10,9 +10,9 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
-from logs.made_logs import claude_turns, write
 from peers import REPOSITORY, hook, serving, until
 from scripted_model import Call
+from sources.logs.made_logs import claude_turns, write
 
 _STEPS = r"(?:`(\w+\.py)`:\n\n)?^```(sh|python|toml)\n(.*?)^```"
 
