@@ -12,6 +12,7 @@ import otlp
 import phoenix_server
 from harness import Figure, environment, free_port, megabytes, post, wait_for
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from workload import plain_tiktoken
 
 import toolscope
 from toolscope.measure import Measurer
@@ -87,13 +88,13 @@ def ours(folder, batches, workers, fast):
 
 def floor(batches, fast):
     """Spans a second for one core that only decodes each batch, parses each result and counts its tokens."""
-    measurer = Measurer(Settings(fast=fast), bulk=True)
-    measurer.tokenizer.load()
+    count = Measurer(Settings(fast=True), bulk=True).count if fast else plain_tiktoken()
+    count("loaded")
     start = time.process_time()
     for body in batches:
         for span in spans_from_protobuf(ExportTraceServiceRequest.FromString(body)):
             if result := span.text("gen_ai.tool.call.result"):
-                parse_json(result), measurer.count(result)
+                parse_json(result), count(result)
     return otlp.SPANS * len(batches) / (time.process_time() - start)
 
 

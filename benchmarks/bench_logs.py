@@ -1,6 +1,7 @@
-"""`import` of a 1 GB folder of Claude Code logs, against parsing it and counting its results once."""
+"""`import` of a large folder of Claude Code logs, against parsing it and counting its results once."""
 
 import json
+import os
 import random
 import sys
 import sysconfig
@@ -8,11 +9,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from harness import Figure, run_watched, seconds
-from workload import rows_json
+from workload import plain_tiktoken, rows_json
 
-from toolscope.measure import Measurer
-
-GIGABYTE = 10**9
+MEGABYTES = int(os.environ.get("LOG_MEGABYTES", 1000))
 STEPS = 200
 
 
@@ -74,15 +73,17 @@ def floor(folder, count):
 
 
 def figures(folder):
-    logs, measurer = folder / "logs", Measurer()
-    write_logs(logs, GIGABYTE)
-    measurer.tokenizer.load()
-    least = seconds(lambda: floor(logs, measurer.count))
-    for name, fast in (("tiktoken", "false"), ("the `fast` extra", "true")):
+    logs, count = folder / "logs", plain_tiktoken()
+    write_logs(logs, MEGABYTES * 10**6)
+    least = seconds(lambda: floor(logs, count))
+    for name, fast, target in (("tiktoken", "false", 1.2), ("the `fast` extra", "true", 0.5)):
         command = [sys.executable, "-m", "toolscope", "import", str(logs)]
         took, peak = run_watched(command, folder / f"store-{fast}", TOOLSCOPE_FAST=fast)
         detail = f"{took:.0f} s against {least:.0f} s for `json.loads` and tiktoken"
         yield Figure(
-            f"`import` of 1 GB with {name}, against the floor", took / least, at_most=2, detail=detail
+            f"`import` of {MEGABYTES:,} MB with {name}, against the floor",
+            took / least,
+            at_most=target,
+            detail=detail,
         )
         yield Figure("Its peak memory", peak, " MB", at_most=600)

@@ -18,7 +18,7 @@ import traceback
 from itertools import islice
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "logs"))
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests" / "sources" / "logs"))
 
 import made_logs
 import otlp
@@ -194,7 +194,7 @@ def fuzz_mcp(chance, folder, samples):
 
     relay, data = Relay(-1, -1, handle, rewrites=chance.random() < 0.5), as_lines(MCP, chance)
     data, size = data + b"\n", chance.randint(1, 200)
-    assert b"".join(relay.feed(data[at : at + size]) for at in range(0, len(data), size)) == data
+    assert b"".join(relay.feed(data[start : start + size]) for start in range(0, len(data), size)) == data
     session.close()
     assert toolscope.flush()
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import random
 import string
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+import tiktoken
 from msgspec.structs import replace
 
-from toolscope.measure import Measurer
+from toolscope.measure import Measurer, vocabulary
 from toolscope.records import Arguments, ModelCall, Record, TaskEvent, ToolCall
 
 START_NS = 1_780_000_000 * 10**9
@@ -31,6 +32,16 @@ def rows_json(chars: int, chance: random.Random) -> str:
     return json.dumps(rows)
 
 
+def plain_tiktoken() -> Callable[[str], int]:
+    """tiktoken's count with nothing of ours around it, for the floors."""
+    source = vocabulary.source_of("o200k_base")
+    ranks = vocabulary.parse_ranks(vocabulary.read_local(source, None))
+    encoding = tiktoken.Encoding(
+        source.name, pat_str=source.pattern, mergeable_ranks=ranks, special_tokens={}
+    )
+    return lambda text: len(encoding.encode_ordinary(text))
+
+
 class Runs:
     """Tasks as the wrapper records them, with ids and hashes as random as real ones."""
 
@@ -38,7 +49,8 @@ class Runs:
         self._chance = chance = random.Random(seed)
         lengths = [min(20_000, int(chance.lognormvariate(6.7, 1.1))) for _ in range(600)]
         texts = (
-            rows_json(n, chance) if at % 2 else "some words " * (n // 11) for at, n in enumerate(lengths)
+            rows_json(n, chance) if index % 2 else "some words " * (n // 11)
+            for index, n in enumerate(lengths)
         )
         self._sizes = [measurer.text(text) for text in texts]
         self._now = START_NS + seed * 10**15
@@ -55,14 +67,14 @@ class Runs:
         }
         began = self._tick()
         for step in range(steps):
-            at = self._tick()
+            now = self._tick()
             output = chance.randrange(20, 200)
             yield ModelCall(
                 **common,
                 id=self._hex(64),
                 parent_id=root,
-                started_at=at,
-                ended_at=at,
+                started_at=now,
+                ended_at=now,
                 model="gpt-5-mini",
                 response_id="chatcmpl-" + "".join(chance.choices(_ID_LETTERS, k=29)),
                 input_tokens=tokens,
