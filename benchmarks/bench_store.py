@@ -8,14 +8,15 @@ from workload import TOOLS, Runs
 
 from toolscope.measure import Measurer
 from toolscope.replay.build import build_replay
-from toolscope.replay.curve import SAMPLE_CALLS, build_curve
+from toolscope.replay.curve import build_curve
+from toolscope.replay.policy import WhatIf
 from toolscope.report.build import build_report
 from toolscope.report.diff import build_diff
 from toolscope.report.groups import build_groups
 from toolscope.report.overview import build_overview
 from toolscope.report.picture import analyse_stored, build_picture
 from toolscope.report.trend import size_trend
-from toolscope.report.what_if import WhatIf, replay
+from toolscope.report.what_if import what_if
 from toolscope.settings import Settings
 from toolscope.store import open_store
 from toolscope.store.duckdb.database import open_database
@@ -120,7 +121,7 @@ def pages(settings, tool, key):
         "One tool": [
             report,
             *(partial(query, tool=tool) for query in (tools.fields, tools.sizes, size_trend)),
-            partial(replay, change=WhatIf(tool, cap=1000)),
+            partial(what_if, change=WhatIf(tool, cap=1000), settings=settings),
             lambda selection: lists.call_extent(selection, lists.CallSearch(tool)),
             lambda selection: lists.calls(selection, lists.CallSearch(tool), {}, 10),
         ],
@@ -134,7 +135,7 @@ def pages(settings, tool, key):
             lambda selection: lists.calls(selection, lists.CallSearch(task=key, sort="turn"), {}, 25),
         ],
         "Replay": [
-            partial(build_replay, settings=settings, sample_calls=SAMPLE_CALLS),
+            partial(build_replay, settings=settings),
             partial(build_curve, settings=settings, spec="mask=10,every=30"),
         ],
         "Loops": [report, lambda selection: loops.costliest(selection, 25)],
@@ -159,5 +160,5 @@ def queries(store):
         took = timed(work)
         detail = f"{took:.2f} s against {floor:.2f} s"
         yield Figure(
-            f"{name} at 10 million calls, against one sum by tool", took / floor, at_most=10, detail=detail
+            f"{name} at 10 million calls, against one sum by tool", took / floor, at_most=8, detail=detail
         )
