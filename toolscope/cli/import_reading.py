@@ -5,8 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -14,11 +13,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from toolscope.cli.common import ready_measurer
 from toolscope.errors import ToolscopeError
-from toolscope.measure import Measurer, fast
+from toolscope.measure import Sealer, fast
 from toolscope.records import Record
 from toolscope.settings import Settings
 from toolscope.sources.files import Source, UnreadableFile
-from toolscope.sources.runs import KnownRuns, RunKey
 from toolscope.store import Store, open_store
 
 if TYPE_CHECKING:
@@ -43,7 +41,6 @@ class Job(NamedTuple):
 
     settings: Settings
     stamp: Stamp
-    stored_runs: Mapping[RunKey, str]  # the file that each came from
 
 
 def read_files(
@@ -88,21 +85,10 @@ def _half(files: Sequence[Path], settings: Settings) -> set[Path]:
     if half < _WORTH_LENDING_BYTES:
         return set()
     for path in sorted(files, key=sizes.__getitem__, reverse=True):
-        if sizes[path] and taken + sizes[path] <= half and _can_be_lent(path, settings):
+        if sizes[path] and taken + sizes[path] <= half and {".jsonl", ".ndjson"} & {*path.suffixes}:
             lent.add(path)
             taken += sizes[path]
     return lent if taken >= _WORTH_LENDING_BYTES else set()
-
-
-def _can_be_lent(path: Path, settings: Settings) -> bool:
-    """Chat files stay in one process, which compares their runs to tell them apart."""
-    from toolscope.sources.logs import chat, recognised
-
-    if {".jsonl", ".ndjson"}.isdisjoint(path.suffixes):
-        return False
-    with suppress(UnreadableFile), recognised(Source(path, Measurer(settings))) as (reader, _):
-        return reader is not chat
-    return True
 
 
 def _help(files: Sequence[Path], job: Job, answer: Connection) -> None:
@@ -122,12 +108,12 @@ def _read(
     from toolscope.sources.logs import read_file
 
     measurer, total, done = ready_measurer(job.settings), sum(map(_size, files)) or 1, 0
-    readings, runs = {}, KnownRuns(job.stored_runs)
+    readings = {}
 
     def records() -> Iterator[Record]:
         nonlocal done
         for path in files:
-            source, readable = Source(path, measurer, job.settings.variant, runs=runs), True
+            source, readable = Source(path, measurer, job.settings.variant), True
             try:
                 for record in read_file(source, lambda at: on_progress((done + at) / total)):  # noqa: B023
                     yield job.stamp.on(record, source)
@@ -138,7 +124,7 @@ def _read(
             done += _size(path)
             on_progress(done / total)
 
-    store_all(records(), target)
+    store_all(Sealer(job.settings).seal_all(records()), target)
     return readings
 
 

@@ -68,7 +68,7 @@ def import_files(
     keeping_all = settings.without_retention()
     target = open_store(keeping_all)
     before = count_stored(target)
-    job = Job(keeping_all, Stamp.now(ready_measurer(settings), labels), {})
+    job = Job(keeping_all, Stamp.now(ready_measurer(settings), labels))
     screen = console(stderr=True)
     with Progress(console=screen, transient=True, disable=not screen.is_terminal) as progress:
         bar = progress.add_task("Importing", total=1)

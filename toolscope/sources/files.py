@@ -21,7 +21,6 @@ import zstandard
 from toolscope.errors import ToolscopeError
 from toolscope.measure import Measurer
 from toolscope.measure.json_text import decode_json
-from toolscope.sources.runs import KnownRuns
 
 # One JSON value is parsed whole, so it is limited. A file of JSON lines may be of any size.
 MAX_VALUE_BYTES = 512 * 2**20
@@ -57,7 +56,6 @@ class Source:
     line: int = 0  # where the latest value starts
     warnings: list[str] = field(default_factory=list)  # why the numbers that were read may mislead
     requested: int = 0  # the tool calls that the model asked for, answered or not
-    runs: KnownRuns = field(default_factory=KnownRuns)  # shared by all the files of an import
     state: Any = None  # the reader's, from `resumable`
 
     def __post_init__(self) -> None:

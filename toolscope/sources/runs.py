@@ -1,43 +1,67 @@
-"""Tells a second run of a task from a copy of the first, or from the first after its log has grown."""
+"""Marks the records of a log whose calls may have no ids, so that its run can be told from any other.
+
+The hashes are of the log's own values and never of what was measured, so a new release gives the same ones.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-# (task id, context)
-RunKey = tuple[str, str]
-# A hash of each of a run's messages, in order.
-Fingerprint = Sequence[int]
+from msgspec.structs import replace
+
+from toolscope.measure import identity_hash
+from toolscope.measure.content import encode
+from toolscope.records import Record
+from toolscope.sources.files import Source
+
+# What makes a message. Other fields, such as a rating, may be added to it later.
+_TELLING = (
+    *("role", "content", "parts", "tool_calls", "function_call", "tool_call_id", "id", "call_id", "name"),
+    *("arguments", "input", "output", "usage", "timestamp", "created_at", "created"),
+)
 
 
-class KnownRuns:
-    """`stored` gives the file that each run already in the store came from."""
+class RunMarks:
+    def __init__(self, source: Source, repeat: int = 0) -> None:
+        """A file that lists one run twice, word for word, lists two runs. `repeat` counts the earlier ones."""
+        self._source, self._so_far, self._at_last_call = source, repeat, 0
+        self._records: list[tuple[Record, int, int]] = []  # each with its hash and its line
 
-    def __init__(self, stored: Mapping[RunKey, str] | None = None) -> None:
-        self._stored = stored or {}
-        self._seen: dict[RunKey, Fingerprint] = {}
-        self._files: dict[str, Mapping[RunKey, Fingerprint]] = {}
+    def add(self, logged: Any, records: Iterable[Record] = ()) -> None:
+        """The next thing in the log, and the records that it gave."""
+        self._so_far = identity_hash(encode([self._so_far, _plain(logged)], sort_keys=True))
+        for record in records:
+            self._records.append((record, self._so_far, self._source.line))
+            self._at_last_call = self._so_far
 
-    def context(
-        self,
-        key: RunKey,
-        fingerprint: Fingerprint,
-        file: str,
-        runs_in: Callable[[Path], Mapping[RunKey, Fingerprint]],
-    ) -> str:
-        """The context that `key` names, or a new one if the run that has it took another course."""
-        task_id, context = key
-        while True:
-            other = self._seen.get((task_id, context), ())
-            if not other and (earlier := self._stored.get((task_id, context), file)) != file:
-                if earlier not in self._files:
-                    self._files[earlier] = runs_in(Path(earlier))
-                other = self._files[earlier].get(key, ())
-            parting = next(
-                (ours for ours, theirs in zip(fingerprint, other, strict=False) if ours != theirs), 0
-            )
-            if not parting:
-                self._seen[task_id, context] = max(fingerprint, other, key=len)
-                return context
-            context += f"-{parting % 2**24:06x}"
+    def finish(self, ending: Iterable[Record]) -> Iterator[Record]:
+        """All the records. Words after the last call make no new run."""
+        run, source = self._at_last_call or self._so_far, self._source
+        self._records += ((record, run, source.line) for record in ending)
+        last_line = source.line
+        for record, so_far, source.line in self._records:
+            yield replace(record, run_so_far=so_far, run=run)
+        source.line = last_line
+
+
+def telling(message: dict[str, Any]) -> dict[str, Any]:
+    return {name: message[name] for name in _TELLING if name in message}
+
+
+def opening_marked(records: Iterable[Record], opening: Any) -> Iterable[Record]:
+    """For a log whose opening has a time, and so tells its run from any other."""
+    mark = identity_hash(encode(opening, sort_keys=True))
+    return (replace(record, run_so_far=mark) for record in records)
+
+
+def _plain(value: Any) -> Any:
+    """Without what changes when a client saves one history again: cache marks, and the blocks that bear them."""
+    if isinstance(value, dict):
+        kept = {name: _plain(member) for name, member in value.items() if name != "cache_control"}
+        kept = {name: member for name, member in kept.items() if member not in (None, "", [])}
+        return kept["text"] if kept.keys() == {"type", "text"} else kept
+    if isinstance(value, list):
+        members = [_plain(member) for member in value]
+        return members[0] if len(members) == 1 else members
+    return value

@@ -11,7 +11,7 @@ from made_spans import Spans, Transcript, chat, rows, tool
 from msgspec.structs import replace
 from opentelemetry.trace import SpanKind
 
-from toolscope.analysis.assemble.duplicates import merge_copies
+from toolscope.analysis.assemble.duplicates import merge_duplicates
 from toolscope.analysis.assemble.ownership import assign_tasks
 from toolscope.analysis.task import analyse
 from toolscope.records import ModelCall, ToolCall
@@ -316,7 +316,7 @@ def test_a_call_with_an_empty_id_is_nobodys_twin():
     def inside(started_at):
         return {"task_id": "t", "parent_id": "root", "started_at": started_at, "ended_at": started_at + 1}
 
-    merged = merge_copies(
+    merged = merge_duplicates(
         [
             ModelCall(id="root", task_id="t", started_at=1, ended_at=30),
             ModelCall(id="", input_tokens=70, **inside(2)),

@@ -1,4 +1,4 @@
-"""Keeps one copy of each record, and puts the records in order."""
+"""Keeps one version of each record, and puts the records in order."""
 
 from __future__ import annotations
 
@@ -7,22 +7,23 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from toolscope.analysis.assemble.runs import settle_runs
 from toolscope.records import ModelCall, Record, ToolCall
 
 
 def distinct(records: Iterable[Record]) -> list[Record]:
     """One record for each identity, in order of time. The choice does not depend on the order of arrival."""
     kept: dict[tuple[object, ...], Record] = {}
-    for record in records:
-        identity = (type(record), record.variant, record.trace_id or record.task_id, record.id)
+    for record in settle_runs(records):
+        identity = (type(record), record.variant, record.trace_id or record.task_id, record.id, record.run)
         rival = kept.setdefault(identity, record)
-        if rival is not record and rival != record and _replaces(record, rival):
-            kept[identity] = record
+        if rival is not record and rival != record:
+            kept[identity] = _better(record, rival)
     return parents_first(sorted(kept.values(), key=time_order))
 
 
-def time_order(record: Record) -> tuple[int, int, str, str]:
-    return record.started_at, -record.ended_at, record.id, record.trace_id
+def time_order(record: Record) -> tuple[int, int, str, str, str, int]:
+    return record.started_at, -record.ended_at, record.id, record.trace_id, record.task_id, record.run
 
 
 def parents_first(records: list[Record]) -> list[Record]:
@@ -46,17 +47,23 @@ def parents_first(records: list[Record]) -> list[Record]:
     return ordered + [record for cycle in waiting.values() for record in cycle]
 
 
-def _replaces(record: Record, rival: Record) -> bool:
-    """Which of two different reports of one record stands."""
-    if record.measured_with != rival.measured_with and record.imported_at != rival.imported_at:
-        return record.imported_at > rival.imported_at  # a new version or new settings measured it again
-    if (own := _completeness(record)) != (other := _completeness(rival)):
-        return own > other
-    if record.imported_at != rival.imported_at:
-        # The same import again must change nothing, so that its tasks are not even written again.
-        same = replace(record, imported_at=rival.imported_at) == rival
-        return (record.imported_at < rival.imported_at) == same
-    return repr(record) > repr(rival)  # nothing speaks for either, but the order of arrival must not decide
+def _better(first: Record, second: Record) -> Record:
+    """Which of two different versions of one record stands."""
+    if first.imported_at == second.imported_at:
+        if (ours := _completeness(first)) != (theirs := _completeness(second)):
+            return first if ours > theirs else second
+        return max(
+            first, second, key=repr
+        )  # nothing speaks for either, but the order of arrival must not decide
+    older, newer = (first, second) if first.imported_at < second.imported_at else (second, first)
+    if older.labels != newer.labels:  # an import adds labels and changes them, but takes none away
+        labels = tuple(sorted(dict((*older.labels, *newer.labels)).items()))
+        older, newer = replace(older, labels=labels), replace(newer, labels=labels)
+    if older.measured_with != newer.measured_with:
+        return newer  # a new version or new settings measured it again
+    # The same import again must change nothing, so that its tasks are not even written again.
+    unchanged = replace(newer, imported_at=older.imported_at) == older
+    return older if unchanged or _completeness(older) > _completeness(newer) else newer
 
 
 def _completeness(record: Record) -> tuple[object, ...]:
@@ -64,10 +71,11 @@ def _completeness(record: Record) -> tuple[object, ...]:
     if isinstance(record, ToolCall):
         size = record.result
         known = (size is not None, bool(size and size.digest), bool(size and size.basis == "counted"))
+        known += (record.tool != "unknown", bool(size and size.truncation != "none"))
     elif isinstance(record, ModelCall):
         counted = all(held.size is None or held.size.basis == "counted" for held in record.held or ())
         known = (record.input_tokens or 0, record.output_tokens or 0, record.held is not None, counted)
-        known += (len(record.issued),)
+        known += (len(record.issued), record.writes_summary)
     else:
         known = (record.outcome != "unknown", record.decided_at, record.ended_at > 0, record.dropped)
     return (not record.provisional, *known, -record.started_at, record.ended_at)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from toolscope.labels import as_labels
+from toolscope.measure.usage import as_count
 from toolscope.readers import (
     MessageText,
     Record,
@@ -26,6 +27,7 @@ from toolscope.readers import (
     usage_of,
 )
 from toolscope.sources.logs.atif_files import result_of, side_files
+from toolscope.sources.runs import RunMarks
 
 __all__ = ["NAME", "read", "recognises", "side_files"]
 
@@ -51,10 +53,15 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
                 (at for at, step in enumerate(steps) if lookup(step, "source") == "agent"), len(steps)
             )
             name = run_name(steps[: first_reply + 1])
-            trial = lookup(result, "trial_name") or run.get("session_id") or f"{source.stem}-{name}"
-            service = str(lookup(run, "agent.name") or "")
-            transcript = Transcript(source, str(trial), service=service, context=f"run-{name}")
-            yield from _Trial(source).read(run, transcript)
+            stated, marks = lookup(result, "trial_name") or run.get("session_id"), RunMarks(source)
+            transcript = Transcript(
+                source,
+                str(stated or f"{source.stem}-{name}"),
+                service=str(lookup(run, "agent.name") or ""),
+                context=f"run-{name}",
+                guessed=not stated,
+            )
+            _Trial(source, transcript, marks).read(run, transcript)
             rewards = lookup(result, "verifier_result.rewards") or {}
             reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
             if rewards and reward is None:
@@ -62,29 +69,28 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
                     "its trial has several rewards and none named `reward`, so its outcome is unknown"
                 )
             labels = as_labels({"task_name": lookup(result, "task_name")})
-            yield from transcript.finish(outcome_of(reward, source), labels=labels)
+            yield from marks.finish(transcript.finish(outcome_of(reward, source), labels=labels))
 
 
 class _Trial:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, source: Source, main: Transcript, marks: RunMarks) -> None:
+        self._source, self._main, self._marks = source, main, marks
         self._opened = {source.path.name}
         self._agents = 0
 
-    def read(self, run: Any, transcript: Transcript) -> Iterator[Record]:
+    def read(self, run: Any, transcript: Transcript) -> None:
         """A trajectory, its sub-agents, and the files in which it goes on."""
         while run:
             for number, step in enumerate(run["steps"], 1):
                 with self._source.part(f"step {number}"):
                     if not step.get("is_copied_context"):
-                        yield from self._step(step, run, transcript)
-                yield from transcript.take()
+                        self._step(step, run, transcript)
             for embedded in run.get("subagent_trajectories") or ():
-                yield from self._sub_agent(embedded, transcript)
+                self._sub_agent(embedded, transcript)
             if run := self._open(run.get("continued_trajectory_ref")):
                 transcript.compact()
 
-    def _step(self, step: dict[str, Any], run: dict[str, Any], main: Transcript) -> Iterator[Record]:
+    def _step(self, step: dict[str, Any], run: dict[str, Any], main: Transcript) -> None:
         at, speaker, extra = nanoseconds(step.get("timestamp")), step["source"], step.get("extra") or {}
         if speaker not in ("agent", "user", "system"):
             raise UnknownRole(speaker)
@@ -94,10 +100,13 @@ class _Trial:
             metrics = step.get("metrics") or {}
             model = str(step.get("model_name") or lookup(run, "agent.model_name") or "")
             transcript.model_call(_usage(metrics), at, usd=metrics.get("cost_usd"), model=model)
-            if (step.get("llm_call_count") or 1) > 1:
+            self._mark(main, [step.get(name) for name in ("timestamp", "message", "tool_calls", "metrics")])
+            if (as_count(step.get("llm_call_count")) or 1) > 1:
                 self._source.warn(
                     "some steps sum the usage of several model calls, and each is counted as one"
                 )
+        elif speaker == "user":
+            self._mark(main, step.get("message"))
         transcript.add(
             MessageText("assistant" if speaker == "agent" else "user", text_of(step.get("message")))
         )
@@ -116,18 +125,24 @@ class _Trial:
             transcript.add(call, at)
         for result in results:
             for reference in result.get("subagent_trajectory_ref") or ():
-                yield from self._sub_agent(self._open(reference.get("trajectory_path")), main)
+                self._sub_agent(self._open(reference.get("trajectory_path")), main)
             if speaker == "agent" and (result.get("content") is not None or result.get("source_call_id")):
                 transcript.add(_result(result, "" if calls else "terminal"), at)
+                self._mark(main, result.get("content"))
         if extra.get("context_management") and lookup(extra, "context_management.boundary") in (
             None,
             "replace",
         ):
             transcript.compact()
 
-    def _sub_agent(self, run: Any, parent: Transcript) -> Iterator[Record]:
+    def _mark(self, transcript: Transcript, logged: Any) -> None:
+        """A sub-agent's file may be missing from one copy of a trial, so its steps do not tell the run."""
+        if transcript is self._main:
+            self._marks.add(logged, transcript.take())
+
+    def _sub_agent(self, run: Any, parent: Transcript) -> None:
         self._agents += 1
-        return self.read(run, parent.aside(f"agent-{self._agents}"))
+        self.read(run, parent.aside(f"agent-{self._agents}"))
 
     def _open(self, reference: Any) -> Any:
         """Only a file beside this one, since a trajectory must not lead to files that nobody named."""

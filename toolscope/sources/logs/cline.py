@@ -23,6 +23,7 @@ from toolscope.readers import (
     text_of,
 )
 from toolscope.sources.logs.cline_requests import Request, requests_of
+from toolscope.sources.runs import opening_marked
 
 NAME = "Cline and Roo task histories"
 
@@ -65,7 +66,7 @@ def side_files(paths: Sequence[Path]) -> Iterator[Path]:
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
     for messages in values:
         with source.part():
-            yield from _Task(source, messages).read()
+            yield from opening_marked(_Task(source, messages).read(), messages[:2])
 
 
 class _Task:
@@ -83,6 +84,7 @@ class _Task:
             folder.name if source.stem == _HISTORY else f"{source.stem}-{name}",
             service="roo" if is_roo else "cline",
             context=f"run-{name}",
+            guessed=source.stem != _HISTORY,
         )
         self._reply = ""  # the text of the latest, where older releases write their calls as XML
         self._asked: list[ToolRequest] = []

@@ -6,6 +6,7 @@ import json
 from bisect import bisect_right
 from typing import Any, NamedTuple
 
+from toolscope.measure.usage import as_count
 from toolscope.readers import Source, Usage, lookup, nanoseconds, usage_of
 
 
@@ -26,7 +27,7 @@ def requests_of(messages: list[Any], shown: Any, source: Source) -> tuple[dict[i
     for number, row in enumerate(shown if isinstance(shown, list) else (), 1):
         with source.part(f"row {number} of ui_messages.json"):
             if row.get("say") in ("api_req_started", "deleted_api_reqs"):
-                rows.append({**row, **json.loads(row["text"])})
+                rows.append(_with_numbers({**row, **json.loads(row["text"])}))
     rows = [row for row in rows if row.get("tokensIn") or row.get("cacheReads")]
     placed = _place(replies, messages, [row for row in rows if row["say"] == "api_req_started"])
     own = {at: _own_counts(messages[at]) for at in replies if at not in placed}
@@ -64,9 +65,16 @@ def _own_counts(message: dict[str, Any]) -> dict[str, Any]:
         "tokensOut": tokens.get("completion"),
         "cached": tokens.get("cached"),
     }
+    counts = _with_numbers(counts)
     if "claude" not in str(lookup(message, "modelInfo.modelId")):  # others bill no writes
         counts["cacheReads"] = counts["cached"]
     return {**counts, "cost": lookup(message, "metrics.cost")}
+
+
+def _with_numbers(counts: dict[str, Any]) -> dict[str, Any]:
+    """Counts may have been saved as text."""
+    names = ("tokensIn", "tokensOut", "cached", "cacheReads", "cacheWrites")
+    return counts | {name: as_count(counts[name]) for name in names if name in counts}
 
 
 def _cached(counts: dict[str, Any]) -> int:

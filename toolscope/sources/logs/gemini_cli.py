@@ -58,17 +58,21 @@ def side_files(paths: Sequence[Path]) -> Iterator[Path]:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    chat: _Chat | None = None
+    log = source.resumable(_Log)
     for row in values:
         with source.part():
-            if "projectHash" in row and (chat is None or chat.id != row["sessionId"]):
-                chat = _Chat(source, row)
-            chat = chat or _Chat(source, {"sessionId": source.stem})
-            yield from chat.add(row)
+            if "projectHash" in row and (log.chat is None or log.chat.id != row["sessionId"]):
+                log.chat = _Chat(source, row)
+            log.chat = log.chat or _Chat(source, {"sessionId": source.stem}, guessed=True)
+            yield from log.chat.add(row)
+
+
+class _Log:
+    chat: _Chat | None = None
 
 
 class _Chat:
-    def __init__(self, source: Source, header: dict[str, Any]) -> None:
+    def __init__(self, source: Source, header: dict[str, Any], *, guessed: bool = False) -> None:
         self._source, self.id = source, header["sessionId"]
         folder = source.path.resolve().parent
         # A sub-agent's file lies in a folder that is named after its parent.
@@ -79,6 +83,7 @@ class _Chat:
             service="gemini-cli",
             at=nanoseconds(header.get("startTime")),
             context=f"agent-{self.id}" if header.get("kind") == "subagent" else "",
+            guessed=guessed,
         )
         self._before: dict[str, Mark] = {}  # by message
         self._calls: dict[str, Any] = {}

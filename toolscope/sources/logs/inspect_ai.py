@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolscope.labels import as_labels
+from toolscope.measure.usage import as_count
 from toolscope.readers import (
     MessageText,
     Record,
@@ -180,16 +181,15 @@ class _Sample:
 
 
 def _usage(counts: dict[str, Any]) -> Usage:
-    sent, output = counts.get("input_tokens") or 0, counts.get("output_tokens") or 0
-    read, written = counts.get("input_tokens_cache_read"), counts.get("input_tokens_cache_write")
-    cached, total = (read or 0) + (written or 0), counts.get("total_tokens") or 0
-    # Before 0.3.184, some providers' input had the cache in it, as the total shows.
-    inside = sent >= cached and total in (
-        sent + output,
-        sent + output + (counts.get("reasoning_tokens") or 0),
+    sent, output, reasoning, total = (
+        as_count(counts.get(f"{name}_tokens")) or 0 for name in ("input", "output", "reasoning", "total")
     )
-    if total == sent + (0 if inside else cached) + output + (counts.get("reasoning_tokens") or 0):
-        output += counts.get("reasoning_tokens") or 0  # Gemini's thoughts are apart from its output
+    read, written = (as_count(counts.get(f"input_tokens_cache_{name}")) for name in ("read", "write"))
+    cached = (read or 0) + (written or 0)
+    # Before 0.3.184, some providers' input had the cache in it, as the total shows.
+    inside = sent >= cached and total in (sent + output, sent + output + reasoning)
+    if total == sent + (0 if inside else cached) + output + reasoning:
+        output += reasoning  # Gemini's thoughts are apart from its output
     return usage_of(
         input_tokens=sent, output_tokens=output, cache_read=read, cache_write=written, cache_apart=not inside
     )

@@ -12,6 +12,7 @@ from toolscope.measure.usage import read_usage
 from toolscope.records import Record, Size
 from toolscope.sources.files import Source
 from toolscope.sources.messages import MessageText, Part, ToolRequest, ToolResult, parts_of
+from toolscope.sources.runs import RunMarks, telling
 from toolscope.sources.transcript import Transcript, run_name, with_plain_role
 from toolscope.times import nanoseconds
 
@@ -37,11 +38,13 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
 def _read_run(run: dict[str, Any], source: Source) -> Iterator[Record]:
     messages = run["messages"]
     first_reply = next((at for at, message in enumerate(messages) if _is_reply(message)), len(messages))
+    instance, marks = lookup(run, "instance_id", "info.instance_id"), RunMarks(source)
     transcript = Transcript(
         source,
-        str(lookup(run, "instance_id", "info.instance_id") or source.stem.removesuffix(".traj")),
+        str(instance or source.stem.removesuffix(".traj")),
         service="mini-swe-agent",
         context=f"run-{run_name(messages[: first_reply + 1])}",
+        guessed=not instance,
     )
     model = str(lookup(run, "info.config.model.model_name") or "")
     command: ToolRequest | None = None
@@ -72,9 +75,11 @@ def _read_run(run: dict[str, Any], source: Source) -> Iterator[Record]:
                     transcript.add(part, at, _before_cut(part, extra.get("raw_output"), source.measurer))
                 else:
                     transcript.add(part, at)
+            response = [lookup(extra, f"response.{name}") for name in ("id", "created", "usage")]
+            marks.add([telling(message), at, response], transcript.take())
     # "Submitted" says nothing of whether the patch works. A run that hit its limit has no patch.
     stopped = status == "LimitsExceeded"
-    yield from transcript.finish("failed" if stopped else "unknown", step_limit=stopped)
+    yield from marks.finish(transcript.finish("failed" if stopped else "unknown", step_limit=stopped))
 
 
 def _is_reply(message: Any) -> bool:
@@ -98,7 +103,7 @@ def _text(answer: ToolResult) -> str:
 
 def _failed(answer: ToolResult, extra: dict[str, Any]) -> bool:
     if "returncode" in extra:
-        return bool(extra["returncode"])
+        return extra["returncode"] not in (None, 0, "0")
     found = _RETURN_CODE.match(_text(answer))
     return bool(found and int(found[1]))
 

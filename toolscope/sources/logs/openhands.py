@@ -11,6 +11,7 @@ from typing import Any
 
 from toolscope.readers import Record, Source, Transcript, lookup, nanoseconds, outcome_of, run_name
 from toolscope.sources.logs.openhands_events import AppEvents, SdkEvents
+from toolscope.sources.runs import opening_marked
 
 NAME = "OpenHands events"
 
@@ -56,12 +57,14 @@ def _read_run(listed: Iterable[Any], source: Source, task_id: str, run: dict[str
         source.skipped.append(f"line {source.line}: it has no events")
         return
     name = run_name([first.get("id"), first.get("timestamp")])
+    opening = [first.get(field) for field in ("id", "timestamp", "message")]
     transcript = Transcript(
         source,
         task_id or f"{source.stem}-{name}",
         service="openhands",
         at=nanoseconds(first.get("timestamp")),
         context=f"run-{name}" if "instance_id" in run else "",
+        guessed=not task_id,
     )
     reader = (
         SdkEvents(transcript, source, _stated_calls(run))
@@ -71,10 +74,11 @@ def _read_run(listed: Iterable[Any], source: Source, task_id: str, run: dict[str
     for number, event in enumerate(chain([first], events), 1):
         with source.part(f"event {number}"):
             reader.add(event, nanoseconds(event.get("timestamp")))
-        yield from transcript.take()
+        yield from opening_marked(transcript.take(), opening)
     reader.finish()
     outcome = outcome_of(lookup(run, "report.resolved", "test_result.report.resolved"), source)
-    yield from transcript.finish(outcome, step_limit="maximum iteration" in str(run.get("error")))
+    ending = transcript.finish(outcome, step_limit="maximum iteration" in str(run.get("error")))
+    yield from opening_marked(ending, opening)
 
 
 def _stated_calls(run: dict[str, Any]) -> dict[str, list[Any]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from typing import Any
 
+from toolscope.measure.usage import as_count
 from toolscope.readers import (
     Mark,
     MessageText,
@@ -21,6 +22,7 @@ from toolscope.readers import (
 )
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens")
+_NO_FAILURE = (None, 0, -1, "0", "-1")  # exit codes; -1 is a command that still runs
 _SIDE_JOBS = ("condens", "title", "critic", "ask-agent", "delegate", "subagent", "task:")
 # By default OpenHands sends the two ends of a longer text, with a notice between them.
 _MOST_CHARS = 30_000
@@ -98,7 +100,7 @@ class AppEvents:
         exit_code = lookup(extras, "metadata.exit_code", "exit_code")
         if kind == "run":
             text = _as_terminal_output(text, extras.get("metadata") or {})
-        failed = kind in ("error", "user_rejected") or exit_code not in (None, 0, -1)
+        failed = kind in ("error", "user_rejected") or exit_code not in _NO_FAILURE
         tool = str(lookup(event, "tool_call_metadata.function_name") or "")
         _answer(self._agents[-1], ToolResult(str(call_id), text, failed, tool), at, self._source)
         self._after[event.get("id", -1)] = self._agents[-1].mark
@@ -187,7 +189,7 @@ class SdkEvents:
             content = [{"type": "text", "text": text_of(content)}, *images] if images else text_of(content)
         if isinstance(content, str) and "exit_code" in (seen.get("metadata") or ()):
             content = _as_terminal_output(content, seen["metadata"])
-        failed = not seen or bool(seen.get("is_error")) or seen.get("exit_code") not in (None, 0, -1)
+        failed = not seen or bool(seen.get("is_error")) or seen.get("exit_code") not in _NO_FAILURE
         result = ToolResult(str(event["tool_call_id"]), content, failed, str(event["tool_name"]))
         if "metadata" in seen:
             _answer(self._transcript, result, at, self._source)
@@ -220,7 +222,14 @@ def _as_terminal_output(text: str, metadata: dict[str, Any]) -> str:
 
 
 def _difference(total: dict[str, Any], before: dict[str, Any]) -> Usage:
-    return _usage({**total, **{name: (total.get(name) or 0) - (before.get(name) or 0) for name in _COUNTS}})
+    return _usage(
+        {
+            **total,
+            **{
+                name: (as_count(total.get(name)) or 0) - (as_count(before.get(name)) or 0) for name in _COUNTS
+            },
+        }
+    )
 
 
 def _usage(counts: dict[str, Any]) -> Usage:

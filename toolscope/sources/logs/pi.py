@@ -46,18 +46,22 @@ def usual_paths() -> list[Path]:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    session: _Session | None = None
+    log = source.resumable(_Log)
     for row in values:
         with source.part():
             if row["type"] == "session":
-                session = _Session(source, row)
+                log.session = _Session(source, row)
             else:
-                session = session or _Session(source, {"id": source.stem})
-                yield from session.add(row)
+                log.session = log.session or _Session(source, {"id": source.stem}, guessed=True)
+                yield from log.session.add(row)
+
+
+class _Log:
+    session: _Session | None = None
 
 
 class _Session:
-    def __init__(self, source: Source, header: dict[str, Any]) -> None:
+    def __init__(self, source: Source, header: dict[str, Any], *, guessed: bool = False) -> None:
         own = str(header["id"])
         index = source.path.with_name("sessions.json")
         parents = _parents(index, index.stat().st_mtime_ns) if index.is_file() else {}
@@ -74,6 +78,7 @@ class _Session:
             at=nanoseconds(header.get("timestamp")),
             context="" if root == own else f"agent-{own}",
             copied=True,  # a fork repeats its parent's rows
+            guessed=guessed,
         )
         self._id, self._rows = own, 0
         self._before: dict[str | int, Mark] = {}  # by each row's id, or by its position in the first version
@@ -114,7 +119,7 @@ class _Session:
                     )
                     transcript.add(asked, at, record_id=f"{name}/{number}")
         elif role == "toolResult":
-            failed = bool(message.get("isError") or lookup(message, "details.exitCode"))
+            failed = bool(message.get("isError") or lookup(message, "details.exitCode") not in (None, 0, "0"))
             call_id, tool = str(message.get("toolCallId") or ""), str(message.get("toolName") or "")
             transcript.add(ToolResult(call_id, content or "", failed, tool), at, record_id=name)
         elif role == "bashExecution":  # the user ran it, and the model reads it as their message

@@ -24,7 +24,7 @@ class Stamp(NamedTuple):
         settings = measurer.settings
         operations = sorted((tool, own.operation) for tool, own in settings.tools.items() if own.operation)
         measuring = (
-            (_code_hash(), labels, settings.labels, settings.notices, settings.preview_chars),
+            (_code_hash(), settings.names, settings.labels, settings.notices, settings.preview_chars),
             (settings.operations, operations, settings.encoding, measurer.text("a").basis),
             digest("a"),  # it changes with the hash key
         )
