@@ -72,7 +72,12 @@ def _stamp() -> Figures | str:
     """The store's state and the settings, or why they cannot be read."""
     try:
         with opened().reading() as reader:
-            return {**contents.stamp(reader), "settings": settings()}
+            return {
+                "total": contents.counts(reader)["tasks"],
+                "revision": reader.revision,
+                "applied": reader.shared_value("applied"),
+                "settings": settings(),
+            }
     except ToolscopeError as error:
         return str(error)
 

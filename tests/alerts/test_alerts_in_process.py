@@ -8,10 +8,9 @@ from peers import PRIVATE, hook, until
 from runs import Run
 
 import toolscope
-from toolscope.alerts import in_process
+from toolscope.alerts import recent_tasks
 from toolscope.records import ModelCall, TaskEvent, ToolCall
 from toolscope.settings import AlertSettings, Settings
-from toolscope.store.fold.merge import merge_records
 
 ROWS = json.dumps([{"id": number, "note": PRIVATE} for number in range(60)])
 
@@ -83,7 +82,7 @@ def test_a_late_outcome_does_not_make_an_old_task_news():
         id="2", task_id="t", trace_id="b", started_at=2 * 10**18, late="this_variant", decided_at=1
     )
     settings = Settings(alerts=AlertSettings(task_tokens=10))
-    merge_records(tasks := in_process.RecentTasks(settings), [old, late], settings)
+    (tasks := recent_tasks.RecentTasks(settings)).fold([old, late])
     assert [incident.last_at for incident in tasks.incidents(0)] == [10**9]
 
 
@@ -118,17 +117,18 @@ def test_a_broken_or_stalled_target_holds_up_nothing(sql, caplog):
 
 
 def test_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(in_process, "MAX_TASKS", 10)
-    monkeypatch.setattr(in_process, "MAX_CALLS", 20)
-    tasks, settings = in_process.RecentTasks(Settings()), Settings()
+    monkeypatch.setattr(recent_tasks, "MAX_TASKS", 10)
+    monkeypatch.setattr(recent_tasks, "MAX_RECORDS", 20)
+    monkeypatch.setattr(recent_tasks, "MAX_PARCELS", 3)
+    tasks = recent_tasks.RecentTasks(Settings())
     for number in range(100):
         calls = [
             ToolCall(id=str(number), task_id=task, trace_id=task, tool="x") for task in ("long", f"t{number}")
         ]
-        merge_records(tasks, calls, settings)
-    assert len(tasks._tasks) == 10
-    assert {key for keys in tasks._linked.values() for key in keys} == tasks._tasks.keys()
-    assert 10 <= max(len(in_process.unpack(task.packed)) for task in tasks._tasks.values()) <= 20
+        tasks.fold(calls)
+    assert len(tasks._tasks) == 10 and len(tasks._parcels) <= 3
+    assert {key for keys in tasks._correlated.values() for key in keys} == tasks._tasks.keys()
+    assert 10 <= max(len(recent_tasks.unpack(task.packed)) for task in tasks._tasks.values()) <= 20
 
 
 def test_a_forked_child_alerts_at_exit_and_duckdb_is_never_loaded(python):
@@ -178,7 +178,7 @@ def test_a_stall_alerts_with_the_tasks_labels_and_a_loop_takes_it_over(alerts, s
 
 def test_a_listener_hears_of_each_loop_once_even_when_no_kind_alerts():
     heard, run = [], Run()
-    tasks = in_process.RecentTasks(settings := Settings(alerts=AlertSettings(kinds=())), heard.append)
+    tasks = recent_tasks.RecentTasks(Settings(alerts=AlertSettings(kinds=())), heard.append)
     for _ in range(7):
-        merge_records(tasks, run.step("find", "same").records[-2:], settings)
+        tasks.fold(run.step("find", "same").records[-2:])
     assert [(incident.kind, incident.tool) for incident in heard] == [("loop", "find")]

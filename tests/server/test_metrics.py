@@ -14,7 +14,7 @@ from peers import REPOSITORY, free_port, program, serving, until
 from runs import Run
 
 from toolscope.server import totals
-from toolscope.server.totals import MAX_DEPLOYMENTS, Totals
+from toolscope.server.totals import MAX_DEPLOYMENTS, Counters
 
 RULES = REPOSITORY / "examples" / "prometheus-rules.yml"
 
@@ -50,20 +50,20 @@ def test_totals_agree_with_the_report(report):
 
 
 def test_variants_are_bounded_and_a_quiet_one_makes_room(monkeypatch):
-    clock, counted = [0.0], Totals()
+    clock, counted = [0.0], Counters()
     monkeypatch.setattr(totals.time, "monotonic", lambda: clock[0])
     store = Counter({("tasks", "shop", f"old{n}"): 1 for n in range(MAX_DEPLOYMENTS + 5)})
     counted.refresh(store.copy())
-    assert counted.counters["tasks", "(other)", "(other)"] == 5
+    assert counted.values["tasks", "(other)", "(other)"] == 5
     store.update(("tasks", "shop", f"live{n}") for n in range(MAX_DEPLOYMENTS + 1))
     counted.refresh(store.copy())
-    assert counted.counters["tasks", "shop", "live0"] == 1
-    assert counted.counters["tasks", "(other)", "(other)"] == 6
+    assert counted.values["tasks", "shop", "live0"] == 1
+    assert counted.values["tasks", "(other)", "(other)"] == 6
     clock[0] += 3601
     store.update([("tasks", "shop", "live0"), ("tasks", "shop", "next")])
     counted.refresh(store.copy())
-    assert (counted.counters["tasks", "shop", "live0"], counted.counters["tasks", "shop", "next"]) == (2, 1)
-    assert len(counted.counters) == MAX_DEPLOYMENTS + 1
+    assert (counted.values["tasks", "shop", "live0"], counted.values["tasks", "shop", "next"]) == (2, 1)
+    assert len(counted.values) == MAX_DEPLOYMENTS + 1
 
 
 @pytest.mark.outside

@@ -20,7 +20,7 @@ from toolscope.settings import Settings, load_settings
 from toolscope.store import StoreError, open_store
 from toolscope.store.clickhouse import database, lease, schema, sweep
 from toolscope.store.clickhouse import store as clickhouse
-from toolscope.store.clickhouse.connection import Connection
+from toolscope.store.clickhouse.connection import LEAST_VERSION, Connection
 from toolscope.store.codec import to_lines
 
 TOTALS = (
@@ -176,8 +176,25 @@ def test_a_newer_store_is_refused_untouched(fleet, raw, cli):
     assert "newer toolscope" in cli("report", code=2)
     with pytest.raises(StoreError, match="newer toolscope"):
         fleet.fold()
-    open_store(load_settings()).append(steps("b"))
-    assert raw.rows("SELECT (SELECT count(*) FROM _inbox), count(*) FROM _all_records") == [(2, 0)]
+    with pytest.raises(StoreError, match="newer toolscope"):
+        open_store(load_settings()).append(steps("b"))
+    assert raw.rows("SELECT (SELECT count(*) FROM _inbox), count(*) FROM _all_records") == [(1, 0)]
+
+
+@pytest.mark.parametrize(
+    ("version", "said"), [("24.3.1.1", "ClickHouse 24.3.1.1"), ("18.16.1", "a very old")]
+)
+def test_an_old_server_is_refused_by_name(front, cli, monkeypatch, version, said):
+    run = front.run
+
+    def as_that_version(body, parameters):
+        if version < "19" and b"system.settings" in body:  # as Debian's 18.16 answers
+            raise RuntimeError("Code: 47, e.displayText() = DB::Exception: Unknown identifier: readonly")
+        return run(body.replace(b"version()", f"'{version}'".encode()), parameters)
+
+    monkeypatch.setattr(front, "run", as_that_version)
+    printed = cli("report", "--store", front.url("old"), code=2)
+    assert said in printed and f"needs {LEAST_VERSION} or later" in printed
 
 
 def test_a_store_of_another_shape_gains_our_columns(fleet, raw, sql):

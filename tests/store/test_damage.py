@@ -8,7 +8,7 @@ import pytest
 from runs import Run
 
 from toolscope.records import Arguments, Record, Size, ToolCall
-from toolscope.store import fold
+from toolscope.store.fold import merge
 
 TASKS = "SELECT task_id FROM tasks ORDER BY task_id"
 
@@ -61,7 +61,7 @@ def test_a_number_out_of_range_costs_one_record(store, sql, report, fields):
 
 def test_a_product_out_of_range_costs_one_task(store, sql, report):
     run = Run("huge").step("read", "x")
-    tabulate = fold.tabulate
+    tabulate = merge.tabulate
 
     def overflowing(key, *given):
         rows = tabulate(key, *given)
@@ -69,7 +69,7 @@ def test_a_product_out_of_range_costs_one_task(store, sql, report):
         return rows
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fold, "tabulate", overflowing)
+        patch.setattr(merge, "tabulate", overflowing)
         store.append([*run.records, *Run("sound").step("read", "x").records])
         assert sql(TASKS) == [{"task_id": "sound"}]
     assert any("huge (OverflowError)" in note["text"] for note in report()["notes"])
@@ -77,8 +77,8 @@ def test_a_product_out_of_range_costs_one_task(store, sql, report):
 
 def test_records_that_cannot_be_folded_are_set_aside_alone(store, sql, report, monkeypatch):
     monkeypatch.delenv("TOOLSCOPE_STRICT")
-    pack = fold.pack
-    monkeypatch.setattr(fold, "pack", lambda records: 1 / 0 if records[0].task_id in "be" else pack(records))
+    pack = merge.pack
+    monkeypatch.setattr(merge, "pack", lambda records: 1 / 0 if records[0].task_id in "be" else pack(records))
     store.append([record for name in "abcde" for record in Run(name).step("read", "x").records])
     assert [row["task_id"] for row in sql(TASKS)] == ["a", "c", "d"]
     assert "At least 4 records" in damage(report)

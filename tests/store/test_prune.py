@@ -7,7 +7,7 @@ from runs import SECOND, Run
 
 import toolscope
 from toolscope.records import TaskEvent
-from toolscope.settings import load_settings
+from toolscope.settings import Settings, load_settings
 from toolscope.store import open_store, retention
 from toolscope.store.duckdb import folder
 
@@ -96,7 +96,8 @@ def test_a_killed_prune_loses_nothing_else(python, cli, sql, tmp_path, victim):
     assert names(sql) == ["new", "old"]
     cli("prune", "--older-than", "30d")
     assert names(sql) == ["new"]
-    assert {it for it in os.listdir(tmp_path / "store") if not it.endswith("lock")} == {
+    assert {name for name in os.listdir(tmp_path / "store") if not name.endswith("lock")} == {
+        "analysis.state",
         "spool",
         "toolscope.duckdb",
     }
@@ -144,3 +145,60 @@ def test_bad_usage_is_named(cli, monkeypatch):
     assert "no store at" in cli("prune", "--older-than", "30d", code=2)
     monkeypatch.setenv("TOOLSCOPE_RETENTION", "a month")
     assert "retention" in cli("report", code=2)
+
+
+@pytest.mark.parametrize(
+    ("file", "environment", "arguments", "folder", "pruned"),
+    [
+        ('store = "live"\nretention = "30d"', {}, ["sql", "--store", "backup"], ".", None),
+        ('store = "live"\nretention = "30d"', {}, ["--store", "backup", "sql"], ".", None),
+        ('store = "live"\nretention = "30d"', {"STORE": "backup"}, ["sql"], ".", None),
+        ('retention = "30d"', {}, ["sql"], "elsewhere", None),
+        ("", {"STORE": "live", "RETENTION": "30d"}, ["sql", "--store", "backup"], ".", None),
+        ("", {"STORE": "live", "RETENTION": "30d"}, ["--store", "backup", "sql"], ".", None),
+        ('store = "live"\nretention = "30d"', {}, ["sql", "--store", "../live"], "elsewhere", "live"),
+        ("", {"STORE": "live", "RETENTION": "30d"}, ["sql"], ".", "live"),
+    ],
+)
+def test_retention_acts_only_on_the_store_that_it_was_set_for(
+    cli, tmp_path, monkeypatch, file, environment, arguments, folder, pruned
+):
+    stores = {name: open_store(Settings(store=name)) for name in ("live", "backup", "elsewhere/.toolscope")}
+    for store in stores.values():
+        store.append(aged("old", 40).records)
+    (tmp_path / "toolscope.toml").write_text(file)
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("TOOLSCOPE_STORE")
+    for name, value in environment.items():
+        monkeypatch.setenv(f"TOOLSCOPE_{name}", value)
+    cli(*arguments, "SELECT 1")
+    assert [name for name, store in stores.items() if not store.user_query(NAMES)[1]] == [pruned] * bool(
+        pruned
+    )
+
+
+@pytest.mark.parametrize(
+    ("age", "said"), [("6M", "6min for minutes, or 180d"), ("6m", "months"), ("0d", "every task")]
+)
+def test_a_retention_that_may_mean_something_else_is_refused(cli, sql, monkeypatch, age, said):
+    aged("yesterday", 1).save()
+    with monkeypatch.context() as patch:
+        patch.setenv("TOOLSCOPE_RETENTION", age)
+        assert said in cli("report", code=2)
+    assert "months" in cli("prune", "--older-than", "6m", code=2)
+    assert names(sql) == ["yesterday"]
+    assert "Removed 1 task" in cli("prune", "--older-than", "6min")
+
+
+def test_the_revision_rises_with_every_change_and_only_then(store):
+    def revision():
+        with store.reading() as reader:
+            return reader.revision
+
+    records = aged("old", 40).records
+    store.append(records)
+    seen = [revision(), revision()]
+    store.append([TaskEvent(id="label", task_id="old", labels=(("team", "search"),))])
+    seen.append(revision())
+    store.prune(retention.cutoff("30d"))
+    assert seen[0] == seen[1] < seen[2] < revision()

@@ -1,16 +1,22 @@
 """The derived tables are a cache of the records."""
 
+import ast
+import shutil
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
+from peers import serving, until
 from runs import Run
 
+import toolscope
 from toolscope.records import ToolCall
 from toolscope.settings import Polling, load_settings
-from toolscope.store import fold, open_store
-from toolscope.store.fold import backlog
-from toolscope.store.fold import version as stamp
+from toolscope.store import open_store, own_settings
+from toolscope.store.fold import backlog, merge, version
 from toolscope.store.interface import on_progress
 
+SOURCE = Path(toolscope.__file__).parent
 LOOPS = "SELECT count(*) AS loops FROM loops"
 IMPATIENT = "[polling]\nrounds = 4"
 
@@ -29,29 +35,97 @@ def notes(report):
 @pytest.fixture
 def analysed(monkeypatch):
     """The ids of the tasks that are analysed from now on."""
-    ids, analyse = [], fold.analyse
+    ids, analyse = [], merge.analyse
     monkeypatch.setattr(
-        fold, "analyse", lambda records, it: ids.append(records[0].task_id) or analyse(records, it)
+        merge, "analyse", lambda records, it: ids.append(records[0].task_id) or analyse(records, it)
     )
     return ids
 
 
-def test_a_change_of_settings_reaches_stored_tasks_once(store, sql, tmp_path, analysed):
-    polls().save()
+def test_only_a_rebuild_changes_the_stores_settings(store, cli, sql, report, tmp_path, analysed):
+    polls("a").save()
     assert sql(LOOPS) == [{"loops": 0}]
     (tmp_path / "toolscope.toml").write_text(IMPATIENT)
-    assert sql(LOOPS) == sql(LOOPS) == [{"loops": 1}]
-    (tmp_path / "toolscope.toml").write_text(f"budget = 5\n{IMPATIENT}")
-    assert sql(LOOPS) == [{"loops": 1}]
-    (tmp_path / "toolscope.toml").unlink()
+    polls("b").save()
     assert sql(LOOPS) == [{"loops": 0}]
-    assert analysed == ["t"] * 3
+    assert "polling.rounds = 50 (not 4)" in notes(report)["store_settings"]
+    assert analysed == ["a", "b"]
+    assert "now analyses its tasks with polling.rounds = 4 (not 50)" in cli("rebuild")
+    assert "store_settings" not in notes(report)
+    (tmp_path / "toolscope.toml").unlink()
+    polls("c").save()
+    assert sql(LOOPS) == [{"loops": 3}]
+
+
+def test_a_store_takes_the_settings_of_its_first_writer_and_not_of_a_reader(sql):
+    assert sql(LOOPS) == [{"loops": 0}]
+    open_store(replace(load_settings(), polling=Polling(rounds=4))).append(polls().records)
+    assert sql(LOOPS) == [{"loops": 1}]
+
+
+def test_damaged_settings_are_named_and_a_rebuild_replaces_them(cli, sql, tmp_path):
+    polls().save()
+    (tmp_path / "store/analysis.state").write_text("{")
+    assert "`toolscope rebuild`" in cli("report", code=2)
+    cli("rebuild")
+    assert sql(LOOPS) == [{"loops": 0}]
+
+
+def test_the_server_rebuilds_stale_tasks_unasked(store_with_new_settings):
+    with serving() as server:
+        until(lambda: any(name.startswith("toolscope_loops_total") for name in server.metrics()))
+
+
+@pytest.fixture
+def store_with_new_settings(sql, tmp_path):
+    """As a rebuild leaves it that is killed at its start."""
+    for name in "abc":
+        polls(name).save()
+    assert sql(LOOPS) == [{"loops": 0}]
+    (tmp_path / "toolscope.toml").write_text(IMPATIENT)
+    own_settings.adopt(open_store(load_settings()))
+
+
+def test_the_version_follows_what_shapes_rows_and_nothing_else(python, tmp_path):
+    shutil.copytree(SOURCE, tmp_path / "toolscope", ignore=shutil.ignore_patterns("__pycache__"))
+
+    def version_after(*edits):
+        for file, old, new in edits:
+            path = tmp_path / "toolscope" / file
+            assert old in path.read_text()
+            path.write_text(path.read_text().replace(old, new, 1))
+        return python("from toolscope.store.fold import version; print(version.code_version())").stdout
+
+    loops = "analysis/detect/loops.py"
+    harmless = version_after(
+        (loops, "\nMAX_CYCLE = 5", "\n\n# It's a comment.\nMAX_CYCLE = 5  # and \"another"),
+        (loops, '"""Loops', '"""Reworded.\n\nLoops'),
+        ("labels.py", "\nMAX_LABELS", "\nUNUSED = 1\nMAX_LABELS"),
+    )
+    assert int(harmless) == version.code_version()
+    outside = version_after(("labels.py", "MAX_LABELS = ", "MAX_LABELS = 1 + "))
+    inside = version_after((loops, "MAX_CYCLE = 5", "MAX_CYCLE = 6"))
+    assert len({harmless, outside, inside}) == 3
+
+
+def test_taking_the_prose_out_of_our_source_leaves_all_of_its_code():
+    for path in SOURCE.glob("analysis/**/*.py"):
+        tree = ast.parse(source := path.read_text())
+        docstrings = [
+            node.body[0]
+            for node in ast.walk(tree)
+            if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)) and ast.get_docstring(node)
+        ]
+        prose = {line for node in docstrings for line in range(node.lineno, node.end_lineno + 1)}
+        code = [line for number, line in enumerate(source.splitlines(), 1) if number not in prose]
+        expected = [line.partition("  # ")[0] for line in code if line and not line.lstrip().startswith("#")]
+        assert version.without_prose(source).splitlines() == expected, path
 
 
 def test_new_price_data_is_a_new_version(monkeypatch):
-    before = stamp._analysis_version.__wrapped__()
-    monkeypatch.setattr(stamp, "price_data_version", lambda: "999")
-    assert stamp._analysis_version.__wrapped__() != before
+    before = version.code_version.__wrapped__()
+    monkeypatch.setattr(version, "price_data_version", lambda: "999")
+    assert version.code_version.__wrapped__() != before
 
 
 def test_a_rebuild_goes_in_slices_and_keeps_what_arrives_between_them(store, sql, monkeypatch):
@@ -76,45 +150,20 @@ def test_a_rebuild_goes_in_slices_and_keeps_what_arrives_between_them(store, sql
     assert told == [(0, 3), (1, 3), (2, 3), (3, 3)]
 
 
-def test_processes_with_different_settings_do_not_undo_each_other_for_ever(store, monkeypatch, analysed):
-    processes = [(store, {}), (open_store(replace(store.settings, polling=Polling(rounds=4))), {})]
-
-    def take_turns():
-        for own, memory in processes * 3:
-            monkeypatch.setattr(backlog, "_first_looks", memory)
-            with own.reading():
-                pass
-
-    polls("a").save()
-    take_turns()
-    polls("b").save()
-    take_turns()
-    assert analysed == ["a", "a", "b", "b"]
-
-
-def test_the_report_says_when_another_process_had_the_last_word(report, cli):
-    polls().save()
-    assert "stale" not in notes(report)
-    backlog.rebuild(open_store(replace(load_settings(), polling=Polling(rounds=4))))
-    assert "1 task" in notes(report)["stale"]
-    assert "Rebuilt 1 task" in cli("rebuild")
-    assert "stale" not in notes(report)
-
-
 def test_a_task_whose_analysis_raises_is_named_and_the_next_version_tries_again(
     store, report, sql, monkeypatch
 ):
     Run("sound").step("read", "x").save()
     Run("odd one", "v2").step("read", "x").save()
-    analyse = fold.analyse
+    analyse = merge.analyse
     with monkeypatch.context() as faulty:
         faulty.delenv("TOOLSCOPE_STRICT")
         faulty.setattr(
-            fold, "analyse", lambda records, it: 1 / 0 if records[0].variant else analyse(records, it)
+            merge, "analyse", lambda records, it: 1 / 0 if records[0].variant else analyse(records, it)
         )
         assert "odd one (variant v2, ZeroDivisionError)" in notes(report)["analysis_failed"]
     assert sql("SELECT task_id FROM tasks") == [{"task_id": "sound"}]
-    monkeypatch.setattr(stamp, "_analysis_version", lambda: "next")
+    monkeypatch.setattr(version, "code_version", lambda: "next")
     assert "analysis_failed" not in notes(report)
     assert len(sql("SELECT task_id FROM tasks")) == 2
 
@@ -130,11 +179,7 @@ def test_a_rebuild_gives_the_rows_of_a_fold(store, cli, report):
     assert report() == before
 
 
-def test_a_killed_rebuild_is_finished_by_the_next_command(python, sql, tmp_path):
-    for name in "abc":
-        polls(name).save()
-    sql(LOOPS)
-    (tmp_path / "toolscope.toml").write_text(IMPATIENT)
+def test_a_killed_rebuild_is_finished_by_the_next_command(python, sql, store_with_new_settings):
     dying = """
         import os
         from toolscope.settings import load_settings

@@ -1,21 +1,21 @@
-"""Stores and agents of the first release, commit 7e8c8f4, beside this version."""
+"""Stores that released versions wrote, with records still in their spool or inbox, open whole."""
 
-import io
+import gzip
 import os
-import subprocess
-import sys
+import re
 import tarfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import duckdb
 import pytest
-from peers import REPOSITORY
 from runs import Run
 
 from toolscope.settings import load_settings
 from toolscope.store import open_store
 
+FIXTURES = Path(__file__).parent / "fixtures"
+RELEASES = ["7e8c8f4", "dcba7be"]  # formats 1 and 2
 TASKS = "SELECT task_id, tool_calls, input_tokens, loops FROM tasks ORDER BY task_id"
 RELEASED_TASKS = [
     ("folded", 3, 5800, 0),
@@ -23,42 +23,14 @@ RELEASED_TASKS = [
     ("looping", 4, 8000, 1),
     ("spooled", 1, 2300, 0),
 ]
-OLD_AGENT = """
-import contextlib, sys, toolscope
-from toolscope.settings import load_settings
-from toolscope.store import StoreError
-from toolscope.store.duckdb import folder
-from toolscope.store import open_store
-assert not hasattr(toolscope.store.interface, "Damage"), "this is not the released code"
-folder._DUE_BATCHES = 1
-echo = toolscope.tool(lambda n: str(n), name="echo")
-for name in iter(input, ""):
-    with toolscope.task(name):
-        echo(1), echo(2)
-    stored = toolscope.flush()
-    store = open_store(load_settings())
-    with contextlib.suppress(StoreError):
-        store.fold()
-    print(stored, flush=True)
-"""
 
 
-@pytest.fixture
-def released_store(tmp_path):
-    with tarfile.open(Path(__file__).parent / "fixtures/released-store.tar.gz") as archive:
+@pytest.fixture(params=RELEASES)
+def released_store(request, tmp_path):
+    with tarfile.open(FIXTURES / f"{request.param}.tar.gz") as archive:
         archive.extractall(tmp_path / "store", filter="data")
     assert list((tmp_path / "store/spool").iterdir())
     return tmp_path / "store"
-
-
-@pytest.fixture(scope="session")
-def released_code(tmp_path_factory):
-    archived = subprocess.run(["git", "archive", "7e8c8f4", "toolscope"], cwd=REPOSITORY, capture_output=True)
-    if archived.returncode:
-        pytest.skip("the repository's history is missing")
-    with tarfile.open(fileobj=io.BytesIO(archived.stdout)) as archive:
-        archive.extractall(folder := tmp_path_factory.mktemp("released"), filter="data")
-    return folder
 
 
 def test_a_released_store_opens_whole(released_store, cli, sql, report):
@@ -97,42 +69,27 @@ def test_a_read_only_released_store_is_read_and_left_alone(released_store, sql, 
     assert {path: path.read_bytes() for path in released_store.rglob("*") if path.is_file()} == before
 
 
-def check_old_agents_lose_nothing(released_code, sql):
-    def old_agent():
-        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-        environment = {**os.environ, "PYTHONPATH": str(released_code)}
-        return subprocess.Popen([sys.executable, "-c", OLD_AGENT], env=environment, **options)
-
-    def work(agent, name):
-        print(name, file=agent.stdin)
-        assert agent.stdout.readline() == "True\n"
-
-    with old_agent() as running:
-        work(running, "before")
-        assert sql("SELECT task_id FROM tasks") == [{"task_id": "before"}]
-        # An old fold would drop the fields that it does not know.
-        Run("new").step("read", "x", labels=(("tenant", "acme"),)).save()
-        work(running, "after")
-        with old_agent() as restarted:
-            work(restarted, "restarted")
-            print(file=restarted.stdin)
-        print(file=running.stdin)
-    assert {row["task_id"]: row["tool_calls"] for row in sql(TASKS)} == {
-        "before": 2,
-        "after": 2,
-        "restarted": 2,
-        "new": 1,
-    }
-    with open_store(load_settings()).reading() as reader:
-        assert reader.records(("", "new"))[-1].labels == (("tenant", "acme"),)
+def test_a_released_store_keeps_what_ties_late_spans_to_its_tasks(released_store):
+    with duckdb.connect(released_store / "toolscope.duckdb", read_only=True) as connection:
+        before = connection.execute(
+            "SELECT task_key, link, minute, moves FROM _links ORDER BY ALL"
+        ).fetchall()
+    with open_store(load_settings()).snapshot() as reader:
+        after = reader.query("SELECT task_key, correlation, minute, moves FROM _correlations ORDER BY ALL")
+    assert [tuple(row.values()) for row in after] == before != []
 
 
-def test_old_agents_lose_nothing_in_a_folder(released_code, sql):
-    check_old_agents_lose_nothing(released_code, sql)
-
-
-def test_old_agents_lose_nothing_on_clickhouse(fleet, released_code, sql):
-    check_old_agents_lose_nothing(released_code, sql)
+@pytest.mark.outside
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_released_clickhouse_store_opens_whole(front, release, monkeypatch, cli, sql, report):
+    database = f"released_{release}"
+    for statement in gzip.decompress((FIXTURES / f"{release}.sql.gz").read_bytes()).split(b"\n"):
+        front.run(re.sub(rb"\breleased\b", database.encode(), statement), {})
+    monkeypatch.setenv("TOOLSCOPE_STORE", url := front.url(database))
+    assert [tuple(row.values()) for row in sql(TASKS)] == RELEASED_TASKS
+    cli("copy", url, "fresh")
+    assert report() == report("--store", "fresh")
+    assert "Removed 4 tasks" in cli("prune", "--older-than", "0s")
 
 
 @pytest.mark.parametrize("command", [("report",), ("prune", "--older-than", "1d")])

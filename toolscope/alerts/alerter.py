@@ -58,12 +58,12 @@ def in_store(store: Store) -> HeldState:
 class Alerter:
     def __init__(self, targets: Sequence[Target], settings: AlertSettings, held: HeldState) -> None:
         self._settings, self._held = settings, held
-        self._couriers = [_Sender(target, held) for target in targets]
+        self._senders = [_Sender(target, held) for target in targets]
 
     @property
     def counts(self) -> dict[str, dict[str, int]]:
         """For each target: alerts `sent`, attempts `failed`, alerts `abandoned` and `waiting`."""
-        return {courier.target.name: dict(courier.counts) for courier in self._couriers}
+        return {sender.target.name: dict(sender.counts) for sender in self._senders}
 
     def horizon(self, now: float) -> float:
         with self._held() as state:
@@ -72,27 +72,27 @@ class Alerter:
     def observe(self, incidents: Sequence[Incident], now: float) -> None:
         """Take in all the incidents known at `now`. Call it regularly: time alone resolves some."""
         with self._held() as state:
-            for courier in self._couriers:
-                courier.attend(state, now)
-            said = advance(state, incidents, now, self._settings)
+            for sender in self._senders:
+                sender.attend(state, now)
+            messages = advance(state, incidents, now, self._settings)
             for key, outbox in list(state.outboxes.items()):
                 # Other servers on this store may have other targets, and so may our own next start.
                 if now - outbox.attended_at > _GIVE_UP_SECONDS:
                     del state.outboxes[key]
                 else:
-                    outbox.deliveries += (Delivery(alert, now) for alert in said)
-            for courier in self._couriers:
-                courier.look(state.outboxes[courier.target.key], now)
+                    outbox.deliveries += (Delivery(alert, now) for alert in messages)
+            for sender in self._senders:
+                sender.look(state.outboxes[sender.target.key], now)
 
     def drain(self, timeout: float) -> None:
         """Wait for the alerts that are due now. Retries are not waited for."""
         deadline = time.monotonic() + timeout
-        for courier in self._couriers:
-            courier.wait(deadline - time.monotonic())
+        for sender in self._senders:
+            sender.wait(deadline - time.monotonic())
 
     def close(self) -> None:
-        for courier in self._couriers:
-            courier.stop()
+        for sender in self._senders:
+            sender.stop()
 
 
 class _Sender:

@@ -108,15 +108,15 @@ def find_incidents(facts: Facts, settings: Settings) -> list[Incident]:
             found += _results(task, facts.tool_calls, settings)
             found += _ceiling(task, settings)
     labels = tuple(sorted((label.key, label.value) for label in facts.labels))
-    return [replace(it, labels=labels) for it in found if it.kind in _kinds(it.tool, settings)]
+    return [replace(one, labels=labels) for one in found if one.kind in _kinds(one.tool, settings)]
 
 
 def loops_and_stalls(facts: Facts) -> list[Incident]:
     """All of them, whatever the user has chosen to be alerted on."""
     return [
-        it
+        incident
         for task in facts.tasks
-        for it in (*_loops(task, facts.loops, _DEFAULTS), *_stalls(task, facts, _DEFAULTS))
+        for incident in (*_loops(task, facts.loops, _DEFAULTS), *_stalls(task, facts, _DEFAULTS))
     ]
 
 

@@ -1,4 +1,4 @@
-"""What has been said and what is still to deliver, and the rules for what to say next. No clock, no I/O.
+"""What has been sent and what is still to deliver, and the rules for what to say next. No clock, no I/O.
 
 Several servers may apply the same incidents to one state, late or twice: only the first to do so is heard.
 """
@@ -25,7 +25,7 @@ _CATCH_UP_SECONDS = 3600
 _SKEW_SECONDS = 2
 
 
-class Seen(Struct, array_like=True, gc=False):
+class KnownIncident(Struct, array_like=True, gc=False):
     """One incident. It is remembered after its end, for as long as it could be found again."""
 
     mark: int  # the same under whichever task its records are filed
@@ -60,7 +60,7 @@ class Outbox(Struct):
 
 class State(Struct):
     watched_at: float = 0
-    seen: dict[int, Seen] = {}
+    seen: dict[int, KnownIncident] = {}
     storms: dict[str, Storm] = {}
     recent: list[tuple[float, Alert]] = []  # the last minute's alerts on single incidents
     outboxes: dict[str, Outbox] = {}  # by target
@@ -80,7 +80,7 @@ def is_live(incident: Incident, now: float, settings: AlertSettings) -> bool:
 
 def advance(state: State, incidents: Sequence[Incident], now: float, settings: AlertSettings) -> list[Alert]:
     """Bring the state up to `incidents`, which are all that were known at `now`. Returns what to say."""
-    horizon, said = state.horizon(now, settings), list[Alert]()
+    horizon, messages = state.horizon(now, settings), list[Alert]()
     state.recent = [entry for entry in state.recent if entry[0] > now - STORM_SECONDS]
     current = {_key(incident): incident for incident in incidents}
     missing = {seen.mark: key for key, seen in state.seen.items() if key not in current}
@@ -93,17 +93,17 @@ def advance(state: State, incidents: Sequence[Incident], now: float, settings: A
                 state.seen[key] = _first_seen(state, incident, mark, missing, now)
             else:
                 continue
-        said += _follow(state, key, incident, now, settings)
+        messages += _follow(state, key, incident, now, settings)
     for key, seen in list(state.seen.items()):
         if key not in current and seen.seen_at < now - _SKEW_SECONDS:
-            said += _close(seen)
+            messages += _close(seen)
             if seen.last_at < horizon - STORM_SECONDS:
                 del state.seen[key]
-    said += _follow_storms(state, now)
+    messages += _follow_storms(state, now)
     # Kept coarse, so that an idle state is seldom written.
     if now - state.watched_at > min(STORM_SECONDS, settings.quiet_seconds):
         state.watched_at = now
-    return said
+    return messages
 
 
 def _key(incident: Incident) -> int:
@@ -116,10 +116,12 @@ def _tool(incident: Incident) -> str:
     return "" if incident.kind == "stall" else incident.tool
 
 
-def _first_seen(state: State, incident: Incident, mark: int, missing: dict[int, int], now: float) -> Seen:
+def _first_seen(
+    state: State, incident: Incident, mark: int, missing: dict[int, int], now: float
+) -> KnownIncident:
     """A loop takes over the open alert of the stall that it replaces, so that the two are one incident."""
     task = identity_hash(f"{incident.variant}\0{incident.task_id}")
-    seen = Seen(mark, now, incident.last_at, stalled_task=task if incident.kind == "stall" else 0)
+    seen = KnownIncident(mark, now, incident.last_at, stalled_task=task if incident.kind == "stall" else 0)
     for key in missing.values() if incident.kind == "loop" else ():
         if (stall := state.seen[key]).stalled_task == task and stall.alert:
             seen.open, seen.alert = True, stall.alert
@@ -129,7 +131,7 @@ def _first_seen(state: State, incident: Incident, mark: int, missing: dict[int, 
 
 
 def _follow(state: State, key: int, incident: Incident, now: float, settings: AlertSettings) -> list[Alert]:
-    seen, said = state.seen[key], []
+    seen, messages = state.seen[key], []
     doubled = incident.count >= 2 * seen.alerted
     if not (seen.open or doubled):
         return []
@@ -140,7 +142,9 @@ def _follow(state: State, key: int, incident: Incident, now: float, settings: Al
         seen.alert = None if seen.storm else alert
     elif seen.alert:
         # Alertmanager knows an alert by its names, so they stay as first told.
-        kept = ("task_id", "variant", "service", "labels", *("tool",) * (seen.alert.kind == incident.kind))
+        kept = ["task_id", "variant", "service", "labels"]
+        if seen.alert.kind == incident.kind:
+            kept.append("tool")
         names = {name: getattr(seen.alert, name) for name in kept}
         seen.alert = replace(incident_alert(seen.alert.id, incident, settings), **names)
     if (storm := state.storms.get(seen.storm)) and (incident.tokens or 0) > seen.tokens:
@@ -149,11 +153,11 @@ def _follow(state: State, key: int, incident: Incident, now: float, settings: Al
     seen.last_at, seen.tokens = max(seen.last_at, incident.last_at), max(seen.tokens, incident.tokens or 0)
     if doubled:
         seen.alerted = incident.count
-        said += [seen.alert] if seen.alert else []
-    return said if is_live(incident, now, settings) else said + _close(seen)
+        messages += [seen.alert] if seen.alert else []
+    return messages if is_live(incident, now, settings) else messages + _close(seen)
 
 
-def _close(seen: Seen) -> list[Alert]:
+def _close(seen: KnownIncident) -> list[Alert]:
     alert, seen.alert, seen.open, seen.storm = seen.alert, None, False, ""
     return [replace(alert, status="resolved")] if alert else []
 
@@ -178,12 +182,12 @@ def _join_storm(state: State, alert: Alert, now: float, settings: AlertSettings)
 
 
 def _follow_storms(state: State, now: float) -> list[Alert]:
-    said = []
+    messages = []
     members = Counter(seen.storm for seen in state.seen.values())
     for name, storm in list(state.storms.items()):
         if storm.alert.tasks >= 2 * storm.alerted:
             storm.alerted = storm.alert.tasks
-            said.append(storm.alert)
+            messages.append(storm.alert)
         if not members[name] and now - storm.joined_at > STORM_SECONDS:
-            said.append(replace(state.storms.pop(name).alert, status="resolved"))
-    return said
+            messages.append(replace(state.storms.pop(name).alert, status="resolved"))
+    return messages

@@ -10,7 +10,7 @@ import msgspec
 from toolscope.alerts.incidents import Facts, Incident, find_incidents
 from toolscope.settings import Settings
 from toolscope.store import Reader
-from toolscope.store.queries.alerts import Suspects
+from toolscope.store.queries.alerts import AlertCandidates
 
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
@@ -27,18 +27,18 @@ class StoredIncidents:
 
     def read(self, reader: Reader, since: float) -> list[Incident]:
         settings = self._settings
-        suspects = Suspects(
+        candidates = AlertCandidates(
             _EPOCH + timedelta(seconds=since),
             ceiling=settings.alerts.task_tokens or 2**62,
             lowest_budget=min([settings.budget, *map(settings.budget_for, settings.tools)]),
         )
-        tasks = suspects.tasks(reader, _COLUMNS["tasks"])
+        tasks = candidates.tasks(reader, _COLUMNS["tasks"])
         known = {key: entry for key, entry in self._known.items() if tasks.get(key) == entry[0]}
         changed = sorted(tasks.keys() - known.keys(), key=lambda key: tasks[key]["ended_at"])
-        for at in range(0, len(changed), _TASKS_PER_QUERY):
-            keys = changed[at : at + _TASKS_PER_QUERY]
+        for start in range(0, len(changed), _TASKS_PER_QUERY):
+            keys = changed[start : start + _TASKS_PER_QUERY]
             tables = {
-                table: suspects.rows(reader, table, columns, keys)
+                table: candidates.rows(reader, table, columns, keys)
                 for table, columns in _COLUMNS.items()
                 if table != "tasks"
             }

@@ -15,6 +15,7 @@ import typer
 
 from toolscope.cli.common import StoreOption, needs_dashboard_extra, say
 from toolscope.cli.listening import address_of, listen
+from toolscope.settings import use_store
 
 _NEEDS_LOGIN = (
     "The dashboard needs a login there. Set up Streamlit's OIDC login under [auth] in .streamlit/secrets.toml, "
@@ -35,7 +36,7 @@ def dashboard(
         from toolscope.dashboard import launch, login, source
 
     if store is not None:
-        os.environ["TOOLSCOPE_STORE"] = store
+        use_store(store)
     location = source.opened().location
     secrets = None if proxy_login else login.find_secrets()
     with listen(host, port, unprotected=None if proxy_login or secrets else _NEEDS_LOGIN) as probe:

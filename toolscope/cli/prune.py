@@ -26,10 +26,16 @@ def prune(
 
     settings = load_settings(store=store)
     age = settings.retention if older_than is None else older_than
+    target = open_store(settings.without_retention())
     if age is None:
-        raise ToolscopeError("Say what to remove, as in: toolscope prune --older-than 30d")
-    before, target = cutoff(age), open_store(settings.without_retention())
-    pruned = target.prune(before, dry_run=dry_run)
+        raise ToolscopeError(
+            f"No `retention` is set for {target.location}. Say what to remove, as in: "
+            "toolscope prune --older-than 30d"
+        )
+    pruned = target.prune(before := cutoff(age), dry_run=dry_run)
+    if pruned.tasks and not dry_run:
+        with target.shared_state("imports") as imported:
+            imported.data = b""  # so that importing their logs again brings the tasks back
     last_active = f"last active before {before:%Y-%m-%d %H:%M} UTC"
     if pruned.tasks:
         removed = f"{count(pruned.tasks, 'task')} ({count(pruned.calls, 'call')}) {last_active}"

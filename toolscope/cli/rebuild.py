@@ -6,17 +6,20 @@ from toolscope.cli.common import StoreOption, say
 from toolscope.errors import ToolscopeError
 from toolscope.plural import count
 from toolscope.settings import load_settings
-from toolscope.store import open_store
+from toolscope.store import open_store, own_settings
 
 
 def rebuild(store: StoreOption = None) -> None:
-    """Analyse every stored task again from its records. Agents and alerts carry on meanwhile."""
+    """Give the store your polling and stall settings, and analyse every task again. Agents carry on meanwhile."""
     from toolscope.store.fold import backlog
     from toolscope.store.queries.health import failed_tasks
 
     target = open_store(load_settings(store=store).without_retention())
+    before = own_settings.adopt(target)
+    if before and (changed := own_settings.differences(target.settings, before)):
+        say(f"The store now analyses its tasks with {', '.join(changed)}.")
     target.fold()
-    backlog.finish_long_tasks(target, due_only=False)
+    backlog.analyse_waiting(target)
     if not (tasks := backlog.rebuild(target)):
         raise ToolscopeError(f"{target.location} has no tasks to rebuild.")
     say(f"Rebuilt {count(tasks, 'task')} in {target.location}.")

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from toolscope.settings import Settings
 
 if TYPE_CHECKING:
-    from toolscope.alerts.in_process import InProcessAlerts, OnIncident
+    from toolscope.alerts.in_process import InProcessAlerts
+    from toolscope.alerts.recent_tasks import OnIncident
     from toolscope.alerts.targets import TargetSpec
     from toolscope.instrument.export import Destination
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from toolscope.plural import count
 from toolscope.settings import Settings
-from toolscope.store import Reader
-from toolscope.store.queries.health import differently_analysed, failed_tasks
+from toolscope.store import Reader, own_settings
+from toolscope.store.queries.health import failed_tasks
 
 _NAMES_SHOWN = 10
 
@@ -32,9 +32,5 @@ def store_notes(reader: Reader, settings: Settings) -> Iterator[tuple[str, str]]
             "are kept, and the next version of toolscope will try again. For a traceback, run "
             "`TOOLSCOPE_STRICT=1 toolscope rebuild`.",
         )
-    if stale := differently_analysed(reader, settings):
-        yield (
-            "stale",
-            f"Another version of toolscope, or one with other [polling] or [stalls] settings, last analysed "
-            f"{count(stale, 'task')}. Run `toolscope rebuild` to analyse all tasks with yours.",
-        )
+    if differing := own_settings.differences(reader.settings, settings):
+        yield "store_settings", own_settings.describe(differing)

@@ -46,44 +46,44 @@ FAMILIES = {
 }
 
 
-class Totals:
+class Counters:
     def __init__(self) -> None:
-        self.counters: dict[Series, float] = {}
+        self.values: dict[Series, float] = {}
         self._last: Counter[Series] = Counter()
         self._tools: set[str] = set()
         self._deployments: dict[tuple[str, ...], float] = {}  # with when each last grew
 
     def refresh(self, now: Counter[Series]) -> None:
         # The store's past may hold many variants, and none of them should keep a live one out.
-        at = time.monotonic() if self.counters else -float("inf")
+        grown_at = time.monotonic() if self.values else -float("inf")
         for series, total in now.items():
             # Pruning and late records can lower a total, and Prometheus would take that for a restart.
             growth = max(0, total - self._last[series])
             if growth or series not in self._last:
-                shown = self._bounded(series, at)
-                self.counters[shown] = self.counters.get(shown, 0) + growth
+                shown = self._bounded(series, grown_at)
+                self.values[shown] = self.values.get(shown, 0) + growth
         self._last = now
 
-    def _bounded(self, series: Series, at: float) -> Series:
+    def _bounded(self, series: Series, grown_at: float) -> Series:
         name, values = series[0], tuple(value[:_LABEL_CHARS] for value in series[1:])
         if FAMILIES[name].labels[:1] == ("tool",):
             if len(self._tools) < MAX_TOOLS:
                 self._tools.add(values[0])
             return (name, values[0] if values[0] in self._tools else OTHER, *values[1:])
         deployment, cause = values[: len(_MODEL)], values[len(_MODEL) :]
-        if not deployment or self._admits(deployment, at):
+        if not deployment or self._admits(deployment, grown_at):
             return (name, *values)
         return (name, *(OTHER for _ in deployment), *cause)
 
-    def _admits(self, deployment: tuple[str, ...], at: float) -> bool:
+    def _admits(self, deployment: tuple[str, ...], grown_at: float) -> bool:
         if deployment not in self._deployments and len(self._deployments) >= MAX_DEPLOYMENTS:
             quietest = min(self._deployments, key=self._deployments.__getitem__)
-            if not self._deployments[quietest] < at - _QUIET_SECONDS:
+            if not self._deployments[quietest] < grown_at - _QUIET_SECONDS:
                 return False
             del self._deployments[quietest]
-            for series in [it for it in self.counters if _deployment_of(it) == quietest]:
-                del self.counters[series]
-        self._deployments[deployment] = at
+            for series in [old for old in self.values if _deployment_of(old) == quietest]:
+                del self.values[series]
+        self._deployments[deployment] = grown_at
         return True
 
 

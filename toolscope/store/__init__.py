@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from toolscope.errors import StoreError
 from toolscope.settings import Settings
-from toolscope.store.interface import Reader, Store, StoreError
+from toolscope.store.interface import Reader, Store
 
 __all__ = ["Reader", "Store", "StoreError", "open_store"]
 

@@ -60,11 +60,11 @@ def pack(records: Sequence[Record]) -> bytes:
             extends = record.held[: len(last)] == last
             runs = list(runs) if extends else []
             for held in record.held[len(last) :] if extends else record.held:
-                at = positions.setdefault(held, len(positions))
-                if runs and runs[-1][1] == at:
-                    runs[-1] = (runs[-1][0], at + 1)
+                position = positions.setdefault(held, len(positions))
+                if runs and runs[-1][1] == position:
+                    runs[-1] = (runs[-1][0], position + 1)
                 else:
-                    runs.append((at, at + 1))
+                    runs.append((position, position + 1))
             last, packed.runs[len(packed.records)] = record.held, runs
             record = replace(record, held=())
         packed.records.append(record)
@@ -74,9 +74,9 @@ def pack(records: Sequence[Record]) -> bytes:
 
 def unpack(data: bytes) -> list[Record]:
     packed = _unpacker.decode(zlib.decompress(data))
-    for at, runs in packed.runs.items():
+    for position, runs in packed.runs.items():
         held: list[Held] = []
         for start, end in runs:
             held += packed.held[start:end]
-        packed.records[at] = replace(packed.records[at], held=tuple(held))
+        packed.records[position] = replace(packed.records[position], held=tuple(held))
     return packed.records

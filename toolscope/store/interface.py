@@ -8,23 +8,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from toolscope.errors import ToolscopeError
 from toolscope.records import Record, TaskKey
 from toolscope.settings import Settings
-
-if TYPE_CHECKING:
-    from toolscope.store.fold.plan import Database, Snapshot
-
-
-class StoreError(ToolscopeError):
-    """The store cannot be used. The message says why, and what to do."""
-
-
-class Busy(StoreError):
-    """Another process has the store. Trying again later will do."""
-
 
 # Told how many tasks have been analysed again, and of how many, while a rebuild runs.
 on_progress: ContextVar[Callable[[int, int], None]] = ContextVar(
@@ -40,6 +27,14 @@ class Damage(NamedTuple):
 
 
 class Reader(Protocol):
+    @property
+    def settings(self) -> Settings:
+        """The store's own `[polling]` and `[stalls]`, with which its tasks are analysed."""
+
+    @property
+    def revision(self) -> int:
+        """Rises whenever the stored tasks change."""
+
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
         """Rows for one of our own queries, in SQL that both engines take, with `$name` parameters."""
 
@@ -52,7 +47,72 @@ class Reader(Protocol):
     def packed_tasks(self, keys: Collection[int]) -> dict[int, bytes]:
         """The packed records of those of these tasks that are stored."""
 
+    def shared_value(self, name: str) -> bytes:
+        """As `Store.shared_value`."""
+
     def damage(self) -> Damage: ...
+
+
+# For the hash of each correlation key: when it was last used, and whether a record may move along it.
+Correlations = Mapping[int, tuple[int, bool]]
+TableRows = dict[str, list[Any]]
+
+
+class Entry(NamedTuple):
+    """A row of `_records`, without its records. Times here and in `Waiting` are microseconds since the epoch."""
+
+    task_key: int
+    fold: int  # the transaction that wrote it
+    size: int
+    stored_at: int
+
+
+class Waiting(NamedTuple):
+    """The records of one task and one trace that are stored, but not yet analysed."""
+
+    task_key: int
+    trace: int  # 0 for none
+    size: int
+    first_at: int
+    last_at: int
+    urgency: int
+
+
+class Tasks(Protocol):
+    """What a fold reads. An agent that alerts by itself keeps this much in memory."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    def entries(self, keys: Collection[int]) -> dict[int, Entry]: ...
+
+    def packed_tasks(self, keys: Collection[int]) -> dict[int, bytes]: ...
+
+    def correlated_tasks(self, correlations: Correlations) -> dict[int, set[int]]:
+        """The stored tasks that a record may move to or from along these keys, each with the keys it shares."""
+
+    def waiting(self) -> list[Waiting]: ...
+
+    def parcels(self, keys: Collection[int]) -> dict[int, int]:
+        """The key of each parcel of records that waits for one of these tasks, with that task's key."""
+
+
+class Snapshot(Reader, Tasks, Protocol):
+    pass
+
+
+class Database(Snapshot, Protocol):
+    def write(self, old: Collection[int], new: TableRows) -> None:
+        """Remove these tasks and parcels and add these rows, all or nothing."""
+
+
+class Trigger(Protocol):
+    """Lets a fold put off the analysis of running tasks without making an alert late."""
+
+    def suspects(
+        self, tasks: Tasks, arrived: Mapping[int, Sequence[Record]], waiting: Sequence[Waiting], now: int
+    ) -> Collection[int]:
+        """The tasks in which these new records may start or end an incident. They are analysed at once."""
 
 
 class Pruned(NamedTuple):
@@ -84,15 +144,18 @@ class Store(Protocol):
         """Let a writer start a fold when one is due. Never waits for it."""
 
     def fold(self) -> None:
-        """Take in what has been appended. A long task's new records are stored, and wait for `backlog.py`."""
+        """Take in what has been appended, for a reader: tasks are analysed as far as that is quick."""
 
     def reading(self) -> AbstractContextManager[Reader]:
         """Fold, bring every task up to date, and read. Keep it short: other readers wait meanwhile."""
 
-    def watching(self) -> AbstractContextManager[Reader]:
-        """Fold and read for alerts, without waiting for long tasks, stale tasks or a slow reader.
+    def watching(
+        self, trigger: Trigger | None = None, *, thorough: bool = False
+    ) -> AbstractContextManager[Snapshot]:
+        """Fold and read for alerts, without waiting for a slow reader.
 
-        Raises `Busy` while another process writes.
+        Only the tasks that are due or suspected are analysed, unless it is `thorough`. Raises `StoreBusy`
+        while another process writes.
         """
 
     def rest(self, seconds: float) -> None:
@@ -104,7 +167,7 @@ class Store(Protocol):
     def snapshot(self) -> AbstractContextManager[Snapshot]:
         """Read without a fold."""
 
-    def change(self, work: Callable[[Database], None]) -> None:
+    def change(self, work: Callable[[Database], object]) -> None:
         """Run `work` with the database to itself."""
 
     def revision(self) -> object:
@@ -112,6 +175,9 @@ class Store(Protocol):
 
     def shared_state(self, name: str) -> AbstractContextManager[SharedState]:
         """A small value to read and replace, held by one process at a time. Never waits for a fold."""
+
+    def shared_value(self, name: str) -> bytes:
+        """That value as it stands. It takes no lock, and needs no write access."""
 
     def user_query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The columns and rows of a user's query, which can change nothing and reach no file."""

@@ -6,11 +6,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 
-from toolscope.errors import warn_once
+from toolscope.errors import StoreError, warn_once
 from toolscope.records import Record
 from toolscope.settings import Settings, parse_duration
 from toolscope.store.codec import unpack
-from toolscope.store.interface import Pruned, Reader, Store, StoreError
+from toolscope.store.interface import Pruned, Reader, Store
+
+# A task with records that wait to be analysed has been active since its rows were made.
+EXPIRED = "ended_at < $before AND task_key NOT IN (SELECT waits_for FROM {}_records WHERE waits_for <> 0)"
 
 _EPOCH = datetime(1970, 1, 1)
 _HOUR, _DAY = 3600, 86_400
@@ -19,7 +22,7 @@ _TASKS_AT_ONCE = 1000
 
 def cutoff(age: str) -> datetime:
     """The time, in UTC, that lies a duration such as `30d` back."""
-    return _EPOCH + timedelta(seconds=max(0, time.time() - parse_duration(age)))
+    return _EPOCH + timedelta(seconds=max(0, time.time() - parse_duration(age, deletes=True)))
 
 
 def count_expired(reader: Reader, before: datetime) -> Pruned:
@@ -36,13 +39,19 @@ def count_expired(reader: Reader, before: datetime) -> Pruned:
 
 def expired_strays(reader: Reader, before: datetime) -> list[int]:
     """The keys of old records that never made a task, such as a lone parent span or outcome."""
-    rows = reader.query("SELECT task_key FROM _records WHERE task_key NOT IN (SELECT task_key FROM tasks)")
+    rows = reader.query(
+        "SELECT task_key FROM _records WHERE waits_for = 0 AND task_key NOT IN (SELECT task_key FROM tasks)"
+    )
     limit = (before - _EPOCH).total_seconds() * 1e9
     return [
         key
         for key, records in stored_tasks(reader, [row["task_key"] for row in rows])
-        if 0 < max(max(it.started_at, it.ended_at, getattr(it, "decided_at", 0)) for it in records) < limit
+        if 0 < max(map(_last_time, records)) < limit
     ]
+
+
+def _last_time(record: Record) -> int:
+    return max(record.started_at, record.ended_at, getattr(record, "decided_at", 0))
 
 
 def stored_tasks(reader: Reader, keys: Sequence[int]) -> Iterator[tuple[int, list[Record]]]:

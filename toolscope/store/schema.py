@@ -9,35 +9,37 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hint
 from msgspec import Struct
 
 from toolscope.analysis.tables.rows import TaskRows
-from toolscope.store.interface import StoreError
+from toolscope.errors import StoreError
 
 # Raise it when an earlier release could no longer fold the store without losing something, as when records
 # gain a field. A new table or column needs nothing: `SHAPE` follows by itself.
-FORMAT = 2
+FORMAT = 3
 
 Kind = Literal["integer", "small", "real", "text", "flag", "time", "blob"]
 _KINDS: dict[type, Kind] = {int: "integer", float: "real", str: "text", bool: "flag", bytes: "blob"}
 
 
 class RecordsRow(Struct, gc=False):
-    """A task's records, or some that wait to join a long task. Those have a key of their own."""
+    """An analysed task's records, or a parcel of records that wait to be analysed, under a key of its own."""
 
     task_key: int
     packed: bytes
     size: int  # how many records
-    waits_for: int  # the key of the long task, else 0
     stored_at: int
-    analysis: int  # the stamp of the code and settings that made the task's rows
-    rebuilt: bool  # they were made again without any new record
-    failure: str  # the type of the error, if the analysis raised one
+    analysis: int = 0  # the version of the code and settings that made the task's rows
+    failure: str = ""  # the type of the error, if the analysis raised one
+    # Only for a parcel.
+    waits_for: int = 0  # the key of its task
+    trace: int = 0
+    urgency: int = 0
     # Only where no row of `tasks` gives the name.
-    variant: str | None
-    task_id: str | None
+    variant: str | None = None
+    task_id: str | None = None
 
 
-class LinkRow(Struct, gc=False):
+class CorrelationRow(Struct, gc=False):
     task_key: int
-    link: int
+    correlation: int
     minute: int
     moves: bool
 
@@ -68,7 +70,7 @@ ROW_TABLES = {table: _columns(get_args(hint)[0]) for table, hint in get_type_hin
 # All that a fold writes for a task.
 TASK_TABLES: dict[str, Columns] = {
     "_records": _columns(RecordsRow),
-    "_links": {**_columns(LinkRow), "minute": Column("small")},
+    "_correlations": {**_columns(CorrelationRow), "minute": Column("small")},
     **ROW_TABLES,
 }
 SHAPE = zlib.crc32(repr(TASK_TABLES).encode())

@@ -25,7 +25,7 @@ from toolscope.settings import Stalls
 StallCause = Literal["error", "edit_and_fail", "repeated_calls", "same_result", "no_tool_call"]
 
 # Many different calls rightly get one short answer, such as "ok", "[]" or a receipt.
-_SHORT_ANSWER_CHARS = 300
+SHORT_ANSWER_CHARS = 300
 _CHANGING_NAME = re.compile(
     r"(?:^|[_./-])(?:write|edit|patch|replace|insert|delete|remove|create|update|add|set|save|move)(?![a-z])"
     r"(?!_?(?:plan|todo))",
@@ -144,7 +144,7 @@ class StaleSteps:
         if same_call >= since:
             return "repeated_calls"
         # An edit's own long result reports its effect, so an earlier edit does not excuse a repeat of it.
-        is_long = size is not None and (size.chars or 0) > _SHORT_ANSWER_CHARS
+        is_long = size is not None and (size.chars or 0) > SHORT_ANSWER_CHARS
         if is_long and (same_result >= since or _edits(result)):
             return "same_result"
         return None

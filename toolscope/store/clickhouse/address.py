@@ -9,8 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from toolscope.errors import missing_extra
-from toolscope.store.interface import StoreError
+from toolscope.errors import StoreError, missing_extra
 
 _PORTS = {"clickhouse": 8123, "clickhouses": 8443}
 _FORM = "clickhouse://USER:PASSWORD@HOST:PORT/DATABASE"

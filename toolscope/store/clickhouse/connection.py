@@ -15,12 +15,14 @@ import clickhouse_connect
 from clickhouse_connect.driver.exceptions import ClickHouseError, ProgrammingError
 from urllib3.exceptions import HTTPError
 
+from toolscope.errors import StoreError
 from toolscope.store.clickhouse.address import Address
-from toolscope.store.interface import StoreError
 
+LEAST_VERSION = "25.8"
 _CONNECT_SECONDS = 3
 _QUERY_SECONDS = 3600
 _READONLY, _ACCESS_DENIED = 164, 497  # from a `readonly` profile, and from a missing grant
+_UNKNOWN_IDENTIFIER, _UNKNOWN_TABLE = 47, 60
 _SETTINGS = {
     "prefer_column_name_to_alias": 1,  # as in `sum(calls) AS calls`
     "aggregate_functions_null_for_empty": 1,  # a sum over nothing is unknown
@@ -36,6 +38,7 @@ _SPELLINGS = {
     **{f"arg{gap}{end}": f"arg{end.title()}" for end in ("min", "max") for gap in ("", "_")},
     **{name: f"{name}UTF8" for name in ("lower", "upper", "length")},
 }
+_AROUND_A_REASON = re.compile(r"(?s)^.*?DB::Exception: | \(version .*| \(for url .*")
 _TOKENS = re.compile(rf"'(?:[^']|'')*'|\$(\w+)|\b({'|'.join(_SPELLINGS)})(?=\()")
 
 # The driver's failures reach us as exceptions. Without a handler, each would also go to the host's stderr.
@@ -45,14 +48,16 @@ logging.getLogger("clickhouse_connect").addHandler(logging.NullHandler())
 class ServerError(StoreError):
     def __init__(self, location: str, error: Exception) -> None:
         self.code: int | None = getattr(error, "code", None)
-        self.reason = re.sub(r"(?s)^.*?DB::Exception: | \(version .*| \(for url .*", "", str(error)).strip()[
-            :1000
-        ]
+        self.reason = _AROUND_A_REASON.sub("", str(error)).strip()[:1000]
         super().__init__(f"The store at {location} cannot be used: {self.reason}")
 
     @property
     def is_read_only(self) -> bool:
         return self.code in (_READONLY, _ACCESS_DENIED)
+
+    @property
+    def is_unknown_table(self) -> bool:
+        return self.code == _UNKNOWN_TABLE
 
 
 class Connection:
@@ -70,7 +75,16 @@ class Connection:
                 dedicated_pool=True,
             )
         with self._errors():
-            self._client = clickhouse_connect.get_client(**arguments)
+            try:
+                self._client = clickhouse_connect.get_client(**arguments)
+            except ClickHouseError as error:
+                # The driver's first queries fail on a very old server. They are all that it was asked.
+                if getattr(error, "code", None) == _UNKNOWN_IDENTIFIER or "Unknown identifier" in str(error):
+                    raise _too_old(address, "a very old ClickHouse") from None
+                raise
+            if not self._client.min_version(LEAST_VERSION):
+                self._client.close()
+                raise _too_old(address, f"ClickHouse {self._client.server_version}")
             self._configure({**_SETTINGS, **({"readonly": 1} if read_only else {})})
 
     def _configure(self, settings: dict[str, Any]) -> None:
@@ -151,6 +165,10 @@ class Connection:
             yield
         except (ClickHouseError, HTTPError) as error:
             raise ServerError(self.address.location, error) from None
+
+
+def _too_old(address: Address, found: str) -> StoreError:
+    return StoreError(f"{address.location} runs {found}, and toolscope needs {LEAST_VERSION} or later.")
 
 
 def translate(sql: str, parameters: Mapping[str, Any]) -> str:

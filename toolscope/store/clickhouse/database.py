@@ -11,30 +11,35 @@ from typing import Any
 
 from msgspec.structs import astuple
 
-from toolscope.analysis.assemble.ownership import LINK_REACH_NS
-from toolscope.analysis.tables.tabulate import task_key
-from toolscope.records import Record, TaskKey
+from toolscope.settings import Settings
 from toolscope.store.clickhouse import schema
 from toolscope.store.clickhouse.connection import Connection, translate
 from toolscope.store.clickhouse.lease import Lease, latest
-from toolscope.store.codec import unpack
-from toolscope.store.fold.merge import TASKS_PER_LINK, Links
-from toolscope.store.fold.plan import MINUTE_NS, Entry, TableRows
-from toolscope.store.interface import Damage
+from toolscope.store.interface import Correlations, Damage, TableRows
+from toolscope.store.retention import EXPIRED
+from toolscope.store.tables import MINUTE_NS, TASKS_A_CORRELATION, Tables, within_reach
 
 _TABLE_USE = re.compile(rf"(?:\bFROM|\bJOIN|,)\s+({'|'.join(schema.TASK_TABLES)})\b", re.IGNORECASE)
 
 
-class Snapshot:
+def last_revision(connection: Connection) -> int:
+    return int(latest(connection, "fold").payload or 0)
+
+
+def waiting_batches(connection: Connection, revision: int) -> dict[int, int]:
+    """The size of each batch in the inbox that is not folded, the oldest first."""
+    connection.catch_up("_inbox", "_abandoned", "_folded")
+    folded = f"SELECT batch FROM _folded WHERE {schema.committed(connection.address.database, revision)}"
+    sql = f"SELECT batch, size FROM _inbox WHERE batch NOT IN ({folded}) ORDER BY written_at, batch"
+    return dict(connection.rows(sql))
+
+
+class PinnedTables(Tables):
     """All its queries see the same revision, whatever is folded meanwhile."""
 
-    def __init__(self, connection: Connection, revision: int) -> None:
-        self.connection, self.revision = connection, revision
+    def __init__(self, connection: Connection, revision: int, settings: Settings) -> None:
+        self.connection, self.revision, self.settings = connection, revision, settings
         self._database = connection.address.database
-
-    @classmethod
-    def now(cls, connection: Connection) -> Snapshot:
-        return cls(connection, int(latest(connection, "fold").payload or 0))
 
     def catch_up(self) -> None:
         self.connection.catch_up(
@@ -56,9 +61,6 @@ class Snapshot:
         own = re.match(r"\s*WITH\b", sql, re.IGNORECASE)
         return f"WITH {views}, {sql[own.end() :]}" if own else f"WITH {views} {sql}"
 
-    def records(self, key: TaskKey) -> list[Record]:
-        return [record for packed in self.packed_tasks([task_key(key)]).values() for record in unpack(packed)]
-
     def few_rows(self, table: str, condition: str) -> str:
         return condition
 
@@ -66,48 +68,50 @@ class Snapshot:
         found = self.query(f"SELECT task_key, packed FROM _records WHERE task_key IN {listed(keys)}")
         return {row["task_key"]: row["packed"] for row in found}
 
-    def waiting_batches(self) -> dict[int, int]:
-        """The size of each batch in the inbox that is not folded, the oldest first."""
-        self.connection.catch_up("_inbox", "_abandoned", "_folded")
-        folded = f"SELECT batch FROM _folded WHERE {schema.committed(self._database, self.revision)}"
-        sql = f"SELECT batch, size FROM _inbox WHERE batch NOT IN ({folded}) ORDER BY written_at, batch"
-        return dict(self.connection.rows(sql))
+    def shared_value(self, name: str) -> bytes:
+        return latest(self.connection, f"state {name}").payload
 
     def damage(self) -> Damage:
         ((records,),) = self.connection.rows("SELECT ifNull(count(*), 0) FROM _damaged")
         return Damage(records, f"the table {self._database}._damaged")
 
-    def entries(self, keys: Collection[int]) -> dict[int, Entry]:
-        sql = f"SELECT {', '.join(Entry._fields)} FROM _records WHERE task_key IN {listed(keys)}"
-        return {row["task_key"]: Entry(**row) for row in (self.query(sql) if keys else ())}
-
-    def linked_tasks(self, links: Links) -> dict[int, set[int]]:
-        if not links:
+    def correlated_tasks(self, correlations: Correlations) -> dict[int, set[int]]:
+        if not correlations:
             return {}
-        minutes = [at // MINUTE_NS for at, _ in links.values()]
-        new = ",".join(f"[{link},{at // MINUTE_NS},{moves:d}]" for link, (at, moves) in links.items())
-        found = self.query(
-            f"""SELECT task_key, link FROM _links
-            JOIN (SELECT arrayJoin(JSONExtract($new, 'Array(Array(Int64))')) AS it) AS new ON link = it[1]
-            WHERE link IN {listed(links)} AND minute BETWEEN $first AND $last AND (moves OR it[3] = 1)
-            ORDER BY abs(minute - it[2]), revision DESC, task_key LIMIT {TASKS_PER_LINK} BY link""",
-            {
-                "new": f"[{new}]",
-                "first": min(minutes) - LINK_REACH_NS // MINUTE_NS,
-                "last": max(minutes) + LINK_REACH_NS // MINUTE_NS,
-            },
+        new = ",".join(
+            f"[{key},{used // MINUTE_NS},{moves:d}]" for key, (used, moves) in correlations.items()
         )
-        linked = defaultdict(set)
+        found = self.query(
+            f"""SELECT task_key, correlation FROM _correlations JOIN (
+                SELECT entry[1] AS new_key, entry[2] AS new_minute, entry[3] AS new_moves
+                FROM (SELECT arrayJoin(JSONExtract($new, 'Array(Array(Int64))')) AS entry)
+            ) AS new ON correlation = new_key
+            WHERE correlation IN {listed(correlations)} AND {within_reach("minute", correlations)}
+                AND (moves OR new_moves = 1)
+            ORDER BY abs(minute - new_minute), revision DESC, task_key
+            LIMIT {TASKS_A_CORRELATION} BY correlation""",
+            {"new": f"[{new}]"},
+        )
+        shared = defaultdict(set)
         for row in found:
-            linked[row["task_key"]].add(row["link"])
-        return linked
+            shared[row["task_key"]].add(row["correlation"])
+        return shared
+
+    def _rows(self, sql: str) -> list[Any]:
+        return self.connection.rows(self.pinned(sql))
+
+    def _listed(self, keys: Collection[int]) -> str:
+        return listed(keys)
+
+    def _microseconds(self, time: str) -> str:
+        return f"toUnixTimestamp64Micro({time})"
 
 
-class Revision(Snapshot):
+class Revision(PinnedTables):
     """Reads the last committed revision, and writes rows that nobody sees until this one is committed."""
 
-    def __init__(self, connection: Connection, lease: Lease) -> None:
-        super().__init__(connection, int(lease.data or 0))
+    def __init__(self, connection: Connection, lease: Lease, settings: Settings) -> None:
+        super().__init__(connection, int(lease.data or 0), settings)
         self._number = lease.turn
 
     def write(self, old: Collection[int], new: TableRows) -> None:
@@ -117,7 +121,7 @@ class Revision(Snapshot):
             self._add(table, map(astuple, rows))
 
     def remove_tasks(self, before: datetime, others: Collection[int]) -> None:
-        expired = "task_key IN (SELECT task_key FROM tasks WHERE ended_at < $before)"
+        expired = f"task_key IN (SELECT task_key FROM tasks WHERE {EXPIRED.format('')})"
         self._remove(f"{expired} OR task_key IN {listed(others)}", before=before)
 
     def mark_folded(self, batches: Collection[int]) -> None:
@@ -133,10 +137,10 @@ class Revision(Snapshot):
 
 
 @contextmanager
-def next_revision(connection: Connection, lease: Lease) -> Iterator[Revision]:
+def next_revision(connection: Connection, lease: Lease, settings: Settings) -> Iterator[Revision]:
     """The revision is the lease's turn. Saving it as the lease's value is the commit."""
     schema.refuse_newer(connection)
-    revision = Revision(connection, lease)
+    revision = Revision(connection, lease, settings)
     # The turns since the last commit have ended without one, and can no longer make one.
     connection.insert(
         "_abandoned", schema.REVISION, [(turn,) for turn in range(revision.revision + 1, lease.turn)]

@@ -15,10 +15,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from toolscope.errors import StoreError
 from toolscope.store.clickhouse.connection import Connection
 from toolscope.store.clickhouse.schema import STEP
-from toolscope.store.interface import StoreError
-from toolscope.store.schema import FORMAT
 
 # How long a killed holder keeps the others waiting.
 LEASE_SECONDS = 15.0
@@ -29,7 +28,7 @@ class LeaseLost(StoreError):
     """Another process took over, so nothing was saved."""
 
 
-class Step(NamedTuple):
+class LeaseStep(NamedTuple):
     step: int = 0
     turn: int = 0  # counts the holders
     held: bool = False
@@ -37,18 +36,18 @@ class Step(NamedTuple):
     age: float = 0
 
 
-def latest(connection: Connection, name: str) -> Step:
+def latest(connection: Connection, name: str) -> LeaseStep:
     connection.catch_up("_leases")
     found = connection.rows(
         """SELECT step, turn, held, payload, dateDiff('millisecond', written_at, now64(6)) / 1000
         FROM _leases WHERE name = $name ORDER BY step DESC LIMIT 1""",
         name=name,
     )
-    return Step(*found[0]) if found else Step()
+    return LeaseStep(*found[0]) if found else LeaseStep()
 
 
 class Lease:
-    def __init__(self, connection: Connection, name: str, before: Step) -> None:
+    def __init__(self, connection: Connection, name: str, before: LeaseStep) -> None:
         self.turn, self.data = before.turn + 1, before.payload
         self._connection, self._name, self._before = connection, name, before
         self._step, self._author = before.step, secrets.randbits(63)
@@ -81,7 +80,7 @@ class Lease:
 
     def _offer(self, held: bool, data: bytes) -> bool:
         step = self._step + 1
-        row = [self._name, step, self.turn, self._author, held, data, FORMAT]
+        row = [self._name, step, self.turn, self._author, held, data]
         self._connection.insert("_leases", STEP, [row], insert_deduplication_token=f"{self._name} {step}")
         self._connection.catch_up("_leases")
         winners = self._connection.rows(

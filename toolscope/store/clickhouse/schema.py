@@ -6,9 +6,9 @@ until a later one lists its task in `_replaced`.
 
 from __future__ import annotations
 
+from toolscope.errors import StoreError
 from toolscope.store import schema
-from toolscope.store.clickhouse.connection import Connection
-from toolscope.store.interface import StoreError
+from toolscope.store.clickhouse.connection import Connection, ServerError
 
 _TYPES: dict[schema.Kind, str] = {
     "integer": "Int64",
@@ -50,7 +50,6 @@ STEP = {
     "author": "Int64",
     "held": "Bool",
     "payload": "String",
-    "format_version": "UInt32",
 }
 _WRITTEN = {"written_at": "DateTime64(6, 'UTC') DEFAULT now64(6)"}
 _LAST_COMMITTED = (
@@ -92,7 +91,7 @@ def prepare(connection: Connection) -> None:
         connection.enter_database()
     present = {
         name
-        for (name,) in connection.rows("SELECT name FROM system.tables WHERE database = $it", it=database)
+        for (name,) in connection.rows("SELECT name FROM system.tables WHERE database = $name", name=database)
     }
     if "_store" not in present:
         if taken := sorted(present & TASK_TABLES.keys()):
@@ -103,12 +102,12 @@ def prepare(connection: Connection) -> None:
         connection.command(_table(connection, "_store", {"format_version": "UInt32"}, "format_version"))
     if "_formats" not in present:
         connection.command(_table(connection, "_formats", _FORMAT, "format_version"))
-    known = connection.rows("SELECT format_version, shape FROM _formats")
-    # A newer store still takes this release's batches. Only folding and reading are refused.
-    if (schema.FORMAT, schema.SHAPE) not in known and all(version <= schema.FORMAT for version, _ in known):
+    refuse_newer(connection)
+    if (schema.FORMAT, schema.SHAPE) not in connection.rows("SELECT format_version, shape FROM _formats"):
+        # The format goes first, which keeps an earlier release out. The shape says that all is done.
+        connection.insert("_store", {"format_version": "UInt32"}, [[schema.FORMAT]])
+        connection.insert("_formats", _FORMAT, [[schema.FORMAT, 0]])
         _migrate(connection)
-        # The first release stops writing when `_store` says more than 1, so later formats are in `_formats`.
-        connection.insert("_store", {"format_version": "UInt32"}, [[1]])
         connection.insert("_formats", _FORMAT, [[schema.FORMAT, schema.SHAPE]])
 
 
@@ -122,14 +121,14 @@ def _migrate(connection: Connection) -> None:
     database = connection.address.database
     for statement in tables(connection):
         connection.command(statement)
-    # The first release checks the format even before it appends, so it cannot be told of a newer one. This
-    # keeps it from folding and sweeping, which would lose what it does not know, and leaves it free to write.
-    connection.command("ALTER TABLE _leases ADD COLUMN IF NOT EXISTS format_version UInt32")
+    # Up to format 2, leases had this constraint, and correlations another name.
     connection.command(
-        "ALTER TABLE _leases ADD CONSTRAINT IF NOT EXISTS upgrade_toolscope_to_fold_or_read_this_store "
-        "CHECK name NOT IN ('fold', 'sweep') OR format_version > 1"
+        "ALTER TABLE _leases DROP CONSTRAINT IF EXISTS upgrade_toolscope_to_fold_or_read_this_store"
     )
-    found = connection.rows("SELECT table, name, type FROM system.columns WHERE database = $it", it=database)
+    _move_rows(connection, "_all_links", stored("_correlations"))
+    found = connection.rows(
+        "SELECT table, name, type FROM system.columns WHERE database = $name", name=database
+    )
     present = {(table, name): kind for table, name, kind in found}
     for table, columns in TASK_TABLES.items():
         changes = []
@@ -143,6 +142,15 @@ def _migrate(connection: Connection) -> None:
     for table in ROW_TABLES:
         rows = current(database, table, _LAST_COMMITTED.format(database))
         connection.command(f"CREATE OR REPLACE VIEW {table} AS {rows}")
+
+
+def _move_rows(connection: Connection, old: str, new: str) -> None:
+    try:
+        connection.command(f"INSERT INTO {new} SELECT * FROM {old}")
+    except ServerError as error:
+        if not error.is_unknown_table:
+            raise
+    connection.command(f"DROP TABLE IF EXISTS {old}")
 
 
 def tables(connection: Connection) -> list[str]:
@@ -170,7 +178,7 @@ def tables(connection: Connection) -> list[str]:
 
 
 def _sort_key(table: str) -> str:
-    return "link" if table == "_links" else "(task_key, revision)"
+    return "correlation" if table == "_correlations" else "(task_key, revision)"
 
 
 def _table(

@@ -6,26 +6,34 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from toolscope.errors import warn_once
+from toolscope.errors import StoreError, warn_once
 from toolscope.records import Record
 from toolscope.settings import Settings
-from toolscope.store import retention
+from toolscope.store import own_settings, retention
 from toolscope.store.clickhouse import schema
 from toolscope.store.clickhouse.address import Address
 from toolscope.store.clickhouse.connection import Connection, ServerError
-from toolscope.store.clickhouse.database import Revision, Snapshot, listed, next_revision
-from toolscope.store.clickhouse.lease import LeaseLost, holding
+from toolscope.store.clickhouse.database import (
+    PinnedTables,
+    Revision,
+    last_revision,
+    listed,
+    next_revision,
+    waiting_batches,
+)
+from toolscope.store.clickhouse.lease import LeaseLost, holding, latest
 from toolscope.store.clickhouse.sweep import sweep_now, sweep_when_due
 from toolscope.store.clickhouse.user_sql import run_user_query
 from toolscope.store.codec import from_lines, to_lines
 from toolscope.store.fold import backlog
-from toolscope.store.fold.plan import Database, fold_records
-from toolscope.store.interface import Pruned, SharedState, StoreError
+from toolscope.store.fold.commit import fold_records
+from toolscope.store.fold.due import has_due_tasks
+from toolscope.store.interface import Database, Pruned, SharedState, Trigger
 
 WRITE_SECONDS = 10
 # After a failed write, the next ones fail at once for this long instead of each waiting for the timeout.
@@ -64,31 +72,30 @@ class ClickHouseStore:
     def start_fold_if_due(self) -> None:
         """The inbox is on the server, so an agent leaves folding to `serve` and to readers."""
 
-    def fold(self) -> None:
+    def fold(self, trigger: Trigger | None = None, *, thorough: bool = True) -> None:
         connection = self._connection()
         schema.refuse_newer(connection)
         # Only what is there now: under steady traffic the inbox is never empty.
-        waiting = set(Snapshot.now(connection).waiting_batches())
+        waiting = set(waiting_batches(connection, last_revision(connection)))
 
         def still_waiting() -> bool:
-            waiting.intersection_update(Snapshot.now(connection).waiting_batches())
+            waiting.intersection_update(waiting_batches(connection, last_revision(connection)))
             return bool(waiting)
 
         while waiting:
-            with suppress(LeaseLost), holding(connection, "fold", still_waiting) as lease:
-                if lease:
-                    with next_revision(connection, lease) as revision:
-                        self._fold(revision)
+            with suppress(LeaseLost), self._next_revision(still_waiting) as revision:
+                if revision:
+                    self._fold(revision, trigger, thorough)
             still_waiting()
         self._retention.apply(lambda before: self._remove(before, dry_run=False))
         sweep_when_due(connection)
 
     @contextmanager
-    def reading(self) -> Iterator[Snapshot]:
+    def reading(self) -> Iterator[PinnedTables]:
         try:
             self.fold()
             with self.snapshot() as snapshot:
-                behind = backlog.is_behind(self, snapshot)
+                behind = backlog.is_behind(snapshot)
             if behind:
                 backlog.catch_up(self)
         except ServerError as error:
@@ -100,9 +107,16 @@ class ClickHouseStore:
         with self.snapshot() as snapshot:
             yield snapshot
 
-    def watching(self) -> AbstractContextManager[Snapshot]:
-        self.fold()
-        return self.snapshot()
+    @contextmanager
+    def watching(self, trigger: Trigger | None = None, *, thorough: bool = False) -> Iterator[PinnedTables]:
+        self.fold(trigger, thorough=thorough)
+        with self.snapshot() as snapshot:
+            if not has_due_tasks(snapshot, thorough=thorough):
+                yield snapshot
+                return
+        self.change(lambda database: fold_records(database, [], thorough=thorough))
+        with self.snapshot() as snapshot:
+            yield snapshot
 
     def rest(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -111,22 +125,20 @@ class ClickHouseStore:
         """Nothing is held between operations."""
 
     @contextmanager
-    def snapshot(self) -> Iterator[Snapshot]:
+    def snapshot(self) -> Iterator[PinnedTables]:
         schema.refuse_newer(connection := self._connection())
-        snapshot = Snapshot.now(connection)
+        snapshot = PinnedTables(connection, last_revision(connection), own_settings.read(self))
         snapshot.catch_up()
         yield snapshot
 
-    def change(self, work: Callable[[Database], None]) -> None:
-        connection = self._connection()
-        with suppress(LeaseLost), holding(connection, "fold") as lease:
-            assert lease is not None
-            with next_revision(connection, lease) as revision:
-                work(revision)
+    def change(self, work: Callable[[Database], object]) -> None:
+        with suppress(LeaseLost), self._next_revision() as revision:
+            assert revision is not None
+            work(revision)
 
     def revision(self) -> object:
-        snapshot = Snapshot.now(self._connection())
-        return snapshot.revision, hash(frozenset(snapshot.waiting_batches()))
+        revision = last_revision(connection := self._connection())
+        return revision, hash(frozenset(waiting_batches(connection, revision)))
 
     @contextmanager
     def shared_state(self, name: str) -> Iterator[SharedState]:
@@ -135,13 +147,16 @@ class ClickHouseStore:
             yield (state := SharedState(lease.data))
             lease.data = state.data
 
+    def shared_value(self, name: str) -> bytes:
+        return latest(self._connection(), f"state {name}").payload
+
     def user_query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         with self.reading():
             return run_user_query(self.address, sql)
 
     def prune(self, before: datetime, *, dry_run: bool = False) -> Pruned:
         self.fold()
-        backlog.finish_long_tasks(self, due_only=False)
+        backlog.analyse_waiting(self)
         size = self._bytes()
         pruned = self._remove(before, dry_run)
         if dry_run:
@@ -154,8 +169,19 @@ class ClickHouseStore:
             for table, path in files.items():
                 snapshot.connection.save_parquet(snapshot.pinned(f"SELECT * FROM {table}"), path)
 
-    def _fold(self, revision: Revision) -> None:
-        batches = _portion(revision.waiting_batches())
+    @contextmanager
+    def _next_revision(self, wanted: Callable[[], bool] = lambda: True) -> Iterator[Revision | None]:
+        """None if it is no longer `wanted` by the time that another process has finished its own."""
+        connection = self._connection()
+        with holding(connection, "fold", wanted) as lease:
+            if lease is None:
+                yield None
+                return
+            with next_revision(connection, lease, own_settings.read(self, claim=True)) as revision:
+                yield revision
+
+    def _fold(self, revision: Revision, trigger: Trigger | None, thorough: bool) -> None:
+        batches = _portion(waiting_batches(revision.connection, revision.revision))
         records: list[Record] = []
         damaged: list[bytes] = []
         for (lines,) in revision.connection.rows(
@@ -165,26 +191,26 @@ class ClickHouseStore:
             records += sound
             damaged += unreadable
         if records:
-            damaged += to_lines(fold_records(revision, records, self.settings)).splitlines()
+            refused = fold_records(revision, records, trigger=trigger, thorough=thorough)
+            damaged += to_lines(refused).splitlines()
         if damaged:
             revision.connection.insert("_damaged", {"payload": "String"}, [(line,) for line in damaged])
             warn_once("damaged", "some records in the inbox are damaged, and were set aside in _damaged.")
         revision.mark_folded(batches)
 
     def _remove(self, before: datetime, dry_run: bool) -> Pruned:
-        connection = self._connection()
-        if dry_run:
-            return retention.count_expired(Snapshot.now(connection), before)
-        if Snapshot.now(connection).damage().records:
-            connection.command(
-                "ALTER TABLE _damaged DELETE WHERE written_at < $before SETTINGS mutations_sync = 1",
-                before=before,
-            )
-        with holding(connection, "fold") as lease:
-            assert lease is not None
-            with next_revision(connection, lease) as revision:
-                revision.remove_tasks(before, retention.expired_strays(revision, before))
-                return retention.count_expired(revision, before)
+        with self.snapshot() as snapshot:
+            if dry_run:
+                return retention.count_expired(snapshot, before)
+            if snapshot.damage().records:
+                snapshot.connection.command(
+                    "ALTER TABLE _damaged DELETE WHERE written_at < $before SETTINGS mutations_sync = 1",
+                    before=before,
+                )
+        with self._next_revision() as revision:
+            assert revision is not None
+            revision.remove_tasks(before, retention.expired_strays(revision, before))
+            return retention.count_expired(revision, before)
 
     def _bytes(self) -> int:
         sql = "SELECT ifNull(sum(total_bytes), 0) FROM system.tables WHERE database = $name"

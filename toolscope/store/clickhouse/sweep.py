@@ -6,7 +6,7 @@ import time
 
 from toolscope.store.clickhouse import schema
 from toolscope.store.clickhouse.connection import Connection
-from toolscope.store.clickhouse.database import Snapshot
+from toolscope.store.clickhouse.database import last_revision
 from toolscope.store.clickhouse.lease import holding, latest
 
 # Also how long a reader can count on its snapshot.
@@ -26,11 +26,11 @@ def sweep_when_due(connection: Connection) -> None:
         if lease is None or lease.turn != last.turn + 1:
             return
         if not lease.data or _sweep(connection, int(lease.data), wait=False):
-            lease.data = b"%d" % Snapshot.now(connection).revision
+            lease.data = b"%d" % last_revision(connection)
 
 
 def sweep_now(connection: Connection) -> None:
-    revision = Snapshot.now(connection).revision
+    revision = last_revision(connection)
     while not _sweep(connection, revision, wait=True):
         pass
     # A server deletes the replaced files in its own time. An embedded engine must be kept running for that.

@@ -7,9 +7,9 @@ from contextlib import closing
 from itertools import pairwise
 from typing import Any
 
+from toolscope.errors import StoreError
 from toolscope.store.clickhouse.address import Address
 from toolscope.store.clickhouse.connection import Connection, ServerError
-from toolscope.store.interface import StoreError
 
 _LOOK_AROUND = re.compile(r"SHOW TABLES|DESCRIBE TABLE \w+")
 _HARMLESS_SOURCES = ("numbers", "generate_series", "values")

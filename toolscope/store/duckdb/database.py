@@ -14,16 +14,14 @@ from typing import Any
 import duckdb
 import msgspec
 
-from toolscope.analysis.assemble.ownership import LINK_REACH_NS
-from toolscope.analysis.tables.tabulate import task_key
-from toolscope.records import Record, TaskKey
-from toolscope.store.codec import unpack
+from toolscope.errors import StoreError
+from toolscope.settings import Settings
+from toolscope.store.duckdb import state
 from toolscope.store.duckdb.schema import TYPES, create_tables, is_current, update_tables
 from toolscope.store.duckdb.spool import Spool
-from toolscope.store.fold.merge import TASKS_PER_LINK, Links
-from toolscope.store.fold.plan import MINUTE_NS, Entry, TableRows
-from toolscope.store.interface import Damage, StoreError
-from toolscope.store.schema import TASK_TABLES, Columns, LinkRow
+from toolscope.store.interface import Correlations, Damage, Entry, TableRows
+from toolscope.store.schema import TASK_TABLES, Columns, CorrelationRow
+from toolscope.store.tables import MINUTE_NS, TASKS_A_CORRELATION, Tables, within_reach
 
 _BUSY_SECONDS = 2
 _FILE_ERRORS = (
@@ -50,7 +48,7 @@ class OutOfDate(StoreError):
 
 
 @contextmanager
-def open_database(path: Path, *, write: bool) -> Iterator[DuckDatabase]:
+def open_database(path: Path, *, write: bool, settings: Settings | None = None) -> Iterator[DuckDatabase]:
     """Open the file, at today's format. To a reader, a store with no database yet is an empty one."""
     try:
         if write and not path.exists():
@@ -64,18 +62,22 @@ def open_database(path: Path, *, write: bool) -> Iterator[DuckDatabase]:
                     raise OutOfDate(f"{path} was written by another version of toolscope.")
                 update_tables(connection)
             connection.execute("SET enable_progress_bar = false")
-            yield DuckDatabase(connection, path)
+            yield DuckDatabase(connection, path, settings or Settings())
     except duckdb.Error as error:
         if not _is_file_error(error):
             raise
         raise _unusable(path, error) from None
 
 
-class DuckDatabase:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path) -> None:
-        self.connection, self._path = connection, path
+class DuckDatabase(Tables):
+    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path, settings: Settings) -> None:
+        self.connection, self._path, self.settings = connection, path, settings
         self._staging = path.with_name("fold.tmp")
         self._folds: dict[int, int] = {}
+
+    @property
+    def revision(self) -> int:
+        return int(self._rows("SELECT fold FROM _store")[0][0])
 
     def query(self, sql: str, parameters: Mapping[str, Any] | None = None) -> list[dict[str, Any]]:
         used = {name: value for name, value in (parameters or {}).items() if re.search(rf"\${name}\b", sql)}
@@ -101,31 +103,32 @@ class DuckDatabase:
                 raise
             raise StoreError(f"The query failed. {error}") from None
 
-    def records(self, key: TaskKey) -> list[Record]:
-        return [record for packed in self.packed_tasks([task_key(key)]).values() for record in unpack(packed)]
+    def shared_value(self, name: str) -> bytes:
+        return state.read(self._path.parent, name)
 
     def damage(self) -> Damage:
         return Spool(self._path.with_name("spool")).damage()
 
     def entries(self, keys: Collection[int]) -> dict[int, Entry]:
-        sql = f"SELECT {', '.join(Entry._fields)} FROM _records WHERE {_among(keys)}"
-        entries = {row[0]: Entry(*row) for row in (self._rows(sql) if keys else ())}
+        entries = super().entries(keys)
         self._folds.update((key, entry.fold) for key, entry in entries.items())
         return entries
 
-    def linked_tasks(self, links: Links) -> dict[int, set[int]]:
-        if not links:
+    def correlated_tasks(self, correlations: Correlations) -> dict[int, set[int]]:
+        if not correlations:
             return {}
-        rows = [LinkRow(0, link, at // MINUTE_NS, moves) for link, (at, moves) in links.items()]
-        minutes, reach = [row.minute for row in rows], LINK_REACH_NS // MINUTE_NS
-        with self._staged(rows, TASK_TABLES["_links"]) as staged:
+        rows = [
+            CorrelationRow(0, key, used // MINUTE_NS, moves) for key, (used, moves) in correlations.items()
+        ]
+        with self._staged(rows, TASK_TABLES["_correlations"]) as staged:
             found = self._rows(
-                f"""SELECT task_key, list(link) FROM (
-                    SELECT _links.task_key, link FROM _links JOIN ({staged}) AS new USING (link)
-                    WHERE _links.minute BETWEEN {min(minutes) - reach} AND {max(minutes) + reach}
-                        AND (_links.moves OR new.moves)
-                    QUALIFY row_number() OVER (PARTITION BY link ORDER BY abs(_links.minute - new.minute), fold DESC)
-                        <= {TASKS_PER_LINK}
+                f"""SELECT task_key, list(correlation) FROM (
+                    SELECT old.task_key, correlation
+                    FROM _correlations AS old JOIN ({staged}) AS new USING (correlation)
+                    WHERE {within_reach("old.minute", correlations)} AND (old.moves OR new.moves)
+                    QUALIFY row_number() OVER (
+                        PARTITION BY correlation ORDER BY abs(old.minute - new.minute), fold DESC
+                    ) <= {TASKS_A_CORRELATION}
                 ) GROUP BY task_key"""
             )
         return {key: set(shared) for key, shared in found}
@@ -154,7 +157,13 @@ class DuckDatabase:
         """The condition for these tasks' rows in any table. Empty if none of them is stored."""
         self.entries([key for key in keys if key not in self._folds])
         folds = ", ".join(map(str, {self._folds[key] for key in keys if key in self._folds}))
-        return folds and f"fold IN ({folds}) AND {_among(keys)}"
+        return folds and f"fold IN ({folds}) AND task_key IN {self._listed(keys)}"
+
+    def _listed(self, keys: Collection[int]) -> str:
+        return f"(SELECT unnest('{list(keys)}'::BIGINT[]))"
+
+    def _microseconds(self, time: str) -> str:
+        return f"epoch_us({time})"
 
     def _rows(self, sql: str) -> list[Any]:
         """A fold must be able to tell a fault of the database from a fault of the records."""
@@ -189,7 +198,7 @@ class Preview(DuckDatabase):
     """A read-only database that takes one write, into temporary tables that hide the stored rows."""
 
     def __init__(self, database: DuckDatabase) -> None:
-        super().__init__(database.connection, database._path)
+        super().__init__(database.connection, database._path, database.settings)
         self._staging = self._path.with_name("preview.tmp")
 
     def few_rows(self, table: str, condition: str) -> str:
@@ -199,7 +208,7 @@ class Preview(DuckDatabase):
         execute = self.connection.execute
         ((stored,),) = execute("SELECT current_database()").fetchall()
         for table, columns in TASK_TABLES.items():
-            rows = f"FROM {stored}.main.{table} WHERE NOT {_among(old)}"
+            rows = f"FROM {stored}.main.{table} WHERE task_key NOT IN {self._listed(old)}"
             if new[table]:
                 with self._staged(new[table], columns) as staged:
                     execute(f"CREATE TEMP TABLE new_{table} AS {staged}")
@@ -218,10 +227,6 @@ def _unusable(path: Path, error: duckdb.Error) -> StoreError:
         "If it is damaged, restore it from a copy, or move it aside to start a new one. Records that wait in "
         "the spool are kept either way."
     )
-
-
-def _among(keys: Collection[int]) -> str:
-    return f"task_key IN (SELECT unnest('{list(keys)}'::BIGINT[]))"
 
 
 def _connect(path: Path, write: bool) -> duckdb.DuckDBPyConnection:

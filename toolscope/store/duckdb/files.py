@@ -9,7 +9,7 @@ from pathlib import Path
 
 from toolscope.store.duckdb.database import DuckDatabase, open_database
 from toolscope.store.interface import Pruned
-from toolscope.store.retention import count_expired, expired_strays
+from toolscope.store.retention import EXPIRED, count_expired, expired_strays
 
 
 def prune_database(path: Path, before: datetime, *, dry_run: bool) -> Pruned:
@@ -49,9 +49,9 @@ def _copy_kept(new: DuckDatabase, old: Path, before: datetime, strays: list[int]
     execute = new.connection.execute
     execute(f"ATTACH {_quoted(old)} AS source (READ_ONLY)")
     execute(
-        "CREATE TEMP TABLE expired AS SELECT task_key FROM source.tasks WHERE ended_at < ? "
-        "UNION ALL SELECT unnest(?::BIGINT[])",
-        [before, str(strays)],
+        f"CREATE TEMP TABLE expired AS SELECT task_key FROM source.tasks WHERE {EXPIRED.format('source.')} "
+        "UNION ALL SELECT unnest($strays::BIGINT[])",
+        {"before": before, "strays": str(strays)},
     )
     tables = execute(
         """SELECT table_name, bool_or(column_name = 'task_key') FROM duckdb_columns() JOIN duckdb_tables()
@@ -61,7 +61,7 @@ def _copy_kept(new: DuckDatabase, old: Path, before: datetime, strays: list[int]
         # Rows keep their order, on which finding a task by its `fold` depends.
         kept = "WHERE task_key NOT IN (SELECT task_key FROM expired)" if of_tasks else ""
         execute(f"DELETE FROM {table}; INSERT INTO {table} BY NAME SELECT * FROM source.{table} {kept}")
-    execute("DETACH source; CHECKPOINT")
+    execute("UPDATE _store SET fold = fold + 1; DETACH source; CHECKPOINT")
 
 
 def _discard(draft: Path) -> None:

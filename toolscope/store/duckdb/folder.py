@@ -10,21 +10,23 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from toolscope.errors import warn_once
+from toolscope.errors import StoreBusy, StoreError, warn_once
 from toolscope.records import Record
 from toolscope.settings import Settings
+from toolscope.store import own_settings
+from toolscope.store.duckdb import state
 from toolscope.store.duckdb.locks import Locks
 from toolscope.store.duckdb.spool import Spool
 from toolscope.store.fold import background
-from toolscope.store.interface import Busy, Pruned, SharedState, StoreError
+from toolscope.store.interface import Database, Pruned, SharedState, Trigger
 from toolscope.store.retention import Schedule
 
 if TYPE_CHECKING:
     from toolscope.store.duckdb.database import DuckDatabase
-    from toolscope.store.fold.plan import Database
 
 _LOCK_SECONDS = 120
 # A writer starts a fold when the spool has this many batches, or it has itself written this many bytes.
@@ -56,6 +58,8 @@ class FolderStore:
 
     def append(self, records: Sequence[Record], *, durable: bool = False) -> None:
         if records:
+            if not self._written:
+                state.write_if_absent(self.folder, own_settings.STATE, own_settings.encoded(self.settings))
             self._written += self.spool.append(records, durable=durable)
 
     def start_fold_if_due(self) -> None:
@@ -87,7 +91,7 @@ class FolderStore:
         with self.locked():
             self._fold()
             with self._opened() as database:
-                if not backlog.is_behind(self, database):
+                if not backlog.is_behind(database):
                     yield database
                     return
         backlog.catch_up(self)
@@ -95,13 +99,22 @@ class FolderStore:
             yield database
 
     @contextmanager
-    def watching(self) -> Iterator[DuckDatabase]:
+    def watching(self, trigger: Trigger | None = None, *, thorough: bool = False) -> Iterator[DuckDatabase]:
+        from toolscope.store.fold.commit import fold_records
+
+        fold = partial(fold_records, trigger=trigger, thorough=thorough)
         try:
             if (database := self._kept or self._keep_open()) is None:
                 with self._preview() as preview:
+                    fold(preview, self.spool.peek())
                     yield preview
             else:
-                self._drain(database)
+                database.settings = own_settings.read(self)
+                if batches := self.spool.batches():
+                    # One portion at a time, so that alerts go out between them when the spool is long.
+                    self.spool.drain(batches, partial(fold, database), portions=1)
+                else:
+                    fold(database, [])
                 yield database
         except BaseException as error:
             self._kept = None
@@ -128,7 +141,7 @@ class FolderStore:
         with self.locked(), self._opened() as database:
             yield database
 
-    def change(self, work: Callable[[Database], None]) -> None:
+    def change(self, work: Callable[[Database], object]) -> None:
         with self.locked(), self._opened_to_write() as database:
             work(database)
 
@@ -138,16 +151,14 @@ class FolderStore:
 
     @contextmanager
     def shared_state(self, name: str) -> Iterator[SharedState]:
-        path = self.folder / f"{name}.state"
         with self._locks.named(name, _LOCK_SECONDS):
-            before = path.read_bytes() if path.exists() else b""
-            yield (state := SharedState(before))
-            if state.data != before:
-                with open(draft := path.with_suffix(".new"), "wb") as file:
-                    file.write(state.data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                os.replace(draft, path)
+            before = self.shared_value(name)
+            yield (shared := SharedState(before))
+            if shared.data != before:
+                state.write(self.folder, name, shared.data)
+
+    def shared_value(self, name: str) -> bytes:
+        return state.read(self.folder, name)
 
     def user_query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         with self.reading() as database:
@@ -156,10 +167,10 @@ class FolderStore:
     def prune(self, before: datetime, *, dry_run: bool = False) -> Pruned:
         if not self.folder.is_dir():
             raise StoreError(f"There is no store at {self.folder}.")
-        from toolscope.store.fold.backlog import finish_long_tasks
+        from toolscope.store.fold.backlog import analyse_waiting
 
         self.fold()
-        finish_long_tasks(self, due_only=False)
+        analyse_waiting(self)
         with self.locked():
             return self._prune(before, dry_run)
 
@@ -173,31 +184,34 @@ class FolderStore:
         """DuckDB refuses a second process instead of making it wait, so we queue here."""
         return self._locks.store(wait_seconds)
 
+    def _open(self, *, write: bool) -> AbstractContextManager[DuckDatabase]:
+        from toolscope.store.duckdb.database import open_database
+
+        return open_database(self.database, write=write, settings=own_settings.read(self, claim=write))
+
     @contextmanager
     def _opened(self) -> Iterator[DuckDatabase]:
-        from toolscope.store.duckdb.database import OutOfDate, open_database
+        from toolscope.store.duckdb.database import OutOfDate
 
         with ExitStack() as stack:
             try:
-                database = stack.enter_context(open_database(self.database, write=False))
+                database = stack.enter_context(self._open(write=False))
             except OutOfDate:
                 database = stack.enter_context(self._opened_to_write())
             yield database
 
     @contextmanager
     def _opened_to_write(self) -> Iterator[DuckDatabase]:
-        from toolscope.store.duckdb.database import open_database
-
-        with self._locks.named("write", _LOCK_SECONDS), open_database(self.database, write=True) as database:
+        with self._locks.named("write", _LOCK_SECONDS), self._open(write=True) as database:
             yield database
 
     @contextmanager
     def _read_only(self) -> Iterator[DuckDatabase]:
-        from toolscope.store.duckdb.database import OutOfDate, open_database
+        from toolscope.store.duckdb.database import OutOfDate
 
         with ExitStack() as stack:
             try:
-                database = stack.enter_context(open_database(self.database, write=False))
+                database = stack.enter_context(self._open(write=False))
                 if self.spool.batches() and not os.access(self.folder, os.W_OK):  # it may just have been made
                     warn_once(
                         "read-only", f"{self.folder} is read-only, so its spooled records are left out."
@@ -205,7 +219,11 @@ class FolderStore:
             except OutOfDate as error:
                 warn_once("read-only", f"{error} It is read-only, so a temporary copy is brought up to date.")
                 copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolscope-")))
-                for path in (*self.folder.glob("toolscope.duckdb*"), *self.spool.batches()):
+                for path in (
+                    *self.folder.glob("toolscope.duckdb*"),
+                    *self.folder.glob(state.PATTERN),
+                    *self.spool.batches(),
+                ):
                     (target := copy / path.relative_to(self.folder)).parent.mkdir(exist_ok=True)
                     shutil.copyfile(path, target)
                 database = stack.enter_context(FolderStore(copy, self.settings.without_retention()).reading())
@@ -214,7 +232,7 @@ class FolderStore:
     def _keep_open(self) -> DuckDatabase | None:
         try:
             self._keeping.enter_context(self.locked(_PATIENCE_SECONDS))
-        except Busy:
+        except StoreBusy:
             return None
         self._retention.apply(self._prune)
         self._kept = self._keeping.enter_context(self._opened_to_write())
@@ -223,25 +241,20 @@ class FolderStore:
 
     @contextmanager
     def _preview(self) -> Iterator[DuckDatabase]:
-        """The store as it will be after a fold, while another process is reading it. Raises `Busy` if it writes."""
-        from toolscope.store.duckdb.database import Preview, open_database
-        from toolscope.store.fold.plan import fold_records
+        """The store, to fold in memory while another process reads it. Raises `StoreBusy` if that writes."""
+        from toolscope.store.duckdb.database import Preview
 
-        with self._locks.named("write", 0), open_database(self.database, write=False) as database:
-            fold_records(preview := Preview(database), self.spool.peek(), self.settings)
-            yield preview
+        with self._locks.named("write", 0), self._open(write=False) as database:
+            yield Preview(database)
         self._previews += 1  # the fold is still to be done, so the revision must not stand
 
     def _fold(self) -> None:
-        if self.spool.batches():
+        if batches := self.spool.batches():
+            from toolscope.store.fold.commit import fold_records
+
             with self._opened_to_write() as database:
-                self._drain(database)
+                self.spool.drain(batches, partial(fold_records, database))
         self._retention.apply(self._prune)
-
-    def _drain(self, database: DuckDatabase) -> None:
-        from toolscope.store.fold.plan import fold_records
-
-        self.spool.drain(self.spool.batches(), lambda records: fold_records(database, records, self.settings))
 
     def _prune(self, before: datetime, dry_run: bool = False) -> Pruned:
         from toolscope.store.duckdb.files import prune_database

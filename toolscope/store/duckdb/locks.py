@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from toolscope.store.interface import Busy, StoreError
+from toolscope.errors import StoreBusy, StoreError
 
 _POLL_SECONDS = 0.01
 
@@ -45,7 +45,7 @@ class Locks:
             with FileLock(self._folder / name).acquire(wait_seconds, poll_interval=_POLL_SECONDS):
                 yield
         except Timeout:
-            raise Busy(
+            raise StoreBusy(
                 f"{self._folder} is locked: another toolscope process has been using it for "
                 f"{wait_seconds:.0f} seconds. Agents keep recording meanwhile."
             ) from None

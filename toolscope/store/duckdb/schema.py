@@ -6,8 +6,8 @@ from pathlib import Path
 
 import duckdb
 
-from toolscope.store.interface import StoreError
-from toolscope.store.schema import FORMAT, ROW_TABLES, SHAPE, TASK_TABLES, Column, Kind, refuse_newer
+from toolscope.errors import StoreError
+from toolscope.store.schema import FORMAT, SHAPE, TASK_TABLES, Column, Kind, refuse_newer
 
 TYPES: dict[Kind, str] = {
     "integer": "BIGINT",
@@ -54,19 +54,23 @@ def update_tables(connection: duckdb.DuckDBPyConnection) -> None:
     for table, columns in TASK_TABLES.items():
         # `fold` numbers the transaction that wrote a row. It rises through each table, so DuckDB's block
         # statistics find a task's rows without an index, however large the store.
-        wanted = {name: columns[name] for name in sorted(columns, key="task_key".__eq__)}
-        wanted["fold"] = Column("small")
+        # It and `task_key` are ours, so they come last in a user's `SELECT *`.
+        wanted = {name: column for name, column in columns.items() if name != "task_key"}
+        wanted.update(task_key=columns["task_key"], fold=Column("small"))
         if table not in present:
             listed = ", ".join(f'"{name}" {TYPES[column.kind]}' for name, column in wanted.items())
             created.append(f"CREATE TABLE {table} ({listed})")
             continue
         kept = {name for name, column in wanted.items() if present[table].get(name) == TYPES[column.kind]}
-        if table in ROW_TABLES:
-            steps += [f'ALTER TABLE {table} DROP "{name}"' for name in present[table] if name not in kept]
+        steps += [f'ALTER TABLE {table} DROP "{name}"' for name in present[table] if name not in kept]
         for name, column in wanted.items():
             if name not in kept:
                 blank = "NULL" if column.nullable else _BLANKS.get(column.kind, "0")
                 steps.append(f'ALTER TABLE {table} ADD "{name}" {TYPES[column.kind]} DEFAULT {blank}')
+    if "_links" in present:  # its name up to format 2
+        created.append(
+            "INSERT INTO _correlations BY NAME SELECT * RENAME (link AS correlation) FROM _links; DROP TABLE _links"
+        )
     first = [
         "ALTER TABLE _store ADD IF NOT EXISTS shape BIGINT",
         f"UPDATE _store SET format_version = {FORMAT}, shape = NULL",

@@ -12,6 +12,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timezone
+from itertools import islice
 from pathlib import Path
 
 from toolscope.errors import warn_once
@@ -19,8 +20,6 @@ from toolscope.records import Record
 from toolscope.store.codec import from_lines, to_lines
 from toolscope.store.interface import Damage
 
-# Each format has its own suffix, so that an earlier release leaves alone what it could read only in part.
-_SUFFIX = ".v2.jsonl"
 _ABANDONED_SECONDS = 3600
 # What one transaction takes in, which bounds a fold's memory.
 _FOLD_BYTES = 12_000_000
@@ -42,7 +41,7 @@ class Spool:
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            os.replace(draft, self.folder / f"{name}.{len(records)}-records{_SUFFIX}")
+            os.replace(draft, self.folder / f"{name}.{len(records)}-records.jsonl")
         except OSError:
             with contextlib.suppress(OSError):
                 draft.unlink()
@@ -56,11 +55,16 @@ class Spool:
         return len(data)
 
     def batches(self) -> list[Path]:
-        return sorted(self.folder.glob("*.v[12].jsonl"))
+        return sorted(self.folder.glob("*.jsonl"))
 
-    def drain(self, batches: Sequence[Path], fold: Callable[[list[Record]], list[Record]]) -> None:
+    def drain(
+        self,
+        batches: Sequence[Path],
+        fold: Callable[[list[Record]], list[Record]],
+        portions: int | None = None,
+    ) -> None:
         """Fold the batches in portions, removing each afterwards. `fold` returns the records that it refuses."""
-        for paths in _portions(batches):
+        for paths in islice(_portions(batches), portions):
             records: list[Record] = []
             for path in paths:
                 sound, damaged = from_lines(path.read_bytes())
@@ -79,7 +83,8 @@ class Spool:
         return [record for path in paths for record in from_lines(path.read_bytes())[0]]
 
     def damage(self) -> Damage:
-        return Damage(sum(_stated(path, "lost") for path in self._damaged.glob("*")), str(self._damaged))
+        lost = sum(_stated(path, "lost") for path in self._damaged.glob("*"))
+        return Damage(lost, f"the store's folder `{self._damaged.name}`")
 
     def forget_damage(self, before: datetime) -> None:
         for path in self._damaged.glob("*"):

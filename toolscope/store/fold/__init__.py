@@ -1,1 +1,1 @@
-"""Moves spooled records into a database of either engine, and keeps their analysis current."""
+"""Appends spooled records to a database of either engine, and analyses their tasks when they are due."""

@@ -11,39 +11,40 @@ from typing import Literal
 
 import msgspec
 
-from toolscope.store.interface import Reader, Store
+from toolscope.store.interface import Snapshot, Store
 
-# "fold" takes in the spool. "backlog" follows the server until no long or stale task is left.
-Job = Literal["fold", "backlog"]
+# "fold" takes in the spool. "long" analyses long tasks until none is due, and "stale" rebuilds before that.
+Job = Literal["fold", "long", "stale"]
 SETTINGS_VARIABLE = "TOOLSCOPE_BACKGROUND_SETTINGS"  # not an argument, since a URL may hold a password
 
-
-_LOOK_SECONDS = 0.5
 _RETRY_SECONDS = 30
 
 
-class Follower:
-    """For the server: keeps a process at work on the store's backlog, whenever some of it is due."""
+class BacklogRunner:
+    """For whoever watches a store: keeps a process at work on what would hold up its alerts."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._process: subprocess.Popen[bytes] | None = None
-        self._next_look, self._unfinished = 0.0, False
+        self._retry_at = 0.0
+        # It rebuilds only once, or it and a reader of another version would undo each other's work for ever.
+        self._rebuilt = False
 
-    def wants_a_look(self) -> bool:
-        """A long task falls due as time passes, though nothing in the store changes."""
-        return self._unfinished and self._is_free()
+    def look(self, snapshot: Snapshot) -> bool:
+        """Whether to look again even if the store does not change, since work falls due as time passes."""
+        from toolscope.store.fold import backlog, due
 
-    def look(self, reader: Reader) -> None:
-        from toolscope.store.fold import backlog
-
-        if not self._is_free():
-            self._unfinished = True
-            return
-        self._next_look = time.monotonic() + _LOOK_SECONDS
-        self._unfinished = backlog.is_behind(self._store, reader)
-        if self._unfinished and backlog.is_behind(self._store, reader, due_only=True):
-            self._process = start(self._store, "backlog", str(backlog.first_look(self._store, reader)))
+        if self._process is not None and (status := self._process.poll()) is not None:
+            self.stop()
+            self._rebuilt = self._rebuilt or not status
+            self._retry_at = time.monotonic() + (_RETRY_SECONDS if status else 0)
+        if self._process is not None or time.monotonic() < self._retry_at:
+            return True
+        self._rebuilt = self._rebuilt or not backlog.has_stale_tasks(snapshot)
+        waiting = due.waiting_groups(snapshot)
+        if not self._rebuilt or any(group.is_long and group.is_due() for group in waiting):
+            self._process = start(self._store, "long" if self._rebuilt else "stale")
+        return bool(waiting) or self._process is not None
 
     def stop(self) -> None:
         if self._process is not None:
@@ -51,21 +52,15 @@ class Follower:
             self._process.communicate()
             self._process = None
 
-    def _is_free(self) -> bool:
-        if self._process is not None and (status := self._process.poll()) is not None:
-            self.stop()
-            self._next_look = time.monotonic() + (_RETRY_SECONDS if status else 0)
-        return self._process is None and time.monotonic() >= self._next_look
 
-
-def start(store: Store, job: Job, *arguments: str) -> subprocess.Popen[bytes] | None:
+def start(store: Store, job: Job) -> subprocess.Popen[bytes] | None:
     # Under uWSGI or in a frozen program, `sys.executable` would start the host again.
     if getattr(sys, "frozen", False) or not Path(sys.executable).name.lower().startswith("python"):
         return None
     settings = store.settings
     folder = None if settings.store_is_url else store.location
     return subprocess.Popen(
-        [sys.executable, "-m", "toolscope.store", job, *arguments],
+        [sys.executable, "-m", "toolscope.store", job],
         stdin=subprocess.DEVNULL if job == "fold" else subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL if job == "fold" else None,

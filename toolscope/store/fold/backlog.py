@@ -1,195 +1,180 @@
-"""Work that is too slow for a fold: long tasks whose new records wait, and tasks with a stale stamp.
+"""Work that is too much for one fold: all the records that wait, long tasks, and tasks of another version.
 
-Each piece is read, analysed with the store let go, and written unless somebody else got there first. So
-folds, readers and alerts carry on meanwhile, and a kill costs only the piece in hand.
+It goes in slices, so folds, readers and alerts carry on between them, and a kill costs only the slice in hand.
 """
 
 from __future__ import annotations
 
 import time
-from collections import defaultdict
-from collections.abc import Iterator
-from datetime import datetime, timezone
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+from typing import TypeVar
 
-from toolscope.analysis.assemble.ownership import links
+from toolscope.analysis.assemble.correlation import correlation_keys
 from toolscope.analysis.tables.rows import TaskRows
 from toolscope.settings import Settings
 from toolscope.store.codec import UNREADABLE, unpack
-from toolscope.store.fold.merge import Change, FoldedTask, analysed, by_task, merged
-from toolscope.store.fold.plan import Database, save, waiting_for
-from toolscope.store.fold.version import analysis_settings, stamp
-from toolscope.store.interface import Reader, Store, on_progress
+from toolscope.store.fold import due
+from toolscope.store.fold.commit import save
+from toolscope.store.fold.merge import AnalysedTask, Rewrite, analysed, by_task, merged, unpacked
+from toolscope.store.fold.plan import copies_for, plan_analysis
+from toolscope.store.fold.version import analysis_version
+from toolscope.store.interface import Database, Reader, Snapshot, Store, on_progress
 
-# What one transaction of a rebuild takes in.
+T = TypeVar("T")
+
+# What one transaction takes in.
 SLICE_RECORDS = 15_000
 _SLICE_TASKS = 2000
 _UNKNOWN_SIZE = 50  # the first store format did not count a task's records
-# A long task is analysed again when it has grown by this share, which keeps its total cost linear,
-_GROWTH = 0.5
-# or when new records have waited this long for each record that it has: ten times what the analysis takes.
-_WAIT_SECONDS_A_RECORD = 0.001
-_FOLLOW_SECONDS = 2
-
-# For each store: this process's stamp, and the store's last fold when it first looked with that stamp.
-_first_looks: dict[str, tuple[int, int]] = {}
+_FOLLOW_SECONDS = 1
 
 
-def long_tasks(reader: Reader, *, due_only: bool) -> list[int]:
-    waiting = reader.query(
-        """SELECT waits_for, sum(size) AS size, min(stored_at) AS since FROM _records WHERE waits_for <> 0
-        GROUP BY waits_for"""
-    )
-    if not (waiting and due_only):
-        return [row["waits_for"] for row in waiting]
-    found = reader.query(
-        "SELECT task_key, size FROM _records WHERE task_key IN (SELECT waits_for FROM _records WHERE waits_for <> 0)"
-    )
-    sizes = defaultdict(int, ((row["task_key"], row["size"]) for row in found))
-    now = datetime.fromtimestamp(time.time(), timezone.utc).replace(tzinfo=None)
-    return [
-        row["waits_for"]
-        for row in waiting
-        if row["size"] >= _GROWTH * (size := sizes[row["waits_for"]])
-        or abs((now - row["since"]).total_seconds()) >= _WAIT_SECONDS_A_RECORD * size
-    ]
+def has_stale_tasks(reader: Reader) -> bool:
+    return bool(_count(reader, _stale(reader)))
 
 
-def last_fold(reader: Reader) -> int:
-    return reader.query("SELECT max(fold) AS fold FROM _records")[0]["fold"] or 0
-
-
-def first_look(store: Store, reader: Reader) -> int:
-    own = stamp(store.settings)
-    if _first_looks.get(store.location, (0, 0))[0] != own:
-        _first_looks[store.location] = own, last_fold(reader)
-    return _first_looks[store.location][1]
-
-
-def stale(settings: Settings, since_fold: int) -> str:
-    """The condition for a task that this process analyses again unasked.
-
-    What another process rebuilds after our first look is left alone. Otherwise two processes with different
-    settings or versions would undo each other's work for ever.
-    """
-    return f"waits_for = 0 AND analysis <> {stamp(settings)} AND (fold <= {since_fold} OR NOT rebuilt)"
-
-
-def count_tasks(reader: Reader, condition: str) -> int:
-    return int(reader.query(f"SELECT count(*) AS tasks FROM _records WHERE {condition}")[0]["tasks"])
-
-
-def is_behind(store: Store, reader: Reader, *, due_only: bool = False) -> bool:
-    condition = stale(store.settings, first_look(store, reader))
-    return bool(count_tasks(reader, condition) or long_tasks(reader, due_only=due_only))
+def is_behind(snapshot: Snapshot) -> bool:
+    return bool(_count(snapshot, f"waits_for <> 0 OR {_stale(snapshot)}"))
 
 
 def catch_up(store: Store) -> None:
-    finish_long_tasks(store, due_only=False)
-    with store.snapshot() as database:
-        condition = stale(store.settings, first_look(store, database))
-    rebuild(store, condition)
+    """For a reader, which sees every record, as this version analyses it."""
+    analyse_waiting(store)
+    rebuild(store, stale_only=True)
 
 
-def follow(store: Store, since_fold: int) -> None:
-    """For the server: rebuild stale tasks, and finish long ones as they fall due, until none is due."""
-    for _ in slices(store, stale(store.settings, since_fold)):
-        finish_long_tasks(store, due_only=True)
-    while finish_long_tasks(store, due_only=True):
+def follow(store: Store, *, rebuild_stale: bool) -> None:
+    """For whoever watches: analyse long tasks as they fall due, until none is."""
+    for _ in _rebuilding(store, stale_only=True) if rebuild_stale else ():
+        _analyse_long_tasks(store, due_only=True)
+    while _analyse_long_tasks(store, due_only=True):
         time.sleep(_FOLLOW_SECONDS)
 
 
-def finish_long_tasks(store: Store, *, due_only: bool) -> int:
-    with store.snapshot() as database:
-        keys = long_tasks(database, due_only=due_only)
-    for key in keys:
-        _finish_long_task(store, key)
-    return len(keys)
+def analyse_waiting(store: Store, *, long_ones_when_due: bool = False) -> None:
+    with store.snapshot() as snapshot:
+        groups = due.waiting_groups(snapshot)
+    short = (group for group in groups if not group.is_long)
+    for some in _slices(short, lambda group: group.stored + group.size):
+        store.change(partial(_analyse, keys={key for group in some for key in group.keys}))
+    if groups:
+        _analyse_long_tasks(store, due_only=long_ones_when_due)
 
 
-def rebuild(store: Store, condition: str = "waits_for = 0") -> int:
-    """Analyse these tasks again, and return how many there were."""
+def rebuild(store: Store, *, stale_only: bool = False) -> int:
+    """Analyse stored tasks again, and return how many there were."""
     done, tell = 0, on_progress.get()
-    for done, total in slices(store, condition):
+    for done, total in _rebuilding(store, stale_only=stale_only):
         tell(done, total)
     return done
 
 
-def slices(store: Store, condition: str) -> Iterator[tuple[int, int]]:
+def _analyse(database: Database, keys: Collection[int]) -> None:
+    save(database, plan_analysis(database, keys))
+
+
+def _stale(reader: Reader) -> str:
+    return f"waits_for = 0 AND analysis <> {analysis_version(reader.settings)}"
+
+
+def _count(reader: Reader, condition: str) -> int:
+    return int(reader.query(f"SELECT count(*) AS tasks FROM _records WHERE {condition}")[0]["tasks"])
+
+
+def _slices(items: Iterable[T], records_in: Callable[[T], int]) -> Iterator[list[T]]:
+    taken, size = [], 0
+    for item in items:
+        taken.append(item)
+        if (size := size + records_in(item)) >= SLICE_RECORDS:
+            yield taken
+            taken, size = [], 0
+    if taken:
+        yield taken
+
+
+def _rebuilding(store: Store, *, stale_only: bool) -> Iterator[tuple[int, int]]:
     """Rebuilds the newest tasks first. Yields how many are done and their total, around each slice."""
-    with store.snapshot() as database:
+    with store.snapshot() as snapshot:
         # Whatever is written from now on has a later fold, so the work has an end.
-        condition = f"{condition} AND fold <= {last_fold(database)}"
-        total = count_tasks(database, condition)
+        condition = f"{_stale(snapshot) if stale_only else 'waits_for = 0'} AND fold <= {snapshot.revision}"
+        total = _count(snapshot, condition)
     done = 0
     while done < total:
         yield done, total
-        done = min(total, done + (_rebuild_slice(store, condition) or total))
+        rebuilt = _rebuild_slice(store, condition)
+        done = min(total, done + rebuilt) if rebuilt else total  # others may have done the rest
     if total:
         yield total, total
 
 
 def _rebuild_slice(store: Store, condition: str) -> int:
-    with store.snapshot() as database:
-        found = database.query(
+    """It is analysed with the store let go, and each task is written unless somebody else got there first."""
+    with store.snapshot() as snapshot:
+        found = snapshot.query(
             f"SELECT task_key, size FROM _records WHERE {condition} ORDER BY fold DESC LIMIT {_SLICE_TASKS}"
         )
-        seen = database.entries(_first_slice(found))
-        stored = database.packed_tasks(seen)
-    settings = analysis_settings(store.settings)
+        first = next(_slices(found, lambda row: row["size"] or _UNKNOWN_SIZE), [])
+        seen = snapshot.entries([row["task_key"] for row in first])
+        stored, settings = snapshot.packed_tasks(seen), snapshot.settings
     tasks = [_analysed_again(key, packed, settings) for key, packed in stored.items()]
 
     def write(database: Database) -> None:
-        now = database.entries(seen)
+        now = database.entries(seen) if database.settings == settings else {}
         untouched = [task for task in tasks if now.get(task.key) == seen[task.key]]
-        save(database, Change({task.key for task in untouched}, untouched), settings, rebuilt=True)
+        save(database, Rewrite({task.key for task in untouched}, untouched, []))
 
     if tasks:
         store.change(write)
     return len(tasks)
 
 
-def _first_slice(found: list[dict[str, Any]]) -> list[int]:
-    keys, size = [], 0
-    for row in found:
-        keys.append(row["task_key"])
-        if (size := size + (row["size"] or _UNKNOWN_SIZE)) >= SLICE_RECORDS:
-            break
-    return keys
-
-
-def _analysed_again(key: int, packed: bytes, settings: Settings) -> FoldedTask:
+def _analysed_again(key: int, packed: bytes, settings: Settings) -> AnalysedTask:
     try:
         records = unpack(packed)
     except UNREADABLE as error:
-        return FoldedTask(key, packed, {}, TaskRows(), ("", f"#{key}"), 0, type(error).__name__)
+        return AnalysedTask(key, packed, {}, TaskRows(), ("", f"#{key}"), 0, type(error).__name__)
     # A task is named after one of its records, though the others may have joined it under names of their own.
     first = by_task(records).get(key, records)[0]
     return analysed((first.variant, first.task_id), records, packed, settings)._replace(key=key)
 
 
-def _finish_long_task(store: Store, key: int) -> None:
-    with store.snapshot() as database:
-        found = database.query("SELECT task_key FROM _records WHERE waits_for = $key", {"key": key})
-        pieces = database.packed_tasks([row["task_key"] for row in found])
-    if not pieces:
+def _analyse_long_tasks(store: Store, *, due_only: bool) -> int:
+    with store.snapshot() as snapshot:
+        long = [group for group in due.waiting_groups(snapshot) if group.is_long]
+    chosen = [group for group in long if group.is_due() or not due_only]
+    for group in chosen:
+        _analyse_long_task(store, group.keys)
+    return len(chosen)
+
+
+def _analyse_long_task(store: Store, keys: set[int]) -> None:
+    """It is analysed with the store let go, so other tasks may change meanwhile."""
+    with store.snapshot() as snapshot:
+        parcels = snapshot.packed_tasks(snapshot.parcels(keys))
+    if not parcels:
         return
-    records = [record for packed in pieces.values() for record in unpack(packed)]
-    sought = links(records)
-    with store.snapshot() as database:
-        entries = database.entries({key, *by_task(records), *database.linked_tasks(sought)})
-        seen = {key: entry for key, entry in entries.items() if not entry.waits_for}
-        stored = database.packed_tasks(seen)
-    old, new = merged(stored, records, store.settings)
+    records = unpacked(parcels)
+    sought = correlation_keys(records)
+    with store.snapshot() as snapshot:
+        seen = snapshot.entries({*keys, *by_task(records), *snapshot.correlated_tasks(sought)})
+        stored, settings = snapshot.packed_tasks(seen), snapshot.settings
+    rewrite = merged(stored, records, settings)
+    longest = max(rewrite.tasks, key=lambda task: task.size).key if rewrite.tasks else min(keys)
 
     def write(database: Database) -> None:
-        keys = old | {task.key for task in new}
-        now = database.entries(keys | pieces.keys())
-        changed = {it for it in keys if now.get(it) != seen.get(it)}
-        if key in changed or not (changed | pieces.keys()) <= now.keys():
+        written = rewrite.old | {task.key for task in rewrite.tasks}
+        now = database.entries(written | parcels.keys())
+        changed = {key for key in written if now.get(key) != seen.get(key)}
+        if (
+            longest in changed
+            or not (changed | parcels.keys()) <= now.keys()
+            or database.settings != settings
+        ):
             return  # another process has done this work, or has pruned
-        # A short task that grew meanwhile waits for the next round, so that steady traffic cannot starve us.
-        again = [waiting_for(key, unpack(packed)) for packed in database.packed_tasks(changed).values()]
-        save(database, Change(old | changed | pieces.keys(), [*new, *again]), store.settings)
+        # A short task that came or grew meanwhile waits for the next round, so that traffic cannot starve us.
+        late = changed | (database.correlated_tasks(sought).keys() - seen.keys())
+        again = [copies_for(longest, unpack(packed)) for packed in database.packed_tasks(late).values()]
+        save(database, Rewrite(rewrite.old | changed | parcels.keys(), rewrite.tasks, again))
 
     store.change(write)

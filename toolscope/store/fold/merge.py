@@ -1,15 +1,16 @@
-"""The fold: merge new records into the tasks that they touch, and analyse those again."""
+"""Merges new records into the tasks that they belong to, and analyses those tasks."""
 
 from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from toolscope.analysis.assemble.ownership import assign_tasks, links
-from toolscope.analysis.cost.charges import Pricing, unpriced
+from toolscope.analysis.assemble.correlation import correlation_keys
+from toolscope.analysis.assemble.ownership import assign_tasks
+from toolscope.analysis.cost.charges import Pricing
 from toolscope.analysis.cost.rates import listed_rates
 from toolscope.analysis.tables.rows import TaskRows
 from toolscope.analysis.tables.tabulate import tabulate, task_key
@@ -18,50 +19,31 @@ from toolscope.errors import warn_once
 from toolscope.records import Record, TaskKey
 from toolscope.settings import Settings
 from toolscope.store.codec import pack, unpack
-from toolscope.store.fold.version import analysis_settings
-from toolscope.store.schema import ROW_TABLES
+from toolscope.store.interface import Correlations
+from toolscope.store.schema import ROW_TABLES, RecordsRow
 
-Links = Mapping[int, tuple[int, bool]]
-
-# Some models number their calls from 0 in every run, so one link can lead to any number of tasks.
-TASKS_PER_LINK = 8
 _INTEGERS = {
     table: attrgetter("task_key", *(name for name, column in columns.items() if column.kind == "integer"))
     for table, columns in ROW_TABLES.items()
 }
 
 
-class FoldedTask(NamedTuple):
+class AnalysedTask(NamedTuple):
     key: int
     packed: bytes
-    links: Links
+    correlations: Correlations
     rows: TaskRows
     name: TaskKey
     size: int  # how many records
     failure: str = ""
-    waits_for: int = 0  # set when these are only records that wait to join that task
 
 
-class Change(NamedTuple):
-    old: set[int]
-    new: list[FoldedTask]
+class Rewrite(NamedTuple):
+    """What one transaction does."""
 
-
-class Tasks(Protocol):
-    def linked_tasks(self, links: Links) -> Collection[int]:
-        """Stored tasks that share one of these links, where a record on either side may move along it."""
-
-    def packed_tasks(self, keys: Collection[int]) -> dict[int, bytes]: ...
-
-    def replace_tasks(self, old: Collection[int], new: Sequence[FoldedTask]) -> None:
-        """Remove the old tasks and add the new, all or nothing."""
-
-
-def merge_records(tasks: Tasks, records: Sequence[Record], settings: Settings) -> None:
-    """For tasks that are kept in memory, inside an agent, which must not pay for loading the prices."""
-    stored = tasks.packed_tasks({*by_task(records), *tasks.linked_tasks(links(records))})
-    if any(change := merged(stored, records, settings, unpriced)):
-        tasks.replace_tasks(*change)
+    old: set[int]  # the keys of the tasks and parcels that go
+    tasks: list[AnalysedTask]
+    parcels: list[RecordsRow]
 
 
 def merged(
@@ -69,23 +51,25 @@ def merged(
     records: Sequence[Record],
     settings: Settings,
     pricing: Pricing = listed_rates,
-) -> Change:
+) -> Rewrite:
     """What becomes of these stored tasks when the records join them."""
-    change = Change(set(stored), [])
-    earlier = [record for packed in stored.values() for record in unpack(packed)]
-    settings = analysis_settings(settings)
-    for name, members in assign_tasks([*earlier, *records]).items():
+    rewrite = Rewrite(set(stored), [], [])
+    for name, members in assign_tasks([*unpacked(stored), *records]).items():
         key, packed = task_key(name), pack(members)
         if stored.get(key) == packed:
-            change.old.remove(key)
+            rewrite.old.remove(key)
         else:
-            change.new.append(analysed(name, members, packed, settings, pricing))
-    return change
+            rewrite.tasks.append(analysed(name, members, packed, settings, pricing))
+    return rewrite
+
+
+def unpacked(stored: Mapping[int, bytes]) -> list[Record]:
+    return [record for packed in stored.values() for record in unpack(packed)]
 
 
 def analysed(
     name: TaskKey, records: list[Record], packed: bytes, settings: Settings, pricing: Pricing = listed_rates
-) -> FoldedTask:
+) -> AnalysedTask:
     """A task that cannot be analysed keeps its records, and does not hold up the others."""
     try:
         rows, failure = tabulate(name, analyse(records, settings), pricing), ""
@@ -95,7 +79,7 @@ def analysed(
             raise
         rows, failure = TaskRows(), type(error).__name__
         warn_once("analysis", f"a task's analysis failed with {failure}. `toolscope report` names the task.")
-    return FoldedTask(task_key(name), packed, links(records), rows, name, len(records), failure)
+    return AnalysedTask(task_key(name), packed, correlation_keys(records), rows, name, len(records), failure)
 
 
 def is_strict(error: Exception) -> bool:

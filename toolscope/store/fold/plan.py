@@ -1,160 +1,127 @@
-"""A fold against a database of either engine. It puts off long tasks, and sets aside what it cannot take."""
+"""A fold: new records are appended in parcels, and only the tasks that are due are analysed.
+
+What a task's rows say does not depend on the order in which its records arrive, so any may be put off.
+"""
 
 from __future__ import annotations
 
 import secrets
-import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from toolscope.analysis.assemble.ownership import links
-from toolscope.analysis.tables.rows import TaskRows
+from toolscope.analysis.assemble.correlation import correlation_keys
+from toolscope.analysis.cost.charges import Pricing
+from toolscope.analysis.cost.rates import listed_rates
+from toolscope.analysis.tables.stacks import is_traced
 from toolscope.measure import identity_hash
 from toolscope.records import Record
-from toolscope.settings import Settings
 from toolscope.store.codec import pack
-from toolscope.store.fold.late_outcomes import copied_to_variants
-from toolscope.store.fold.merge import Change, FoldedTask, Links, by_task, is_strict, merged
-from toolscope.store.fold.version import stamp
-from toolscope.store.interface import Reader, StoreError
-from toolscope.store.schema import ROW_TABLES, LinkRow, RecordsRow
-
-MINUTE_NS = 60 * 10**9
-# A task of this many records takes too long to analyse at every fold. Its new records wait for `backlog.py`.
-LONG_TASK = 2000
-
-TableRows = dict[str, list[Any]]
+from toolscope.store.fold import due
+from toolscope.store.fold.merge import Rewrite, by_task, merged, unpacked
+from toolscope.store.interface import Tasks, Trigger, Waiting
+from toolscope.store.schema import RecordsRow
 
 
-class Entry(NamedTuple):
-    """A row of `_records`, without its records."""
-
-    task_key: int
-    fold: int  # the transaction that wrote it
-    size: int
-    waits_for: int
-
-
-class Snapshot(Reader, Protocol):
-    def entries(self, keys: Collection[int]) -> dict[int, Entry]: ...
-
-    def linked_tasks(self, links: Links) -> dict[int, set[int]]:
-        """The stored tasks that a record may move to or from along these links, each with its links."""
-
-
-class Database(Snapshot, Protocol):
-    def write(self, old: Collection[int], new: TableRows) -> None:
-        """Remove these tasks and add these rows, all or nothing."""
-
-
-def fold_records(database: Database, records: Sequence[Record], settings: Settings) -> list[Record]:
-    """Returns the records that could not be taken in, for the caller to set aside."""
-    records = copied_to_variants(records, database)
-    refused: list[Record] = []
-    if (change := _attempt(database, records, settings)) is None:
-        groups = by_task(records)
-        refused = [
-            it for key in _at_fault(database, groups, list(groups), settings) for it in groups.pop(key)
-        ]
-        rest = [record for group in groups.values() for record in group]
-        if (change := _attempt(database, rest, settings)) is None:
-            return list(records)
-    save(database, change, settings)
-    return refused
+def plan_fold(
+    tasks: Tasks,
+    records: Sequence[Record],
+    *,
+    trigger: Trigger | None = None,
+    thorough: bool = True,
+    pricing: Pricing = listed_rates,
+) -> Rewrite:
+    """With `thorough`, every task counts as due."""
+    now, arrived, waiting = due.microseconds_now(), by_task(records), tasks.waiting()
+    suspects = trigger.suspects(tasks, arrived, waiting, now) if trigger else ()
+    new: dict[Waiting, list[Record]] = {}
+    for key, members in arrived.items():
+        urgency = due.SUSPECT if key in suspects else due.FINISHED * any(map(due.finishes, members))
+        new.update(_parts(key, members, now, urgency))
+    chosen = _chosen(due.grouped(tasks, [*waiting, *new]), new, thorough)
+    fresh = [record for key in arrived.keys() & chosen for record in arrived[key]]
+    rewrite = plan_analysis(tasks, chosen, fresh, pricing)
+    rewrite.parcels.extend(
+        _parcel(part, members) for part, members in new.items() if part.task_key not in chosen
+    )
+    return rewrite
 
 
-def save(database: Database, change: Change, settings: Settings, *, rebuilt: bool = False) -> None:
-    if not any(change):
-        return
-    now, analysis = time.time_ns() // 1000, stamp(settings)
-    rows: TableRows = {"_records": [], "_links": []}
-    for task in change.new:
-        name = task.name if task.failure or task.waits_for else (None, None)
-        rows["_records"].append(
-            RecordsRow(
-                task.key, task.packed, task.size, task.waits_for, now, analysis, rebuilt, task.failure, *name
-            )
-        )
-        rows["_links"] += (
-            LinkRow(task.key, link, at // MINUTE_NS, moves) for link, (at, moves) in task.links.items()
-        )
-    for table in ROW_TABLES:
-        rows[table] = [row for task in change.new for row in getattr(task.rows, table)]
-    database.write(change.old, rows)
+def plan_analysis(
+    tasks: Tasks, keys: Collection[int], fresh: Sequence[Record] = (), pricing: Pricing = listed_rates
+) -> Rewrite:
+    """Analyse these tasks, with the records that wait for them and the `fresh` ones."""
+    parcels = tasks.packed_tasks(tasks.parcels(keys))
+    groups = by_task([*unpacked(parcels), *fresh])
+    correlated = tasks.correlated_tasks(correlation_keys(_flat(groups.values())))
+    entries = tasks.entries(groups.keys() | correlated.keys())
+    long = {key for key, entry in entries.items() if entry.size > due.RECORDS_A_FOLD}
+    leads = {shared: key for key in long for shared in correlated.get(key, ())}
+    put_off = _put_off(groups, long, leads) if long else []
+    stored = tasks.packed_tasks(entries.keys() - long)
+    rewrite = merged(stored, _flat(groups.values()), tasks.settings, pricing)
+    return Rewrite(rewrite.old | parcels.keys(), rewrite.tasks, put_off)
 
 
-def waiting_for(key: int, records: Sequence[Record], *, traced: bool = True) -> FoldedTask:
-    """The records, stored unanalysed. If `traced`, later spans of their traces find them and wait too."""
-    traces = {record.trace_id: record.started_at for record in records if traced and record.trace_id}
-    found = {identity_hash(trace_id): (at, False) for trace_id, at in traces.items()}
-    name = (records[0].variant, records[0].task_id)
-    return FoldedTask(
-        secrets.randbits(63), pack(records), found, TaskRows(), name, len(records), waits_for=key
+def copies_for(key: int, records: Sequence[Record]) -> RecordsRow:
+    """A parcel of records that may belong to this task. It has no trace, so that it holds up no other task."""
+    now = due.microseconds_now()
+    return _parcel(Waiting(key, 0, len(records), now, now, due.ROUTINE), records)
+
+
+def _parts(key: int, records: Iterable[Record], now: int, urgency: int) -> dict[Waiting, list[Record]]:
+    by_trace = defaultdict(list)
+    for record in records:
+        by_trace[record.trace_id if is_traced(record) else ""].append(record)
+    return {
+        Waiting(key, identity_hash(trace) if trace else 0, len(members), now, now, urgency): members
+        for trace, members in by_trace.items()
+    }
+
+
+def _parcel(part: Waiting, records: Sequence[Record]) -> RecordsRow:
+    return RecordsRow(
+        secrets.randbits(63),
+        pack(records),
+        part.size,
+        part.last_at,
+        waits_for=part.task_key,
+        trace=part.trace,
+        urgency=part.urgency,
+        variant=records[0].variant,
+        task_id=records[0].task_id,
     )
 
 
-def _attempt(database: Database, records: Sequence[Record], settings: Settings) -> Change | None:
-    try:
-        return _plan(database, records, settings)
-    except (StoreError, OSError, MemoryError):
-        raise
-    except Exception as error:
-        if is_strict(error):
-            raise
-        return None
+def _chosen(groups: Iterable[due.Group], new: Collection[Waiting], thorough: bool) -> set[int]:
+    """The size of a portion of the spool bounds the new records, so only the earlier ones are counted."""
+    chosen, room = set(), due.RECORDS_A_FOLD
+    for group in groups:
+        if not group.is_long and (thorough or group.is_due()):
+            earlier = group.stored + sum(part.size for part in group.parts if part not in new)
+            if room > 0 or not earlier:
+                chosen |= group.keys
+                room -= earlier
+    return chosen
 
 
-def _at_fault(
-    database: Database, groups: dict[int, list[Record]], keys: list[int], settings: Settings
-) -> list[int]:
-    """Of tasks whose records cannot be folded together, those that fail alone."""
-    if len(keys) == 1:
-        return keys
-    return [
-        key
-        for half in (keys[: len(keys) // 2], keys[len(keys) // 2 :])
-        if _attempt(database, [record for key in half for record in groups[key]], settings) is None
-        for key in _at_fault(database, groups, half, settings)
-    ]
+def _put_off(
+    groups: dict[int, list[Record]], long: Collection[int], leads: Mapping[int, int]
+) -> list[RecordsRow]:
+    """Takes out of `groups` what belongs to a long task, such as the unnamed spans of its traces.
 
-
-def _plan(database: Database, records: Sequence[Record], settings: Settings) -> Change:
-    """The result of a fold does not depend on the order of arrival, so any record may be put off."""
-    groups = by_task(records)
-    entries = database.entries(groups)
-    waiting = [
-        waiting_for(key, groups.pop(key))
-        for key in list(groups)
-        if len(groups[key]) + (entries[key].size if key in entries else 0) >= LONG_TASK
-    ]
-    linked = database.linked_tasks(links(_flat(groups)))
-    entries.update(database.entries(linked.keys() - entries.keys()))
-    long = {key: it.waits_for or key for key, it in entries.items() if it.waits_for or it.size >= LONG_TASK}
-    if leads := {link: long[key] for key in linked.keys() & long.keys() for link in linked[key]}:
-        waiting += _linked_to_long_tasks(groups, leads)
-    stored = database.packed_tasks((groups.keys() | linked.keys()) & entries.keys() - long.keys())
-    change = merged(stored, _flat(groups), settings)
-    change.new.extend(waiting)
-    return change
-
-
-def _linked_to_long_tasks(groups: dict[int, list[Record]], leads: dict[int, int]) -> list[FoldedTask]:
-    """Takes the unnamed spans of a long task's traces out of `groups`.
-
-    Any other link may be chance, such as a tool of the same name. Those records are folded now, so that their
-    alerts are not late, and a copy waits in case they belong to the long task after all.
+    Any other correlation may be chance, such as a tool of the same name. Those records are analysed now, so
+    that their alerts are not late, and a copy waits in case they belong to the long task after all.
     """
-    taken: dict[tuple[int, bool], list[Record]] = defaultdict(list)
-    for key, group in list(groups.items()):
-        if all(it.named_by == "trace" for it in group) and (
-            to := leads.get(identity_hash(group[0].trace_id))
-        ):
-            taken[to, True] += groups.pop(key)
-        elif to := next((leads[link] for link in links(group) if link in leads), None):
-            taken[to, False] += group
-    return [waiting_for(key, records, traced=traced) for (key, traced), records in taken.items()]
+    now, parcels = due.microseconds_now(), list[RecordsRow]()
+    for key, records in list(groups.items()):
+        unnamed = all(record.named_by == "trace" for record in records)
+        if owner := key if key in long else unnamed and leads.get(identity_hash(records[0].trace_id)):
+            parts = _parts(owner, groups.pop(key), now, due.FINISHED)
+            parcels += (_parcel(part, members) for part, members in parts.items())
+        elif leads and (shared := leads.keys() & correlation_keys(records).keys()):
+            parcels.append(copies_for(leads[min(shared)], records))
+    return parcels
 
 
-def _flat(groups: dict[int, list[Record]]) -> list[Record]:
-    return [record for group in groups.values() for record in group]
+def _flat(groups: Iterable[list[Record]]) -> list[Record]:
+    return [record for group in groups for record in group]

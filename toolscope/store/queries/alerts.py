@@ -17,7 +17,7 @@ _SUSPECT_CALL = (
 _CHANGING = "model_calls, tool_calls, carried_tokens, wasted_tokens, stalled_tokens, loops, stalls"
 
 
-class Suspects(NamedTuple):
+class AlertCandidates(NamedTuple):
     since: datetime
     ceiling: int  # of a task's input tokens
     lowest_budget: int

@@ -1,4 +1,4 @@
-"""Neither a long task nor a slow reader holds up other tasks' alerts."""
+"""A fold only appends a running task's records. Neither a long task nor a slow reader holds up alerts."""
 
 import random
 import subprocess
@@ -6,21 +6,21 @@ import sys
 import time
 
 import pytest
+from msgspec.structs import replace
 from peers import hook, rounds, serving, until
 from runs import START, Run
 
 from toolscope.records import TaskEvent, ToolCall
 from toolscope.settings import Settings, load_settings
-from toolscope.store import fold, open_store
-from toolscope.store.fold import backlog
-from toolscope.store.fold import plan as database
+from toolscope.store import open_store
+from toolscope.store.fold import backlog, due, merge
 
 CALLS = "SELECT task_id, tool_calls FROM tasks ORDER BY task_id"
 
 
-@pytest.fixture(autouse=True)
-def short_long_tasks(monkeypatch):
-    monkeypatch.setattr(database, "LONG_TASK", 10)
+@pytest.fixture
+def long_at_ten(monkeypatch):
+    monkeypatch.setattr(due, "RECORDS_A_FOLD", 9)
 
 
 def call(number, task="long", **fields):
@@ -38,7 +38,7 @@ def folded(store, records):
         return {row["task_id"]: row["tool_calls"] for row in reader.query(CALLS)}
 
 
-def test_a_fold_leaves_a_long_task_for_later_and_a_reader_sees_it_whole(store, sql):
+def test_a_fold_leaves_a_long_task_for_later_and_a_reader_sees_it_whole(long_at_ten, store, sql):
     assert folded(store, [call(n) for n in range(9)]) == {"long": 9}
     assert folded(store, [call(9), call(8), call(0, "short")]) == {"long": 9, "short": 1}
     assert sql(CALLS) == [{"task_id": "long", "tool_calls": 10}, {"task_id": "short", "tool_calls": 1}]
@@ -46,23 +46,62 @@ def test_a_fold_leaves_a_long_task_for_later_and_a_reader_sees_it_whole(store, s
         assert len(reader.query("SELECT task_key FROM _records")) == 2
 
 
-def test_the_total_cost_is_linear(monkeypatch):
-    sizes, analyse = [], fold.analyse
+@pytest.fixture
+def analysed(monkeypatch):
+    """The number of records in each analysis from now on."""
+    sizes, analyse = [], merge.analyse
     monkeypatch.setattr(
-        fold, "analyse", lambda records, it: sizes.append(len(records)) or analyse(records, it)
+        merge, "analyse", lambda records, rules: sizes.append(len(records)) or analyse(records, rules)
     )
-    monkeypatch.setattr(backlog, "_WAIT_SECONDS_A_RECORD", 3600)
+    return sizes
+
+
+def watched(store, records):
+    store.append(records)
+    with store.watching() as reader:
+        calls = {row["task_id"]: row["tool_calls"] for row in reader.query(CALLS)}
+    store.release()
+    return calls
+
+
+def test_a_task_is_analysed_when_it_finishes_goes_quiet_or_is_read(store, sql, analysed, monkeypatch):
+    for number in range(3):
+        assert watched(store, [call(number, task) for task in ("ends", "rests")]) == {}
+    end = TaskEvent(id="end", task_id="ends", started_at=START, ended_at=START + 10**9)
+    assert watched(store, [end]) == {"ends": 3}
+    with monkeypatch.context() as later:
+        later.setattr(due, "QUIET_SECONDS", 0)
+        assert watched(store, []) == {"ends": 3, "rests": 3}
+    assert watched(store, [call(3, "rests")]) == {"ends": 3, "rests": 3}
+    assert [row["tool_calls"] for row in sql(CALLS)] == [3, 4]
+    assert analysed == [4, 3, 4]
+
+
+def test_the_spans_of_one_trace_are_analysed_together(store):
+    assert watched(store, [unnamed(number, "a", parent_id="root") for number in range(3)]) == {}
+    root = TaskEvent(id="root", task_id="named", trace_id="a", started_at=START, ended_at=START + 10**9)
+    assert watched(store, [root]) == {"named": 3}
+
+
+@pytest.mark.parametrize("long_from", [9, 10**6])
+def test_the_total_cost_is_linear(monkeypatch, analysed, long_from):
+    monkeypatch.setattr(due, "RECORDS_A_FOLD", long_from)
+    monkeypatch.setattr(due, "DOUBLING_FROM", 10)
     store = open_store(load_settings())
-    for start in range(0, 320, 20):
-        folded(store, [call(n) for n in range(start, start + 20)])
-        backlog.finish_long_tasks(store, due_only=True)
-    assert sum(sizes) <= 3 * 320 < 1.5 * 3 * sizes[-1]
-    monkeypatch.setattr(backlog, "_WAIT_SECONDS_A_RECORD", 0)
-    backlog.finish_long_tasks(store, due_only=True)
-    assert sizes[-1] == 320
+    for start in range(0, 320, 40):
+        watched(store, [call(n) for n in range(start, start + 40)])
+        backlog._analyse_long_tasks(store, due_only=True)
+    assert analysed == [40, 80, 160, 320]
 
 
-def test_unnamed_spans_wait_for_their_long_task_but_a_chance_link_delays_nothing(store, sql):
+def test_retention_keeps_an_old_task_whose_new_records_still_wait(store, sql):
+    assert folded(store, [call(0), call(0, "over")]) == {"long": 1, "over": 1}
+    watched(store, [ToolCall(id="new", task_id="long", tool="echo", started_at=time.time_ns())])
+    watched(open_store(replace(store.settings, retention="30d")), [])
+    assert sql(CALLS) == [{"task_id": "long", "tool_calls": 2}]
+
+
+def test_unnamed_spans_wait_for_their_long_task_but_a_chance_link_delays_nothing(long_at_ten, store, sql):
     root = TaskEvent(id="root", task_id="long", trace_id="a", started_at=START)
     store.append([root, *(unnamed(n, "a", parent_id="root") for n in range(1, 12))])
     assert sql(CALLS) == [{"task_id": "long", "tool_calls": 11}]
@@ -71,7 +110,9 @@ def test_unnamed_spans_wait_for_their_long_task_but_a_chance_link_delays_nothing
     assert sql(CALLS) == [{"task_id": "b", "tool_calls": 1}, {"task_id": "long", "tool_calls": 12}]
 
 
-def test_a_short_task_that_grows_while_it_joins_a_long_one_loses_nothing(store, sql, monkeypatch):
+def test_a_short_task_that_grows_while_it_joins_a_long_one_loses_nothing(
+    long_at_ten, store, sql, monkeypatch
+):
     def on_connection(number):
         return unnamed(number, f"trace{number:02}", connection="c")
 
@@ -82,12 +123,12 @@ def test_a_short_task_that_grows_while_it_joins_a_long_one_loses_nothing(store, 
     monkeypatch.setattr(
         backlog, "merged", lambda *given: (folded(store, late), late.clear(), merged(*given))[-1]
     )
-    backlog.finish_long_tasks(store, due_only=False)
+    backlog.analyse_waiting(store)
     assert sql(CALLS) == [{"task_id": "trace00", "tool_calls": 14}]
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_putting_records_off_changes_no_figure(seed, report, monkeypatch):
+def test_putting_records_off_changes_no_figure(long_at_ten, seed, report, monkeypatch):
     dice, run = random.Random(seed), Run("run")
     for number in range(12):
         run.step("read", f"text {number % 2}", {"n": number % 2})
@@ -97,14 +138,14 @@ def test_putting_records_off_changes_no_figure(seed, report, monkeypatch):
     for start in range(0, len(records), 9):
         folded(store, records[start : start + 11])
         if dice.random() < 0.5:
-            backlog.finish_long_tasks(store, due_only=False)
+            backlog.analyse_waiting(store)
     put_off = report()
-    monkeypatch.setattr(database, "LONG_TASK", 10**6)
+    monkeypatch.setattr(due, "RECORDS_A_FOLD", 10**6)
     open_store(Settings(store="at once")).append(records)
     assert put_off == report("--store", "at once")
 
 
-def test_an_outcome_finds_a_task_that_only_waits_so_far(sql):
+def test_an_outcome_finds_a_task_that_only_waits_so_far(long_at_ten, sql):
     store = open_store(load_settings())
     folded(store, [call(n, variant="v") for n in range(10)])
     store.append([TaskEvent(id="o", task_id="long", outcome="failed", decided_at=1, late="any_variant")])
@@ -118,9 +159,9 @@ def test_the_server_alerts_on_a_long_task_and_beside_a_reader_that_never_ends(sq
     )
     start = time.time_ns()
     with hook() as target, serving("--alert", target.url) as server:
-        server.send(rounds(1, range(1100), start))
+        server.send(rounds(1, range(4100), start))
         server.send(rounds(2, range(2), start))
-        until(lambda: target.alerts == [("firing", "task-1", 1100)])
+        until(lambda: target.alerts == [("firing", "task-1", 4100)])
         with subprocess.Popen(
             [sys.executable, "-c", reader], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         ) as slow:
@@ -131,15 +172,4 @@ def test_the_server_alerts_on_a_long_task_and_beside_a_reader_that_never_ends(sq
         until(lambda: not open_store(load_settings()).spool.batches())
         assert server.stop() == 0
     assert len(target.alerts) == 2
-    assert sql(CALLS) == [{"task_id": "task-1", "tool_calls": 1100}, {"task_id": "task-2", "tool_calls": 3}]
-
-
-def test_the_server_rebuilds_stale_tasks_unasked(sql, tmp_path):
-    run = Run()
-    for _ in range(8):
-        run.step("job_status", '{"status": "running"}', {"job": 1}, wait=20)
-    run.save()
-    assert sql("SELECT loops FROM tasks") == [{"loops": 0}]
-    (tmp_path / "toolscope.toml").write_text("[polling]\nrounds = 4")
-    with serving() as server:
-        until(lambda: any(name.startswith("toolscope_loops_total") for name in server.metrics()))
+    assert sql(CALLS) == [{"task_id": "task-1", "tool_calls": 4100}, {"task_id": "task-2", "tool_calls": 3}]

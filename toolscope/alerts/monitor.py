@@ -1,0 +1,94 @@
+"""Keeps a store folded and alerts on it, a round at a time. `serve` and `watch` both do this."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+
+from toolscope.alerts.alerter import Alerter, in_store
+from toolscope.alerts.incidents import Incident
+from toolscope.alerts.stored import StoredIncidents
+from toolscope.alerts.targets import Target
+from toolscope.alerts.trigger import AlertTrigger
+from toolscope.errors import StoreBusy, StoreError, logger, warn_once
+from toolscope.store import Reader, Store, own_settings
+from toolscope.store.fold.background import BacklogRunner
+
+# Another process may write to the store for this long before that counts as a problem.
+_BUSY_SECONDS = 120
+# A reading brings every task up to date, so readings may take only one part in this many of our time.
+_READING_FACTOR = 20
+_LONGEST_PAUSE_SECONDS = 30
+# Tasks fall due as time passes. While some wait, the store is looked at this often even if nothing arrives.
+_LOOK_SECONDS = 0.5
+_LONG_ROUND_SECONDS = 0.5
+_DRAIN_SECONDS = 5
+
+
+class Monitor:
+    def __init__(self, store: Store, targets: Sequence[Target], read: Callable[[Reader], None]) -> None:
+        """`read` is called when the store has changed, as often as is cheap."""
+        self.alerter = Alerter(targets, store.settings.alerts, in_store(store))
+        self.incidents: list[Incident] = []
+        self.problem = ""
+        self.looked_at = 0.0
+        self._store, self._read = store, read
+        self._trigger, self._stored = AlertTrigger(store.settings), StoredIncidents(store.settings)
+        self._backlog = BacklogRunner(store)
+        self._revision: object = object()
+        self._read_revision = -1
+        self._behind = self._unread = False
+        self._next_look = self._next_reading = 0.0
+        self._free_at = self._round_began = time.monotonic()
+
+    def round(self) -> None:
+        self._round_began = time.monotonic()
+        try:
+            self._round()
+            self.problem = ""
+        except (StoreError, OSError) as error:
+            if str(error) != self.problem:
+                logger.warning("toolscope: alerts and metrics are held up. %s", error)
+            self.problem = str(error)
+
+    def rest(self, seconds: float) -> None:
+        """After a long round there is more in the spool already, so there is no rest."""
+        try:
+            self._store.rest(seconds if time.monotonic() - self._round_began < _LONG_ROUND_SECONDS else 0)
+        except StoreError as error:
+            logger.warning("toolscope: %s", error)
+
+    def close(self) -> None:
+        self._backlog.stop()
+        self._store.release()
+        self.alerter.drain(_DRAIN_SECONDS)
+        self.alerter.close()
+
+    def _round(self) -> None:
+        now, began, revision = time.time(), time.monotonic(), self._store.revision()
+        changed, reading = revision != self._revision, began >= self._next_reading
+        if changed or (self._behind and began >= self._next_look) or (self._unread and reading):
+            try:
+                self._look(now, reading=reading)
+            except StoreBusy:
+                if began - self._free_at < _BUSY_SECONDS:
+                    return
+                raise
+            self._revision, self._next_look = revision, began + _LOOK_SECONDS
+        self.alerter.observe(self.incidents, now)
+        self._trigger.note_incidents(self.incidents, now)
+        self.looked_at, self._free_at = now, time.monotonic()
+
+    def _look(self, now: float, *, reading: bool) -> None:
+        since, began = self.alerter.horizon(now), time.monotonic()
+        with self._store.watching(self._trigger, thorough=reading) as snapshot:
+            self.incidents = self._stored.read(snapshot, since)
+            self._behind = self._backlog.look(snapshot)
+            self._unread = snapshot.revision != self._read_revision
+            if reading and self._unread:
+                self._read(snapshot)
+                self._read_revision, self._unread = snapshot.revision, False
+                pause = _READING_FACTOR * (time.monotonic() - began)
+                self._next_reading = began + min(pause, _LONGEST_PAUSE_SECONDS)
+            if differences := own_settings.differences(snapshot.settings, self._store.settings):
+                warn_once("store settings", own_settings.describe(differences))
