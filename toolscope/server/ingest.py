@@ -12,7 +12,8 @@ from toolscope.measure import Measurer, Sealer
 from toolscope.measure.memory import Memory
 from toolscope.records import Record
 from toolscope.server import otlp_codec
-from toolscope.sources.claude_code_events import LogEvent, read_event
+from toolscope.sources import claude_code_events, codex_events
+from toolscope.sources.claude_code_events import LogEvent
 from toolscope.sources.spans import Span, SpanReader
 from toolscope.store import Store, StoreError
 
@@ -64,13 +65,15 @@ class Ingest:
         return self._spans.read(span, is_parent=True)
 
     def _read_event(self, event: LogEvent) -> list[Record]:
-        record = read_event(event, self._measurer, self._measurer.settings.variant)
+        reader = codex_events if event.text("event.name").startswith("codex.") else claude_code_events
+        record = reader.read_event(event, self._measurer, self._measurer.settings.variant)
         return [] if record is None else [record]
 
     def _measure(
         self, items: Iterable[T], read: Callable[[T], list[Record]], rejected: list[str]
     ) -> tuple[int, list[Record]]:
-        accepted, records = 0, []
+        accepted = 0
+        records: list[Record] = []
         for item in items:
             try:
                 records += map(self._sealer.seal, read(item))

@@ -21,6 +21,8 @@ from toolscope.sources.logs import (
     cline,
     cline_sessions,
     codex,
+    codex_exec,
+    copilot,
     gemini_cli,
     inspect_ai,
     jaeger,
@@ -33,16 +35,21 @@ from toolscope.sources.logs import (
     otlp,
     phoenix,
     pi,
+    qwen_code,
     tau2,
 )
+from toolscope.sources.logs.understanding import read_if_understood, recognises, unknown_format
 
 # The more particular formats come first.
 _BUILT_IN: dict[str, Reader] = {
     "otlp": otlp,
     "tau2": tau2,
     "mini-swe-agent": mini_swe_agent,
+    "qwen-code": qwen_code,
     "claude-code": claude_code,
     "codex": codex,
+    "codex-exec": codex_exec,
+    "copilot": copilot,
     "pi": pi,
     "gemini-cli": gemini_cli,
     "opencode": opencode,
@@ -86,7 +93,7 @@ def read_file(source: Source, on_progress: Callable[[int], None] | None = None) 
     with recognised(source, on_progress) as (reader, values):
         counts: Counter[str] = Counter()
         try:
-            for record in reader.read(values, source):
+            for record in read_if_understood(reader, values, source):
                 _tally(record, counts)
                 yield record
         except MALFORMED as error:
@@ -114,17 +121,12 @@ def recognised(
             head.append(value)
             if isinstance(value, dict) and "resolved_ids" in value:
                 raise UnreadableFile(_OUTCOMES)
-            if found := next((reader for reader in readers if _recognises(reader, value)), None):
+            if found := next((reader for reader in readers if recognises(reader, value)), None):
                 yield found, chain(head, values)
                 return
-        raise UnreadableFile(source.skipped.pop() if source.skipped and not head else UNKNOWN_FORMAT)
-
-
-def _recognises(reader: Reader, value: Any) -> bool:
-    try:
-        return reader.recognises(value)
-    except MALFORMED:
-        return False
+        if head:
+            raise unknown_format(head[0])
+        raise UnreadableFile(source.skipped.pop() if source.skipped else UNKNOWN_FORMAT)
 
 
 def _values(lines: Iterator[bytes], source: Source) -> Iterator[Any]:
@@ -132,7 +134,7 @@ def _values(lines: Iterator[bytes], source: Source) -> Iterator[Any]:
     for source.line, value in json_values(lines, source.skipped):  # noqa: B020
         # `jq -s` makes one array of a log's rows.
         if isinstance(value, list) and any(
-            _recognises(it, row) for row in value[:_PROBE_ROWS] for it in by_row
+            recognises(it, row) for row in value[:_PROBE_ROWS] for it in by_row
         ):
             yield from value
         else:

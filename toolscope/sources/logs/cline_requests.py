@@ -89,5 +89,7 @@ def _request(counts: dict[str, Any], message: dict[str, Any], apart: bool) -> Re
         cache_write=counts.get("cacheWrites"),
     )
     usage["model"] = str(lookup(message, "modelInfo.modelId") or lookup(counts, "modelInfo.modelId") or "")
+    if apart and _cached(counts):
+        usage["mended"] = "cache"
     deleted = counts.get("conversationHistoryDeletedRange") or [-1]
     return Request(usage, counts.get("cost"), nanoseconds(counts.get("ts")), deleted[-1])

@@ -38,7 +38,8 @@ def recognises(value: Any) -> bool:
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
     source.warn(
         "Codex prints neither its model nor its single requests, so the cost and the carried tokens are unknown, "
-        "and sub-agents are left out. `toolscope import --from codex` adds them, and counts nothing twice"
+        "results have their size before Codex cut them, and sub-agents are left out. `toolscope import --from "
+        "codex` reads the whole of it, and counts nothing twice"
     )
     transcript, name = Transcript(source, source.stem, service="codex", guessed=True), ""
     for row in values:

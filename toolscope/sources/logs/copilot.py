@@ -44,17 +44,21 @@ def usual_paths() -> list[Path]:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    session: _Session | None = None
+    log = source.resumable(_Log)
     for row in values:
         with source.part():
-            if session is None or row["type"] == "session.start":
-                session = _Session(source, row)
-            yield from session.add(row)
-    if session is not None and session.lacks_input:
+            if log.session is None or row["type"] == "session.start":
+                log.session = _Session(source, row)
+            yield from log.session.add(row)
+    if log.session is not None and log.session.lacks_input:
         source.warn(
             "its release of Copilot CLI logs the input only as a total when it exits, so carried tokens are "
             "estimates, and the input of a session that is still open is unknown"
         )
+
+
+class _Log:
+    session: _Session | None = None
 
 
 class _Session:

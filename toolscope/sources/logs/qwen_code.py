@@ -41,6 +41,8 @@ _COUNTS = {
     "total_token_count": "totalTokenCount",
 }
 _CHARS_PER_TOKEN = 3.5
+# Of two records with one id, the store keeps the earlier. So the one that must give way is dated this much later.
+_LATER_NS = 10**6
 
 
 def recognises(value: Any) -> bool:
@@ -64,13 +66,12 @@ def side_files(paths: Sequence[Path]) -> Iterator[Path]:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    chats: dict[str, _Chat] = {}
+    chats: dict[str, _Chat] = source.resumable(dict)
     for row in values:
         with source.part():
-            if "forkedFrom" not in row:  # the session that it was copied from was billed for it
-                if (name := str(row["sessionId"])) not in chats:
-                    chats[name] = _Chat(source, name, nanoseconds(row.get("timestamp")))
-                yield from chats[name].add(row)
+            if (name := str(row["sessionId"])) not in chats:
+                chats[name] = _Chat(source, name, nanoseconds(row.get("timestamp")))
+            yield from chats[name].add(row)
     for chat in chats.values():
         yield from chat.finish()
 
@@ -85,14 +86,17 @@ class _Response(NamedTuple):
 
 class _Chat:
     def __init__(self, source: Source, session: str, at: int | None) -> None:
-        self._main = Transcript(source, session, service="qwen-code", at=at)
+        self._main = Transcript(source, session, service="qwen-code", at=at, copied=True)
         # A sub-agent's own file does not name its model.
         self._model = lookup(source.beside(source.path.with_suffix(".meta.json")), "persistedCliFlags.model")
+        self._source = source
         self._responses: list[_Response] = []
         self._marks: dict[str, Mark] = {}  # where each row left the transcript
 
     def add(self, row: dict[str, Any]) -> list[Record]:
         at, payload, subtype = nanoseconds(row.get("timestamp")), row.get("systemPayload"), row.get("subtype")
+        if at and "forkedFrom" in row:
+            at += _LATER_NS
         if subtype == "ui_telemetry":
             self._event(row["systemPayload"]["uiEvent"], str(row["uuid"]), at)
         elif subtype == "rewind":
@@ -113,16 +117,18 @@ class _Chat:
         transcript = self._main.aside(f"agent-{agent}") if agent else self._main
         if row["type"] == "assistant":
             usage = _usage(row.get("usageMetadata") or {}, row.get("model") or self._model)
+            if usage["cache_read_tokens"] and "claude" in usage["model"]:
+                self._source.warn("Qwen Code does not log Claude's cache writes, so its cost is too low")
             if not agent:
                 self._reply(_Response(str(row["uuid"]), usage, at))
             elif "usageMetadata" in row:  # its tool calls follow in rows of their own
                 transcript.model_call(usage, at, id=_sub_agents_call(agent, usage))
         failed = lookup(row, "toolCallResult.status") in ("error", "cancelled")
-        for part in parts_of(row["message"]):
+        for number, part in enumerate(parts_of(row["message"])):
             if isinstance(part, ToolResult):
                 part = part._replace(error=part.error or failed)
-            call_id = part.call_id if isinstance(part, ToolRequest) and agent else ""
-            transcript.add(part, at, record_id=call_id and f"{agent}/{call_id}")
+            call_id = getattr(part, "call_id", "") or number
+            transcript.add(part, at, record_id=f"{agent or row['uuid']}/{call_id}")
 
     def _reply(self, own: _Response) -> None:
         for response in reversed(self._responses):
@@ -134,6 +140,7 @@ class _Chat:
                 own = response._replace(usage=own.usage)
                 break
         self._keep_asides()
+        self._responses.clear()
         self._main.model_call(own.usage, own.at, id=own.id)
 
     def _event(self, event: dict[str, Any], row_id: str, at: int | None) -> None:
@@ -167,9 +174,8 @@ class _Chat:
 
     def _keep_asides(self) -> None:
         for name, usage, at in self._responses:
-            # In a log that is still being written, its reply may yet come. Of two records, the earlier stands.
-            self._main.aside("side calls").model_call(usage, at and at + 10**6, id=name)
-        self._responses.clear()
+            # In a log that is still being written, its reply may yet come.
+            self._main.aside("side calls").model_call(usage, at and at + _LATER_NS, id=name)
 
 
 def _usage(counts: dict[str, Any], model: Any) -> Usage:

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
+
 from toolscope.readers import Reader
 from toolscope.records import ModelCall, Record, ToolCall
 from toolscope.sources.files import MALFORMED, UNKNOWN_FORMAT, Source, UnreadableFile
@@ -47,66 +49,83 @@ def unknown_format(first: Any) -> UnreadableFile:
 
 def read_if_understood(reader: Reader, values: Iterator[Any], source: Source) -> Iterator[Record]:
     """Raises `UnreadableFile` before the first record, or not at all."""
-    survey = _Survey(reader)
-    records = reader.read(map(survey.see, values), source)
-    held: list[Record] = []
+    survey = _Survey(reader, source)
+    records = reader.read(survey.watch(values), source)
+    held: list[tuple[Record, int, str]] = []
     for record in islice(records, _MAX_HELD_RECORDS):
-        held.append(source.placed(record))
-        survey.has_result = survey.has_result or _shows_result(record)
-        if survey.has_result and len(survey.rows) >= _ROWS_COMPARED:
+        held.append((record, source.line, source.place))
+        survey.note(record)
+        if survey.has_seen_enough():
             break
-    survey.is_over = True
-    if fault := survey.foreign_rows() or survey.unread_content(held, source.requested):
+    if fault := survey.verdict():
         source.skipped.clear()
         source.warnings.clear()
         raise UnreadableFile(f"{UNKNOWN_FORMAT}: it resembles {reader.NAME}, but {fault}; {survey.guess}")
-    yield from held
+    reached = source.line
+    for record, source.line, place in held:
+        in_other_file = place != source.place and isinstance(record, ToolCall) and not record.source
+        yield replace(record, source=place) if in_other_file else record
+    source.line = reached
     yield from records
 
 
 class _Survey:
-    """What can be seen in a file without knowing its format."""
+    """What can be seen in a file without knowing its format, beside what its reader makes of it."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
-        self.rows: list[frozenset[str] | None] = []  # the keys of each, or None if the reader recognises it
-        self._envelope: set[str] = set()  # the keys of the rows that it recognises
+    def __init__(self, reader: Reader, source: Source) -> None:
+        self._reader, self._source = reader, source
+        self._rows = 0
+        self._unused: list[frozenset[str]] = []  # the keys of each row that the reader had no use for
+        self._envelope: set[str] = set()  # the keys of those that it recognised, or found a tool's call in
         self._looks = _MAX_LOOKS
         self._sees_calls = self._sees_results = self._sees_text = False
-        self.has_result = self.is_over = False
+        self._records: list[Record] = []
+        self._has_result = self._is_over = False
         self.guess = ""
 
-    def see(self, value: Any) -> Any:
-        if self.is_over:
-            return value
-        self.guess = self.guess or _guess(value)
-        if len(self.rows) < _ROWS_COMPARED:
-            keys = frozenset(value if isinstance(value, dict) else ())
-            known = recognises(self._reader, value)
-            self._envelope.update(keys if known else ())
-            self.rows.append(None if known else keys)
-        if not self.has_result:
-            self._look_through(value)
-        return value
+    def watch(self, values: Iterator[Any]) -> Iterator[Any]:
+        for value in values:
+            self.guess = self.guess or _guess(value)
+            if not self._has_result and not self._is_over:
+                self._look_through(value)
+            if self._rows == _ROWS_COMPARED:
+                yield value
+                continue
+            keys, known = frozenset(value if isinstance(value, dict) else ()), recognises(self._reader, value)
+            before, requested = len(self._records), self._source.requested
+            yield value
+            made = self._records[before:]
+            self._rows += 1
+            if known or self._source.requested > requested or any(isinstance(one, ToolCall) for one in made):
+                self._envelope |= keys
+            elif not made:
+                self._unused.append(keys)
 
-    def foreign_rows(self) -> str:
-        """A log's rows of bookkeeping change with every release, but they keep its envelope."""
-        foreign = sum(
-            keys is not None and len(keys & self._envelope) < min(2, len(keys) or 1) for keys in self.rows
-        )
-        return (
-            f"{foreign} of {len(self.rows)} rows are of another kind" if 2 * foreign > len(self.rows) else ""
-        )
+    def note(self, record: Record) -> None:
+        self._records.append(record)
+        self._has_result = self._has_result or _shows_result(record)
 
-    def unread_content(self, records: list[Record], requested: int) -> str:
+    def has_seen_enough(self) -> bool:
+        return self._has_result and self._rows == _ROWS_COMPARED
+
+    def verdict(self) -> str:
+        """Why the file is refused, or nothing."""
+        self._is_over = True
+        # A log's rows of bookkeeping change with every release, but they keep its envelope.
+        foreign = sum(len(keys & self._envelope) < min(2, len(keys) or 1) for keys in self._unused)
+        if 2 * foreign > self._rows:
+            return f"{foreign} of {self._rows} rows are of another kind"
+        return self._unread_content(self._records, self._source.requested)
+
+    def _unread_content(self, records: list[Record], requested: int) -> str:
         # Spans are named by their conventions, and may well have no content.
-        if self.has_result or any(
+        if self._has_result or any(
             record.origin or record.trace_id not in ("", record.id) for record in records
         ):
             return ""
         answered = any(isinstance(record, ToolCall) for record in records)
         calls = [record for record in records if isinstance(record, ModelCall)]
-        if self._sees_results and (answered or calls):
+        if self._sees_results and (answered or (calls and not requested)):
             return "its tool results are in a form that is not understood"
         if self._sees_calls and calls and not (requested or answered or any(call.issued for call in calls)):
             return "its tool calls are in a form that is not understood"
