@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from toolscope.measure import identity_hash
 from toolscope.measure.content import encode
+from toolscope.measure.contradictions import mended
 from toolscope.measure.fingerprint import digest_texts
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import (
@@ -75,13 +76,14 @@ def usage_of(
         sent = as_count(sent + (read or 0) + (written or 0))
     if not sent:
         return Usage()
-    return Usage(
+    usage = Usage(
         input_tokens=sent,
         cache_read_tokens=read,
         cache_write_tokens=written,
         cache_write_1h_tokens=as_count(cache_write_1h) or None,
         output_tokens=as_count(output_tokens),
     )
+    return mended(usage)
 
 
 def text_of(content: Any) -> str:

@@ -75,6 +75,8 @@ def _add_totals(context: Context, charges: Charges, totals: Totals) -> None:
             and rates == charges.pricing(replace(call, speed="", service_tier=""))
         ):
             totals.add_caveat("unlisted_tier", f"{call.model} ({tier})")
+        if call.mended:
+            totals.add_caveat(f"mended_{call.mended}", call.model)
         if call.inferred:
             totals.add_caveat("inferred_calls", call.model)
         # A record that has hashes of text and no pieces is from a release that did not keep them.

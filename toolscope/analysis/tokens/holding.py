@@ -53,7 +53,9 @@ class _Walk:
         self._cleared = 0  # how many results the provider's context editing has taken out
 
     def returned(self, result: Result) -> None:
-        result.turn = len(self.context.model_calls) - 1
+        calls = self.context.model_calls
+        # An inferred call for a summary may stand between a result and the call that asked for it.
+        result.turn = len(calls) - (2 if calls and calls[-1].inferred else 1)
         self.context.results.append(result)
         if not result.stays:
             self._unsent.append(result)

@@ -47,7 +47,10 @@ def read_outputs(context: Context, scale: float) -> list[Output]:
     visible = {
         turn: _Visible(arguments[turn] + max(0, _replies(after) - _replies(call)), max(1, blocks[turn]))
         for turn, (call, after) in enumerate(pairwise(calls))
-        if after.pieces and turn not in unmeasured and len(call.issued) <= blocks[turn]
+        if after.pieces
+        and not call.writes_summary
+        and turn not in unmeasured
+        and len(call.issued) <= blocks[turn]
     }
     thinking_is_shown = any(map(_thought, calls))
     plain = [

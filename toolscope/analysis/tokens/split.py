@@ -7,6 +7,7 @@ input, and so only as far as the provider's own counts bear it out.
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -87,6 +88,7 @@ class Split:
         self._unlogged = _Key("unlogged", known_by="usage")
         self._outputs = read_outputs(context, scale)
         self._outlasting = _outlasting(context)
+        self._kept_turns = _kept_turns(context)
         self._walk(results)
 
     def of_calls(self) -> list[dict[str, float] | None]:
@@ -162,8 +164,7 @@ class Split:
     def _continue(self, call: ModelCall, room: float | None) -> None:
         summarised, output = self._is_summarised(call), self._output(self._turn - 1)
         if summarised:
-            output = Output(self._scale)
-            self._forget_history(call)
+            output = self._forget_history(call)
         opening_before = self._opening
         grown = self._follow(call, output, summarised)
         self._add(_UNSEEN_REPLIES, output.unseen)
@@ -240,13 +241,16 @@ class Split:
             return True
         return call.held is None and not call.cleared_results and not self._outlasting[self._turn]
 
-    def _forget_history(self, call: ModelCall) -> None:
+    def _forget_history(self, call: ModelCall) -> Output:
+        """Returns what is left of the model's output: that of the turns whose results were kept."""
         # A log's pieces follow a compaction that it states. A client goes on sending what the provider replaced.
         pieces_follow = call.pieces and call.compaction != "none" and not (call.held and all_summarised(call))
         for key, stretches in list(self._open.items()):
             if key.known_by == "usage" or not pieces_follow:
                 self._remove(key, sum(stretch.tokens for stretch in stretches if not stretch.opening))
         self._unexplained = self._unchecked_thinking = 0
+        kept = self._kept_turns.get(self._turn, ())
+        return Output(self._scale if pieces_follow else 0, sum(self._output(turn).thinking for turn in kept))
 
     def _close_call(self, room: int | None, results: int) -> None:
         turns = self._turns + self._arguments
@@ -305,6 +309,16 @@ def _outlasting(context: Context) -> list[int]:
             change[stay.start + 1] += 1
             change[min(stay.end, calls + 1)] -= 1
     return list(accumulate(change))
+
+
+def _kept_turns(context: Context) -> dict[int, set[int]]:
+    """For each compaction, the model calls that asked for the results which it kept."""
+    compactions = sorted(context.compactions)
+    kept: dict[int, set[int]] = defaultdict(set)
+    for stay in context.stays:
+        for turn in compactions[bisect_left(compactions, stay.start) : bisect_left(compactions, stay.end)]:
+            kept[turn].add(stay.result.turn)
+    return kept
 
 
 def _arguments_of(stay: Stay, tokens: float) -> Stretch:

@@ -41,6 +41,7 @@ _REMEMBERED = 6000
 _UNIQUE_ID_CHARS = 20
 # A compaction keeps only the newest rows, and a reply follows its request closely.
 _RECENT_ROWS = 500
+_COPY_DELAY_NS = 500_000
 _COMMAND = re.compile(r"<command-name>/?([^<\s]{1,100})</command-name>")
 # By tool: the listing that it picks from, and the argument that names the entry.
 _PICKS = {
@@ -100,6 +101,7 @@ class _Log:
         self._before: FIFOCache[tuple[Transcript, str], Mark] = FIFOCache(_RECENT_ROWS)  # by a row's id
         self._shapes: dict[str, Opening] = {}  # by their hash; "" has the latest
         self._requests: FIFOCache[str, Opening] = FIFOCache(_RECENT_ROWS)
+        self._has_copies = self._is_fork = False
 
     def add(self, row: dict[str, Any]) -> list[Record]:
         at = nanoseconds(row.get("timestamp"))
@@ -107,6 +109,9 @@ class _Log:
         copied_from = (row.get("forkedFrom") or {}).get("sessionId")
         if session := copied_from or row.get("sessionId") or row.get("session_id"):
             self._session, self._named = str(session), True
+        # A fork's copies come before any row of a request of its own.
+        self._has_copies |= bool(row.get("requestRef") and not self._shapes)
+        self._is_fork |= bool(copied_from or (self._has_copies and self._shapes))
         place = (self._session, self.context_of(row))
         transcript = self._transcripts.get(place) or self._begin(*place, at)
         if row["type"] == "system":
@@ -133,7 +138,9 @@ class _Log:
                 elif is_new:
                     _add_text(transcript, part, row)
                 continue
-            transcript.add(part, at, record_id=part.call_id and self._identity(part.call_id, at))
+            transcript.add(
+                part, self._stored_time(at), record_id=part.call_id and self._identity(part.call_id, at)
+            )
             if isinstance(part, ToolResult):
                 page = lookup(row, "toolUseResult.file", "tool_use_result.file")
                 if lookup(page, "truncatedByTokenCap"):
@@ -153,7 +160,8 @@ class _Log:
     def add_total(self, row: dict[str, Any]) -> list[Record]:
         """The totals of the whole conversation, with its sub-agents and the requests that have no row."""
         session = str(row.get("sessionId") or row.get("session_id") or self._session)
-        if (transcript := self._transcripts.get((session, ""))) is None:
+        # A fork's total goes on from its parent's, and its log does not say how much of it that is.
+        if (transcript := self._transcripts.get((session, ""))) is None or self._is_fork:
             return []
         transcript.total(_total_usage(*stated) for stated in (row.get("modelUsage") or {}).items())
         return transcript.take()
@@ -188,7 +196,7 @@ class _Log:
             _show_settings(transcript, row)
             call = transcript.model_call(
                 usage,
-                at,
+                self._stored_time(at),
                 usd=row.get("costUSD"),
                 id=record_id,
                 request_id=str(row.get("requestId") or ""),
@@ -224,6 +232,10 @@ class _Log:
         )
         transcript.prefix = f"{session}/{context}/"
         return transcript
+
+    def _stored_time(self, at: int | None) -> int | None:
+        """Of a call and its copy the store keeps the earlier. That must be the one in the parent's total."""
+        return at + _COPY_DELAY_NS if at and self._has_copies and not self._shapes else at
 
     def _identity(self, name: str, at: int | None) -> str:
         """The same in every file that a resumed or forked conversation copied the row to."""

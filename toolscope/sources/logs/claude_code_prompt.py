@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from toolscope.measure import Measurer
-from toolscope.measure.content import Content, encode
-from toolscope.sources.messages import MessageText, definitions_of
+from toolscope.measure.content import encode
+from toolscope.sources.messages import MessageText
 from toolscope.sources.pieces import REMINDER_END, REMINDER_START, Said, listed_entries, said_in
 from toolscope.sources.transcript import Transcript, text_of
 
@@ -53,7 +53,8 @@ class Opening(NamedTuple):
     def of(cls, system: Any, tools: Any, measurer: Measurer) -> Opening:
         # A deferred tool is sent to the provider, but reaches the model only once it has been searched for.
         loaded = [tool for tool in tools or () if not tool.get("defer_loading")]
-        return cls(measurer.repeated(text_of(system)), definitions_of(loaded, measurer))
+        sizes = ((str(tool.get("name")), measurer.repeated(encode(tool).decode())) for tool in loaded)
+        return cls(measurer.repeated(text_of(system)), tuple(sizes))
 
     @classmethod
     def of_snapshot(cls, attachment: dict[str, Any], measurer: Measurer) -> Opening:
@@ -71,7 +72,7 @@ def add_attachment(transcript: Transcript, row: dict[str, Any], measurer: Measur
         transcript.briefing.shows(read_max_tokens=cap and cap[1])
     if kind == "deferred_tools_record":
         for tool in attachment["entries"]:
-            transcript.tell(Said("definitions", str(tool["name"]), Content(encode(tool)).text(), True))
+            transcript.tell(Said("definitions", str(tool["name"]), encode(tool).decode(), True))
     elif kind in _LISTINGS:
         _add_listing(transcript, row, _LISTINGS[kind], measurer)
     elif kind in ("instructions", "nested_memory"):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolscope.measure import Measurer
+from toolscope.measure.content import encode
 from toolscope.sources.logs.codex_tools import qualified
 
 _BYTES_PER_TOKEN = 4
@@ -18,7 +19,8 @@ def tool_definitions(tools: Any, measurer: Measurer, namespace: str = "") -> Ite
         if tool.get("type") == "namespace":
             yield from tool_definitions(tool["tools"], measurer, tool["name"])
         elif not tool.get("defer_loading"):
-            yield qualified(namespace, tool.get("name") or tool["type"]), measurer.definition(tool)
+            name = qualified(namespace, tool.get("name") or tool["type"])
+            yield name, measurer.repeated(encode(tool).decode())
 
 
 def as_sent(output: Any, limit: int) -> Any:
