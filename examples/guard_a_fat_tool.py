@@ -14,7 +14,7 @@ from toolscope.settings import load_settings
 
 # For each kind of finding, the guard that its advice names.
 FIXES = {
-    "format": ("table", guard.table(list_orders)),
+    "format": ("minify", guard.minify(list_orders)),
     "bloated": ("trim", guard.trim(list_orders, max_tokens=2000)),
 }
 
@@ -44,7 +44,7 @@ def main(store):
         else:
             print("The ticket now fails: this tool has no filter to narrow by. Fix that at the source.\n")
 
-    print(command(store, "diff", "every-row", "table"))
+    print(command(store, "diff", "every-row", "minify"))
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ def test_another_process_with_another_key_draws_the_same_arms(python, monkeypatc
         ("refuse", {"max_rows": 5}),
         ("page", {}),
         ("table", {}),
+        ("minify", {}),
         ("spill", {"max_chars": 200}),
         ("break_loops", {}),
     ],

@@ -19,6 +19,7 @@ GUARDS = [
     guard.page(),
     guard.table(),
     guard.spill(max_chars=400),
+    guard.minify(),
     guard.break_loops(),
 ]
 

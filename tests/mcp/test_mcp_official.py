@@ -89,6 +89,37 @@ def test_trim_keeps_replies_valid(sql, measurer):
     assert rows[0]["unguarded_chars"] == len(WHOLE)
 
 
+def test_minify_keeps_replies_valid_and_goes_before_a_limit(sql):
+    async def conversation(client, tools):
+        return [await client.call_tool(name) for name in tools[:3]]
+
+    table = "\n".join(["id\tstatus", *(f"{n}\tpaid" for n in range(400))])
+    as_text, as_list, closed = talk(through_proxy("--minify"), conversation)
+    assert as_text.structured_content == {"result": table}
+    assert [[block.text for block in result.content] for result in (as_text, as_list)] == [[table]] * 2
+    assert closed.content[0].text == f"orders[400]:\n{table}"
+    assert closed.structured_content == {"orders": shop_server.ROWS}
+    cut = talk(through_proxy("--minify", "--trim", "--max-chars", "500"), conversation)[0].content[0].text
+    assert len(cut) <= 500 and cut.startswith(table[:300])
+    guards = [row["guard"] for row in sql("select guard from tool_calls order by started_at")]
+    assert guards == ["minify"] * 3 + ["minify+trim"] * 3
+
+
+def test_the_proxy_guards_only_the_treated_arm(sql):
+    async def conversation(client, tools):
+        return (await client.call_tool("as_text")).content[0].text
+
+    arms = {}
+    for name in "abcdef":
+        with toolscope.task(name, variant="drawn here"):
+            arms[toolscope.experiment("short")] = name
+    for treated in (True, False):
+        text = talk(through_proxy("--minify", "--experiment", "short", "--task", arms[treated]), conversation)
+        assert (text != WHOLE) == treated
+    labels = sql("select task_id, value from labels where variant = '' order by value")
+    assert [tuple(row.values()) for row in labels] == [(arms[True], "treated"), (arms[False], "untreated")]
+
+
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_spill_adds_a_way_to_read_the_rest(sql, tmp_path, monkeypatch, mode):
     monkeypatch.setenv("TOOLSCOPE_SPILL_FOLDER", str(tmp_path / "spill"))

@@ -167,7 +167,7 @@ def test_an_iterator_is_never_consumed(measurer):
 
 def test_keys_that_are_data_are_not_kept_as_field_names(measurer):
     rows = {f"user{n}@example.com": {"name": f"n{n}", "ann@example.com": n} for n in range(50)}
-    assert [field.name for field in measurer.result(rows).shape.fields] == ["name"]
+    assert [field.name for field in measurer.result(rows).shape.fields] == ["name", "(other)"]
 
 
 def test_arguments_compare_by_value(measurer):

@@ -19,6 +19,9 @@ def mcp(
     ],
     task: Annotated[str | None, typer.Option(help="The task's id. Default: a new one for each run.")] = None,
     variant: Annotated[str | None, typer.Option(help="The variant to record under.")] = None,
+    minify: Annotated[
+        bool, typer.Option("--minify", help="Send JSON results in a shorter form, with nothing lost.")
+    ] = False,
     trim: Annotated[
         bool, typer.Option("--trim", help="Cut results over the limit, and mark the cut.")
     ] = False,
@@ -51,15 +54,14 @@ def mcp(
         raise ToolscopeError("A limit needs --trim or --spill.")
     if experiment is not None:
         experiment_label(experiment)
-        if not (trim or spill):
-            raise ToolscopeError("An experiment needs a guard to try: --trim or --spill.")
-    guarding = None
-    if trim or spill:
-        guarding = Guarding(
-            Spill.checked(max_chars, max_tokens, None)
-            if spill
-            else Trim(Limit.checked(max_chars, max_tokens))
-        )
+        if not (minify or trim or spill):
+            raise ToolscopeError("An experiment needs a guard to try: --minify, --trim or --spill.")
+    guard: Trim | Spill | None = None
+    if trim:
+        guard = Trim(Limit.checked(max_chars, max_tokens))
+    elif spill:
+        guard = Spill.checked(max_chars, max_tokens, None)
+    guarding = Guarding(guard, minify=minify) if guard or minify else None
     try:
         init(store=store, variant=variant)
     except ToolscopeError as error:

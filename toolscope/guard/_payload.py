@@ -54,6 +54,12 @@ class Payload:
             return rows if rows and None not in rows else None
         return document
 
+    @property
+    def can_become_text(self) -> bool:
+        """Whether `with_text` loses nothing but the form. A link to a resource is more than its text."""
+        blocks = (self._value if isinstance(self._value, list) else [self._value]) if self._blocks else []
+        return all(_is_text_block(block) or not _text_in(block) for block in blocks)
+
     def render(self, document: Any) -> str:
         """The text that the model would get for `with_document(document)`."""
         if self._is_data:
@@ -111,6 +117,10 @@ class _TuplePayload(Payload):
     @cached_property
     def document(self) -> dict[str, Any] | None:
         return None if (items := _parse(self.text)) is None else dict(zip(self._keys, items, strict=True))
+
+    @property
+    def can_become_text(self) -> bool:
+        return False
 
     @cached_property
     def _heaviest(self) -> int:

@@ -1,4 +1,4 @@
-"""`trim` and `spill` for a third party's server. Replies stay valid against the tool's output schema."""
+"""`minify`, `trim` and `spill` for a third party's server. Replies stay valid against the tool's output schema."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any
 from toolscope.errors import shield, warn_once
 from toolscope.guard import _read_back
 from toolscope.guard._cut_json import cut_json
+from toolscope.guard._limit import NO_LIMIT
+from toolscope.guard._minify import Minify
 from toolscope.guard._payload import open_payload
 from toolscope.guard._spill import Spill
 from toolscope.guard._spill_files import REFERENCE
@@ -37,8 +39,10 @@ _READ_BACK = {
 
 
 class Guarding:
-    def __init__(self, guard: Trim | Spill) -> None:
-        self._guard = guard
+    """`guard` holds results to its limit, after any minifying."""
+
+    def __init__(self, guard: Trim | Spill | None, *, minify: bool = False) -> None:
+        self._guard, self._minify = guard, minify
         self.adds_tool = isinstance(guard, Spill)
         self._schemas: dict[str, Any] = {}  # of each listed tool's output; None when it declares none
 
@@ -54,7 +58,7 @@ class Guarding:
 
     def answer(self, arguments: Fields) -> Fields:
         given = (arguments.get(name) for name in ("reference", "offset", "length", "search"))
-        text = _read_back.read_back(self._guard.limit, *given)
+        text = _read_back.read_back(self._guard.limit if self._guard else NO_LIMIT, *given)
         failed = text.startswith("Error: ") and "\n" not in text
         return {"content": [{"type": "text", "text": text}], "isError": failed, "resultType": "complete"}
 
@@ -63,18 +67,23 @@ class Guarding:
         before, structured = snapshot(seen), seen["structuredContent"]
         if before is None or (not seen["content"] and structured is None):
             return None
+        blocks, acted = seen["content"], []
+        if self._minify and (minified := apply_guard(Minify(), blocks, request))[1]:
+            blocks, acted = minified[0], [Minify.name]
         # With no blocks, the structured copy is the result, and the marker needs a block to stand in.
-        blocks = seen["content"] or [{"type": "text", "text": write_exactly(structured)}]
-        guarded, changed = apply_guard(self._guard, blocks, request)
-        other = {**result, "content": guarded} if changed else dict(result)
+        blocks = blocks or [{"type": "text", "text": write_exactly(structured)}]
+        if self._guard and (limited := apply_guard(self._guard, blocks, request))[1]:
+            blocks, acted = limited[0], [*acted, self._guard.name]
+        other = {**result, "content": blocks} if acted else dict(result)
         if structured is not None:
             with shield:
-                mirrored = (before.text(), guarded[0]["text"]) if changed else None
+                mirrored = (before.text(), blocks[0]["text"]) if acted else None
                 if (smaller := self._structured(request.tool, structured, mirrored)) is not UNCHANGED:
                     other["structuredContent"] = smaller
         if other == result:
             return None
-        call.guarded(self._guard.name, as_sent(result, call.client)[0] or before)
+        for name in acted or [self._guard.name if self._guard else ""]:
+            call.guarded(name, as_sent(result, call.client)[0] or before)
         return other
 
     def _structured(self, tool: str, structured: Any, mirrored: tuple[str, str] | None) -> Any:
@@ -87,14 +96,14 @@ class Guarding:
         return UNCHANGED
 
     def _smaller(self, tool: str, structured: Any, mirrored: tuple[str, str] | None) -> Iterator[Any]:
-        limit, payload = (
-            self._guard.limit.or_budget(tool),
-            open_payload(Content(write_exactly(structured).encode())),
-        )
         if mirrored and isinstance(structured, dict) and list(structured.values()) == [mirrored[0]]:
             yield dict.fromkeys(structured, mirrored[1])  # how the SDKs wrap a tool that returns text
         if mirrored and structured == mirrored[0]:
             yield mirrored[1]
+        if self._guard is None:
+            return
+        limit = self._guard.limit.or_budget(tool)
+        payload = open_payload(Content(write_exactly(structured).encode()))
         if payload is None or payload.document is None or limit.fits(payload.render(payload.document)):
             return
         marker = _marker_in(mirrored[1]) if mirrored and self.adds_tool else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import string
 
@@ -9,7 +10,9 @@ from toolscope.measure import state
 from toolscope.measure.fingerprint import digest, outline
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.literals import parse_rows
-from toolscope.measure.shape import Count, compact_tokens, shape_of
+from toolscope.measure.minify import minified_tokens
+from toolscope.measure.sampling import Count
+from toolscope.measure.shape import shape_of
 from toolscope.measure.tokens import MAX_COUNTED_CHARS
 from toolscope.measure.truncation import find_cut
 from toolscope.measure.volatile import without_volatile
@@ -18,6 +21,8 @@ from toolscope.settings import Settings
 
 # Smaller JSON is not worth reshaping.
 _MIN_SHAPE_TOKENS = 100
+# Minifying costs nothing to apply, and small results that stay long add up.
+_MIN_MINIFY_TOKENS = 20
 _NOT_LETTERS = (string.whitespace + string.punctuation).encode()
 _HEAD_LETTERS = 16
 _ENDINGS = "\n.!?)]}>。"
@@ -49,13 +54,12 @@ def size_of(
     letters = raw.translate(None, _NOT_LETTERS)
     stable = without_volatile(text, is_error) if within_limit else text
     short = len(text) <= state.SHORT_CHARS
-    shape = compact = None
-    if data is not None and tokens >= _MIN_SHAPE_TOKENS:
-        try:
+    shape = minified = None
+    with contextlib.suppress(RecursionError):  # nested too deep to be rows
+        if data is not None and tokens >= _MIN_SHAPE_TOKENS:
             shape = shape_of(data, tokens, count)
-            compact = None if document is None else compact_tokens(text, tokens, count)
-        except RecursionError:
-            pass  # nested too deep to be rows
+        if document is not None and tokens >= _MIN_MINIFY_TOKENS:
+            minified = min(tokens, minified_tokens(document, count))
     return Size(
         chars=len(text),
         bytes=len(raw),
@@ -78,7 +82,7 @@ def size_of(
         reads_as_error=is_error,
         only_exit_code=is_error and state.is_only_exit_code(text),
         base64_tokens=0 if short else min(tokens, _base64_tokens(raw, count)),
-        compact_tokens=compact,
+        minified_tokens=minified,
         shape=shape,
         preview=text[: settings.preview_chars].encode("utf-8", "replace").decode(),
     )

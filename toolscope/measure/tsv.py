@@ -1,7 +1,7 @@
 """Uniform JSON rows as TSV, and back without loss.
 
 A string stands bare, with backslash escapes for tab, line ends and backslash. Any other value stands as
-JSON. A string that would read as another value, such as "12" or "null", stands in JSON quotes.
+JSON. A string that would read as another value, such as "12", "null" or "[a]", stands in JSON quotes.
 """
 
 from __future__ import annotations
@@ -12,16 +12,15 @@ from collections.abc import Sequence
 from itertools import chain, repeat
 from typing import Any
 
-from toolscope.measure.exact_json import SpeltNumber
+from toolscope.measure.exact_json import SpeltNumber, write_exactly
 
 _ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"}
 _ESCAPE = str.maketrans(_ESCAPES)
 _UNESCAPE = {escaped: plain for plain, escaped in _ESCAPES.items()}
 _READS_AS_JSON = re.compile(
-    r'null|true|false|NaN|-?Infinity|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|\[\]|\{\}|".*', re.DOTALL
+    r'null|true|false|NaN|-?Infinity|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|["[{].*', re.DOTALL
 )
 _JSON_OPENINGS = frozenset('ntfNI-0123456789[{"')
-_to_json = json.JSONEncoder(ensure_ascii=False).encode
 _SCALARS = frozenset({str, int, float, SpeltNumber, bool, type(None)})
 
 
@@ -36,29 +35,27 @@ def is_table(rows: Any) -> bool:
         return False
     values = list(chain.from_iterable(map(dict.values, rows)))
     return _SCALARS.issuperset(map(type, values)) or all(
-        type(it) in _SCALARS or it in ([], {}) for it in values
+        type(value) in _SCALARS or value in ([], {}) for value in values
     )
 
 
 def to_tsv(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> str:
     lines = [columns, *([row[column] for column in columns] for row in rows)]
-    return "\n".join(["\t".join(map(_write_cell, line)) for line in lines])
+    return "\n".join(["\t".join(map(write_cell, line)) for line in lines])
 
 
 def from_tsv(text: str) -> list[dict[str, Any]]:
-    columns, *lines = ([_read_cell(cell) for cell in line.split("\t")] for line in text.split("\n"))
+    columns, *lines = ([read_cell(cell) for cell in line.split("\t")] for line in text.split("\n"))
     return [dict(zip(columns, line, strict=True)) for line in lines]
 
 
-def _write_cell(value: Any) -> str:
+def write_cell(value: Any) -> str:
     if isinstance(value, str) and not (value[:1] in _JSON_OPENINGS and _READS_AS_JSON.fullmatch(value)):
         return value if value.isprintable() and "\\" not in value else value.translate(_ESCAPE)
-    if type(value) is SpeltNumber:
-        return value.text
-    return repr(value) if type(value) in (int, float) and abs(value) < 1e300 else _to_json(value)
+    return write_exactly(value)
 
 
-def _read_cell(cell: str) -> Any:
+def read_cell(cell: str) -> Any:
     if _READS_AS_JSON.fullmatch(cell):
         return json.loads(cell)
     return re.sub(r"\\[\\tnr]", lambda match: _UNESCAPE[match[0]], cell)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from toolscope.instrument.tools import describe
 from toolscope.measure import Measurer, snapshot
-from toolscope.measure.content import encode
-from toolscope.measure.json_text import parse_json
+from toolscope.measure.fields import outermost
+from toolscope.measure.names import OTHER, PLACEHOLDER, candidate
 from toolscope.records import Size
 from toolscope.settings import load_settings
 
@@ -40,8 +40,8 @@ def assert_within_budget(
         raise TypeError(f"A {type(result).__name__} has no size yet. Await it, or make a list of it.")
     if over := [overrun.words for overrun in overruns(size, tokens, chars)]:
         subject = f"The result of {name}" if name else "The result"
-        rows = f" It has {size.shape.rows:,} rows." if size.shape else ""
-        fields = heaviest_fields(_weights(size, content.text(), measurer))
+        rows = f" It has {size.shape.rows:,} rows." if size.shape and size.shape.rows else ""
+        fields = heaviest_fields(size)
         raise AssertionError(f"{subject} is {', and '.join(over)}.{rows}{fields}")
 
 
@@ -59,21 +59,14 @@ def overruns(size: Size, tokens: int | None, chars: int | None) -> Iterator[Over
             yield Overrun(unit, found, f"{hedge}{found:,} {unit}, over its budget of {budget:,}")
 
 
-def heaviest_fields(weights: Iterable[tuple[str, int]]) -> str:
-    heaviest = sorted(weights, key=lambda field: -field[1])[:_NAMED_FIELDS]
-    named = ", ".join(f"{name[:64]!r} {tokens:,}" for name, tokens in heaviest)
+def heaviest_fields(size: Size) -> str:
+    """The outer fields, spelt out: this is the user's own test, and nothing is stored."""
+    fields = size.shape.fields if size.shape else ()
+    outer = outermost(field.name for field in fields)
+    heaviest = sorted((field for field in fields if field.name in outer), key=lambda field: -field.tokens)
+    named = ", ".join(f"{_spelt(field.name)[:64]!r} {field.tokens:,}" for field in heaviest[:_NAMED_FIELDS])
     return named and f" Heaviest fields, in estimated tokens: {named}."
 
 
-def _weights(size: Size, text: str, measurer: Measurer) -> list[tuple[str, int]]:
-    """The fields of the rows when rows are most of it, and otherwise those of the object itself."""
-    fields = [(field.name, field.tokens) for field in size.shape.fields] if size.shape else []
-    if 2 * sum(tokens for _, tokens in fields) >= (size.tokens or 0):
-        return fields
-    document = parse_json(text)
-    if isinstance(document, list) and len(document) == 1:
-        document = document[0]
-    if not isinstance(document, dict):
-        return fields
-    longest = sorted(document, key=lambda key: -len(encode(document[key])))[:_NAMED_FIELDS]
-    return [(key, measurer.definition(document[key])) for key in longest]
+def _spelt(name: str) -> str:
+    return PLACEHOLDER.sub(lambda label: found.spelling if (found := candidate(label[0])) else OTHER, name)

@@ -56,9 +56,7 @@ class Trial:
             tokens = settings.budget_for(call.tool, declared.get(call.tool))
             for unit, found, over in overruns(size, tokens, self._chars):
                 if found > largest.get((call.tool, unit), (0, ""))[0]:
-                    fields = heaviest_fields(
-                        (f.name, f.tokens) for f in (size.shape.fields if size.shape else ())
-                    )
+                    fields = heaviest_fields(size)
                     largest[call.tool, unit] = found, f"A result of {call.tool} is {over}.{fields}"
         problems = [line for _, line in sorted(largest.values(), reverse=True)]
         problems += (

@@ -34,7 +34,8 @@ def page_walks(steps: list[Result], cuts: Cuts) -> Iterator[list[Result]]:
         arguments, size = result.call.arguments, result.size
         paged = cuts.get(result, ("none", ""))[0] == "paged" or (arguments and arguments.pages)
         # A document that is read in parts has nothing to count.
-        lists = size and (size.shape or size.original_unit in ("pages", "rows", "items", "results"))
+        has_rows = size and size.shape and size.shape.rows
+        lists = has_rows or (size and size.original_unit in ("pages", "rows", "items", "results"))
         return result.call.tool if paged and lists else None
 
     for run in _runs(steps, paging):

@@ -28,7 +28,9 @@ class ToolRows:
         self, key: dict[str, Any], analysis: Analysis, charges: Mapping[Context, Charges], totals: Totals
     ) -> None:
         self._key, self._analysis, self._charges, self._totals = key, analysis, charges, totals
-        self._sees_model_calls = any(context.model_calls for context in analysis.contexts)
+        self._sees_model_calls = any(
+            not call.inferred for own in analysis.contexts for call in own.model_calls
+        )
 
     def of(self, context: Context, walked: list[Result]) -> Iterator[ToolCallRow]:
         """`walked` are the context's steps."""
@@ -129,7 +131,7 @@ class ToolRows:
             refetched=False,
             reread=False,
             in_loop=False,
-            rows=shape.rows if shape else None,
+            rows=(shape.rows or None) if shape else None,
             tsv_tokens=size.shape.tsv_tokens if size.shape else None,
             compact_tokens=size.compact_tokens,
             minified_tokens=size.minified_tokens,

@@ -15,9 +15,10 @@ _WORDS: dict[Truncation, str] = {
 }
 _KINDS = {word: kind for kind, word in _WORDS.items()}
 _OPENING = "[toolscope: "
-# On a line of its own, or as the value of a `notice` field.
+# On a line of its own, or as the value of a `notice` field, in JSON or as `guard.minify` writes it.
 _NOTICE = re.compile(
-    rf"""\[toolscope: (?:(?<![^\n].{{12}})|(?<=notice["']:["'].{{12}})|(?<=notice["']: ["'].{{12}}))"""
+    rf"""\[toolscope: (?:(?<![^\n].{{12}})|(?<=notice["']:["'].{{12}})|(?<=notice["']: ["'].{{12}})"""
+    r"""|(?<=notice=".{12}))"""
     rf"({'|'.join(_KINDS)})[.,] ?(?:showing [\d-]+ of (\d{{1,13}}) (rows|characters))?"
 )
 
