@@ -38,7 +38,9 @@ class Connection:
     def report(self, *, by: str | None = None, what_if: str | Sequence[str] = (), **filters: Any) -> Report:
         """What `toolscope report --json` prints."""
         with self._selecting(filters) as selection:
-            return build_report(selection, self._settings, by=by, what_ifs=_listed(what_if))
+            return build_report(
+                selection, self._settings, by=by, what_ifs=_listed(what_if), store=self._store
+            )
 
     def diff(
         self,

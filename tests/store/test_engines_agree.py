@@ -43,6 +43,7 @@ ARGUMENTS = {
     "other_variant": ["w"],
     "key": [("v", "Äb")],
     "keys": [[Run("Äb", "v").end().rows().tasks[0].task_key, 1]],
+    "newest": [Run("Äb", "v").end().rows().tasks[0].task_key],
     "context": [None],
     "search": [lists.TaskSearch(), lists.TaskSearch("äB", "resolved", "task_id", ascending=True)],
     "grouping": [groups.GROUPINGS["week"], groups.by_label("a")],

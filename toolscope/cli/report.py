@@ -58,7 +58,7 @@ def report(
     source = open_store(settings)
     with source.reading() as reader:
         selection = Selection(reader, chosen)
-        built = build_report(selection, settings, by=by, what_ifs=what_if or ())
+        built = build_report(selection, settings, by=by, what_ifs=what_if or (), store=source)
         if chosen.task_id is not None and not built["tasks"]["total"]:
             raise ToolscopeError(f"There is no task {chosen.task_id!r} in {source.location} that matches.")
         if html is not None:

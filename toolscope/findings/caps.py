@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from toolscope.findings.advice import already_guarded, instruction, size_instruction
 from toolscope.findings.evidence import Evidence, ToolEvidence
-from toolscope.findings.finding import Fix, pays
+from toolscope.findings.finding import Cost, Fix, could_pay, pays
 from toolscope.plural import count
 from toolscope.replay.adopt import UNTRIED, by_settings
 from toolscope.replay.choose import gentlest
@@ -121,7 +121,9 @@ def cap_by_guard(tool: ToolEvidence, evidence: Evidence, cap: int, lines: str) -
     if tool.tool["truncated_calls"] > tool.tool["calls"] / 10:
         return f"It is cut already, so do not cut it more. {at_source}", None
     seen = fetching(evidence, [tool.name])
-    fix = surviving(lambda fetch: Policy(what_ifs=(WhatIf(tool.name, cap, fetch=fetch),)), seen, evidence)
+    fix = None
+    if could_pay(Cost.of(tool.over_cap), evidence, _LEAST_GAIN):
+        fix = surviving(lambda fetch: Policy(what_ifs=(WhatIf(tool.name, cap, fetch=fetch),)), seen, evidence)
     if fix is None:
         return f"{at_source} {seen.why_not()}", None
     capped = f"`@guard.trim(max_tokens={cap})` caps it and tells the model so."

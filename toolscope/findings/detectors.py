@@ -18,11 +18,13 @@ from toolscope.findings import (
     fields,
     formats,
     loop,
+    opening,
     refetch,
     result_faults,
     silent_truncation,
     size_creep,
     stall,
+    thinking,
 )
 from toolscope.findings.evidence import Evidence
 from toolscope.findings.finding import Finding
@@ -33,6 +35,7 @@ from toolscope.replay.sample import Estimate, Sample
 _FINDERS = (
     *(base64_text.find, bloated.find, cache.find, context_policy.find, fields.find, formats.find, loop.find),
     *(refetch.find, result_faults.find, silent_truncation.find, size_creep.find, stall.find),
+    *(opening.find, thinking.find),
 )
 _ID_CHARS = 48
 

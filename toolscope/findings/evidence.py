@@ -8,6 +8,7 @@ from typing import NamedTuple, TypedDict
 
 from toolscope.replay.harnesses import HARNESSES, Key, SettingChange
 from toolscope.replay.sample import Sample
+from toolscope.store.queries.opening import Offered, PartCost
 from toolscope.store.queries.sums import Ceiling, FieldSums, FileSums, Priced, Rereads, SavingSums
 
 
@@ -102,6 +103,8 @@ class Evidence:
     savings: dict[tuple[str, str], list[SavingSums]] = field(default_factory=dict)  # by tool and kind
     loops: list[Stuck] = field(default_factory=list)
     stalls: list[Stuck] = field(default_factory=list)
+    parts: list[PartCost] = field(default_factory=list)
+    offered: list[Offered] = field(default_factory=list)
     in_force: dict[Key, object] = field(default_factory=dict)  # the harness's settings as they stand now
 
     @property

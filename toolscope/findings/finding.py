@@ -6,6 +6,7 @@ Any other finding is an observation: it has a cost, and at most something to try
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -91,6 +92,12 @@ def summed(rows: Sequence[SavingSums], tool: ToolEvidence) -> Summed:
 
 def matters(cost: Cost, evidence: Evidence, share: float = _LEAST_SHARE) -> bool:
     return cost.tokens >= max(_LEAST_TOKENS, share * evidence.sample.recorded.input_tokens)
+
+
+def could_pay(cost: Cost, evidence: Evidence, share: float) -> bool:
+    """A fix saves no more than its fault costs, so a small cost spares a replay."""
+    bill = evidence.sample.recorded.usd
+    return matters(cost, evidence, share) or (cost.usd or 0) >= share * (bill or math.inf)
 
 
 def pays(policy: Policy, evidence: Evidence, share: float = _LEAST_SHARE) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from toolscope.findings.advice import already_guarded, instruction
 from toolscope.findings.evidence import Evidence, ToolEvidence
-from toolscope.findings.finding import Cost, Finding, Fix, matters, pays, summed
+from toolscope.findings.finding import Cost, Finding, Fix, could_pay, matters, pays, summed
 from toolscope.plural import count, listed
 from toolscope.replay.policy import Policy, WhatIf
 
@@ -27,11 +27,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     tools.sort(key=lambda tool: -costs[tool.name].tokens)
     changeable = [tool for tool in tools if evidence.owns_tools or tool.over_mcp]
     policy = Policy(what_ifs=tuple(WhatIf(tool.name, form="minify") for tool in changeable))
-    # Text that is written to the cache and seldom read costs several times its share of the tokens.
-    worth_replaying = matters(
-        sum((costs[tool.name] for tool in changeable), Cost()), evidence, _LEAST_GAIN / 4
-    )
-    if worth_replaying and pays(policy, evidence, _LEAST_GAIN):
+    cost = sum((costs[tool.name] for tool in changeable), Cost())
+    if could_pay(cost, evidence, _LEAST_GAIN) and pays(policy, evidence, _LEAST_GAIN):
         yield _finding(changeable, evidence, _advice(changeable), Fix(policy, lossless=True))
     elif not changeable and matters(sum(costs.values(), Cost()), evidence, _LEAST_GAIN):
         yield _finding(

@@ -16,6 +16,8 @@ from toolscope.plural import count
 from toolscope.replay.policy import Form, Policy, WhatIf
 
 _REPEATED = "loop"
+# A smaller part of the input is not worth a replay.
+_LEAST_SHARE = 0.005
 _LINES = {
     "polling": "To wait for something, run one command that blocks until it is done. Do not poll.",
     "truncation": "When output is cut, narrow the request. Do not repeat it.",
@@ -34,10 +36,10 @@ def wasted_by(loops: Sequence[Stuck], evidence: Evidence) -> Cost:
     return Cost.of(evidence.sums(tool, _REPEATED)).times(share)
 
 
-def ending(tool: ToolEvidence, evidence: Evidence, form: Form) -> Fix | None:
+def ending(tool: ToolEvidence, evidence: Evidence, form: Form, cost: Cost) -> Fix | None:
     """Only the tool's owner can remove a loop's cause. A line in an instructions file is no more than a hope."""
     policy = Policy(what_ifs=(WhatIf(tool.name, form=form),))
-    if not evidence.owns_tools:
+    if not evidence.owns_tools or cost.tokens < _LEAST_SHARE * evidence.sample.recorded.input_tokens:
         return None
     saved = evidence.sample.estimate(policy).saved
     risk = "The saving assumes that the agent then stops repeating itself, and takes no other steps instead."
@@ -66,7 +68,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             if guarded
             else advice,
             cost=wasted_by(loops, evidence),
-            fix=None if guarded else ending(tool, evidence, "no_loops"),
+            fix=None if guarded else ending(tool, evidence, "no_loops", wasted_by(loops, evidence)),
             cause=worst.cause,
             example=worst.example,
             example_flag="in_loop",

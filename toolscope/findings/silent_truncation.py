@@ -55,7 +55,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 line=f"Long results of {tool.name} are cut without notice, so ask for small parts.",
             ),
             cost=wasted_by(loops, evidence) if loops else Cost(),
-            fix=ending(tool, evidence, "no_silent_cuts")
+            fix=ending(tool, evidence, "no_silent_cuts", wasted_by(loops, evidence))
             if loops and not already_guarded(tool, *SIZE_GUARDS)
             else None,
             example=loops[0].example if loops else cuts[0][2],

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import isclose
-from statistics import median
 
 from toolscope.analysis.cost.cache import NOT_CACHING
 from toolscope.analysis.cost.terms import HOUR_NS, cache_terms
 from toolscope.replay.policy import SUMMARY_TOKENS, Policy
 from toolscope.replay.sample import Sample, Samples
-from toolscope.replay.task import Task
+from toolscope.replay.task import real_summary
 from toolscope.store.queries import replay as queries
 from toolscope.store.queries.costs import UsageSums
 
@@ -61,7 +60,7 @@ def context_policy(sample: Sample, beside: Policy | None = None) -> Policy | Non
     if harness.is_own_code or harness.compaction.key or harness.untried_compaction:
         policies += (policy for policy in _COMPACTIONS if (policy.compact or 0) < sample.largest_input)
     if policies:
-        policies = _with_summary(policies, real_summary(sample.tasks_under(policies[-1])))
+        policies = _with_summary(policies, sample.real_summary(policies[-1]))
     if harness.is_own_code:
         policies += (mask for mask in _MASKS if (mask.mask or 0) + mask.every <= sample.agent.most_results)
     # A source that does not say whether it caches may do so, and the policy has to save either way.
@@ -108,12 +107,6 @@ def why_no_longer_cache(sample: Sample) -> str:
     )
 
 
-def real_summary(tasks: Iterable[Task]) -> int | None:
-    """The size of the summaries that the agent itself has written, in round thousands."""
-    sizes = [line.summary for task in tasks for line in task.timelines if line.summary > 0]
-    return max(1000, int(round(median(sizes), -3))) if sizes else None
-
-
 def is_modest(policy: Policy) -> bool:
     """Whether it takes away no more than a context policy that may be advised, or a cap that few results reach."""
     masks_gently = policy.mask is None or (policy.mask >= 10 and policy.every >= 10)
@@ -138,6 +131,6 @@ def unstated_cache_share(usage: Sequence[UsageSums]) -> float:
     return unstated / (sum(row["input_tokens"] for row in priced) or 1)
 
 
-def _with_summary(policies: Iterable[Policy], summary: int | None) -> list[Policy]:
+def _with_summary(policies: Iterable[Policy], summary: int) -> list[Policy]:
     summary = summary or SUMMARY_TOKENS
     return [replace(one, summary=summary) if (one.compact or 0) > summary else one for one in policies]

@@ -12,7 +12,7 @@ from toolscope.analysis.cost.cache import NOT_CACHING, states_cache
 from toolscope.analysis.cost.rates import Tokens, rates_for
 from toolscope.analysis.cost.terms import HOUR_NS
 from toolscope.replay.history import History
-from toolscope.replay.opening import LeftOut, left_out
+from toolscope.replay.opening import LeftOut, Opening
 from toolscope.replay.policy import Policy
 from toolscope.replay.shrink import ASKING_TOKENS, shrinks_results
 from toolscope.replay.timeline import Step, Timeline, is_wholly_cached
@@ -63,7 +63,7 @@ def total(timelines: Iterable[Timeline], policy: Policy) -> Totals:
 
 def may_act(timeline: Timeline, policy: Policy) -> bool:
     """False when the policy plainly leaves these calls as they were, which spares replaying them."""
-    if policy.cache or policy.main_cache or policy.mend or policy.without or policy.instructions is not None:
+    if policy.cache or policy.main_cache or policy.mend or policy.shortens_opening:
         return True
     if policy.mask is not None and len(timeline.sizes) >= policy.mask + policy.every:
         return True
@@ -101,7 +101,7 @@ class _Replay:
             self._lifetime = "5m"
         # Where the provider reports no writes, what it does not read is plain input.
         self._pays_writes = self._setup.reports_writes or (bool(self._lifetime) and not self._setup.cached)
-        self._trims_opening = bool(policy.without) or policy.instructions is not None
+        self._opening = Opening(self._setup, policy) if policy.shortens_opening else None
         self._left_out = _NOTHING
 
     def calls(self) -> Iterator[Billed]:
@@ -112,8 +112,8 @@ class _Replay:
             further_calls = history.advance(step)
             if step.ended_by is not None and step.ended_by in policy.what_ifs:
                 continue
-            if self._trims_opening:
-                self._left_out = left_out(step.call, self._setup.skills, self._setup.scale, policy)
+            if self._opening:
+                self._left_out = self._opening.left_out(step.turn)
             first_change = math.inf if step.call.writes_summary else history.mask()
             request = self._request(first_change)
             if further_calls:

@@ -7,6 +7,7 @@ The settings of the others were only read in their documentation, so no saving i
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypedDict
 
 Key = tuple[str, ...]
@@ -31,6 +32,7 @@ class Limit(NamedTuple):
     units_per_token: int = 1  # for choosing a value
     cuts_over: float = 1.0  # the size from which it cuts, and the size that it leaves, as shares of the value
     leaves: float = 1.0
+    models: str = ".*"  # a pattern for those with which it cuts in this way
     refuses: str = ""  # a pattern for the operations that get an error instead, and must be made again
     also: tuple[tuple[Key, object], ...] = ()  # settings that go with it
 
@@ -53,6 +55,16 @@ class Compaction(NamedTuple):
         return limit if self.chars_per_token is None else limit * 2 // 3
 
 
+class Feature(NamedTuple):
+    """A group of tools that a setting turns off."""
+
+    name: str
+    key: Key
+    parts: tuple[
+        str, ...
+    ]  # what then leaves the opening prompt: the tools' namespace, and what goes with them
+
+
 class Harness(NamedTuple):
     instructions: str = "AGENTS.md"
     version: str = ""
@@ -62,6 +74,10 @@ class Harness(NamedTuple):
     main_cache_key: Key = ()  # the cache's lifetime in the main conversation, and in sub-agents
     subagent_cache_key: Key = ()
     deny_key: Key = ()  # a list of tools that are then not sent to the model
+    unlist_skill: tuple[Key, str] | None = None  # under this key, a skill with this value is not listed
+    needed: tuple[str, ...] = ()  # tools and skills to keep, even where they went unused
+    features: tuple[Feature, ...] = ()
+    logged_as: Mapping[str, Key] = {}  # for what its log shows of its settings: the setting itself
     start_caching: str = ""
     is_own_code: bool = False  # its users change its code
     # Advice that has not been run. It may name `{at}`, `{chars}` and `{half_chars}`.
@@ -69,6 +85,9 @@ class Harness(NamedTuple):
     untried_compaction: str = ""
     untried_cache: str = ""
 
+
+# These call Codex's tools themselves. Later ones write a script that does.
+_PLAIN_CODEX_MODELS = r"gpt-5(?:\.[0-5])?(?:-.*)?"
 
 HARNESSES = {
     # `bashOutputMaxChars` is left out on purpose: it cuts the end off a failing command's output, with no notice.
@@ -110,6 +129,13 @@ HARNESSES = {
         main_cache_key=("promptCacheTtl",),
         subagent_cache_key=("subagentPromptCacheTtl",),
         deny_key=("permissions", "deny"),
+        unlist_skill=(("skillOverrides",), "user-invocable-only"),
+        needed=(
+            *("Read", "Edit", "Write", "Bash", "PowerShell", "Grep", "Glob", "Agent", "Task", "TaskOutput"),
+            *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode"),
+            *("ToolSearch", "Skill", "/workflow-authoring"),  # without one of these, the opening grows
+        ),
+        logged_as={"read_max_tokens": ("env", "CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS")},
         start_caching="Unset `DISABLE_PROMPT_CACHING`, and check that your gateway passes `cache_control` on.",
     ),
     "codex": Harness(
@@ -123,16 +149,28 @@ HARNESSES = {
                 "The model gets the start and the end of any longer result, and is told of the cut.",
                 notice_tokens=10,
                 chars_per_unit=chars_per_unit,
+                models=models,
             )
-            for tools, chars_per_unit in (("exec_command|write_stdin|shell(?:_command)?", 4.1), (".*", 4.8))
+            for tools, models, chars_per_unit in (
+                ("(?!mcp__).*", _PLAIN_CODEX_MODELS, 4.1),
+                (".*", ".*", 4.8),
+            )
         ),
         compaction=Compaction(
             ("model_auto_compact_token_limit",),
             chars_per_token=4,
             prompt_tokens=90,
             added_tokens=80,
-            uncached_models=r"gpt-5(?:\.[0-5])?(?:-.*)?",
+            uncached_models=_PLAIN_CODEX_MODELS,
         ),
+        features=(
+            Feature(
+                "agents",
+                ("agents", "enabled"),
+                ("collaboration", "list_agent_models", "multi_agent_role", "multi_agent_mode"),
+            ),
+        ),
+        logged_as={"tool_output_token_limit": ("tool_output_token_limit",)},
     ),
     # `model.compressionThreshold` is left out on purpose: it does nothing while one prompt is being worked on.
     "gemini-cli": Harness(

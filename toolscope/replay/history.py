@@ -47,7 +47,9 @@ class History:
             kept = size = self._timeline.sizes[index]
             if self._shrinks:
                 stay = self._timeline.stays[index]
-                shrunk = shrink(stay.result, stay.tokens, self._policy, self._timeline.setup.harness)
+                shrunk = shrink(
+                    stay.result, stay.tokens, self._policy, self._timeline.setup.harness, step.call.model
+                )
                 kept = size * shrunk.share
                 # A result that a real compaction kept was fetched before it.
                 further_calls += shrunk.further_calls if stay is stay.result.stays[0] else 0

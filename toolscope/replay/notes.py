@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from toolscope.figures import percent
 from toolscope.plural import count
-from toolscope.replay.choose import NOTABLE_SHARE, offers_an_hour, real_summary, unstated_cache_share
+from toolscope.replay.choose import NOTABLE_SHARE, offers_an_hour, unstated_cache_share
 from toolscope.replay.policy import PLACEHOLDER_TOKENS, SUMMARY_TOKENS, Policy
 from toolscope.replay.sample import Samples
+from toolscope.replay.task import real_summary
 
 
 def assumptions(policies: Sequence[Policy]) -> list[str]:
@@ -80,7 +81,7 @@ def _prices(samples: Samples, policies: Sequence[Policy]) -> Iterator[tuple[str,
 
 def _summaries(samples: Samples, policies: Sequence[Policy]) -> Iterator[tuple[str, str]]:
     real = real_summary(samples.tasks())
-    if real not in (None, SUMMARY_TOKENS) and any(
+    if real not in (0, SUMMARY_TOKENS) and any(
         policy.compact and policy.summary == SUMMARY_TOKENS for policy in policies
     ):
         yield (

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from toolscope.records import ModelCall
+from toolscope.analysis.tokens.split import Stretch
 from toolscope.replay.policy import Policy
+from toolscope.replay.timeline import Setup
 
 # In `without`, a skill is named as it is typed.
 SKILL_PREFIX = "/"
@@ -23,25 +23,40 @@ class LeftOut(NamedTuple):
         return place - min(place, self.definitions) - min(max(0, place - system_end), self.later)
 
 
-def left_out(call: ModelCall, skills: Mapping[str, int], scale: float, policy: Policy) -> LeftOut:
-    """`skills` has the size of each one's line in the context's listing."""
-    names = policy.without
-    definitions = sum(
-        tokens for tool, tokens in call.definitions if tool in names or server_of(tool) in names
-    )
-    later = 0
-    for piece in call.pieces:
-        if piece.part == "instructions" and policy.instructions is not None:
-            later += max(0, piece.tokens - policy.instructions)
-        elif piece.part == "listings" and piece.name == "skills":
-            unlisted = (name.removeprefix(SKILL_PREFIX) for name in names if name.startswith(SKILL_PREFIX))
-            later += min(piece.tokens, sum(skills.get(name, 0) for name in unlisted))
-        elif piece.part == "listings" and piece.name in names:
-            later += piece.tokens
-    return LeftOut(definitions * scale, later * scale)
+class Opening:
+    def __init__(self, setup: Setup, policy: Policy) -> None:
+        sizes = ((stretch, _left_out_of(stretch, setup, policy)) for stretch in setup.opening_stretches)
+        self._shortened = [(stretch, tokens) for stretch, tokens in sizes if tokens]
+
+    def __bool__(self) -> bool:
+        return bool(self._shortened)
+
+    def left_out(self, turn: int) -> LeftOut:
+        definitions = later = 0.0
+        for stretch, tokens in self._shortened:
+            if stretch.start <= turn < stretch.end:
+                definitions += tokens if stretch.part == "definitions" else 0
+                later += 0 if stretch.part == "definitions" else tokens
+        return LeftOut(definitions, later)
 
 
-def server_of(tool: str) -> str:
-    """`mcp__SERVER` for one of that server's tools, and otherwise empty."""
+def group_of(tool: str) -> str:
+    """`mcp__SERVER` for one of that server's tools, the namespace of a tool that has one, and otherwise empty."""
     parts = tool.split("__")
-    return "__".join(parts[:2]) if len(parts) > 2 and parts[0] == "mcp" else ""
+    return "__".join(parts[: 2 if parts[0] == "mcp" else 1]) if len(parts) > 1 else ""
+
+
+def _left_out_of(stretch: Stretch, setup: Setup, policy: Policy) -> float:
+    names = policy.without
+    if stretch.part == "instructions":
+        return 0 if policy.instructions is None else max(0, stretch.tokens - policy.instructions)
+    if stretch.name in names or (stretch.part == "definitions" and group_of(stretch.name) in names):
+        return stretch.tokens
+    if (stretch.part, stretch.name) == ("listings", "skills") and setup.skills:
+        unlisted = sum(tokens for skill, tokens in setup.skills.items() if SKILL_PREFIX + skill in names)
+        return (
+            min(stretch.tokens * unlisted / sum(setup.skills.values()), unlisted * setup.scale)
+            if unlisted
+            else 0
+        )
+    return 0

@@ -169,6 +169,10 @@ class Policy:
         return self == Policy(cache=self.cache, main_cache=self.main_cache, mend=self.mend)
 
     @property
+    def shortens_opening(self) -> bool:
+        return bool(self.without) or self.instructions is not None
+
+    @property
     def lossless(self) -> bool:
         edits = (self.mask, self.compact, self.cap, self.instructions)
         keeps_all = all(edit is None for edit in edits) and not self.limits and not self.without

@@ -92,7 +92,7 @@ def _why_unchanged(samples: Samples, policy: Policy, saved: Saved) -> Iterator[s
         yield f"No result that was sent is over {policy.cap:,} tokens: the largest has {size:,}."
     if policy.limits:
         yield "No result in the runs of a harness that has this setting is over its limit."
-    if policy.without or policy.instructions is not None:
+    if policy.shortens_opening:
         yield "No logged opening prompt has what it would leave out."
     if policy.cache and not samples.priced:
         yield "Caching changes the price of tokens, not their number."

@@ -9,17 +9,19 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from toolscope.analysis.cost.cache import NOT_CACHING
 from toolscope.analysis.task import analyse
+from toolscope.measure import identity_hash
 from toolscope.replay.agents import Agent, find_agents
-from toolscope.replay.harnesses import Harness, harness_of
-from toolscope.replay.policy import Policy, WhatIf
-from toolscope.replay.task import Saved, Task
+from toolscope.replay.harnesses import harness_of
+from toolscope.replay.memo import Memo
+from toolscope.replay.policy import Policy
+from toolscope.replay.reach import reaches_of
+from toolscope.replay.task import Saved, Task, real_summary
 from toolscope.replay.timeline import Step, Timeline
 from toolscope.settings import Settings
 from toolscope.store.codec import unpack
@@ -27,6 +29,8 @@ from toolscope.store.queries import Selection, costs
 from toolscope.store.queries import replay as queries
 from toolscope.store.queries.replay import Reach
 from toolscope.store.queries.sums import CacheLoss
+
+T = TypeVar("T")
 
 # Reading a task costs about as much as this many of its calls.
 _TASK_OVERHEAD_CALLS = 4
@@ -38,15 +42,7 @@ _STRETCHED_CALLS = 20_000
 _QUICK_SAMPLE_CALLS = 20_000
 _LARGE_STORE_CALLS = 200_000
 _LARGE_STORE_SAMPLE_CALLS = 2000
-# A provider may count this many tokens for one of ours.
-_GREATEST_SCALE = 2
-_VERDICTS = {
-    "tsv": "format",
-    "minify": "format",
-    "no_base64": "base64",
-    "no_loops": "loop",
-    "no_silent_cuts": "loop",
-}
+_WORTH_REMEMBERING_CALLS = 2000
 
 
 class Recorded(NamedTuple):
@@ -91,9 +87,11 @@ class _Drawn(NamedTuple):
 class Sample:
     """One agent's tasks. None is read before a policy needs it."""
 
-    def __init__(self, agent: Agent, settings: Settings, calls: int, seed: int = 0) -> None:
+    def __init__(self, agent: Agent, settings: Settings, calls: int, seed: int, memo: Memo | None) -> None:
         self.agent, self.harness = agent, harness_of(agent.stack)
         self._settings, self._calls, self._seed = settings, calls, seed
+        self._memo = memo if agent.calls > _WORTH_REMEMBERING_CALLS else None
+        self._draws: dict[tuple[Reach, ...], tuple[list[_Drawn], float]] = {}
         self._tasks: dict[int, Task] = {}
         self._estimates: dict[Policy, Estimate] = {}
 
@@ -111,16 +109,20 @@ class Sample:
 
     def typical_tasks(self) -> list[Task]:
         """Those with usage, or a sample of them in which the costly ones are likely to be."""
-        return [drawn.task for drawn in self._typical if drawn.task.timelines]
+        return [drawn.task for drawn in self._draw([Reach("input")])[0] if drawn.task.timelines]
 
     def tasks_under(self, policy: Policy) -> list[Task]:
         """These include the tasks that the policy acts on, or a sample of those."""
-        return [drawn.task for drawn in self._draw(_reaches(policy, self.harness))[0]]
+        return [drawn.task for drawn in self._draw(reaches_of(policy, self.harness))[0]]
 
     def estimate(self, policy: Policy) -> Estimate:
         if policy not in self._estimates:
-            self._estimates[policy] = self._estimate(policy)
+            self._estimates[policy] = self._remembered(policy, Estimate, lambda: self._estimate(policy))
         return self._estimates[policy]
+
+    def real_summary(self, policy: Policy) -> int:
+        """The size of the summaries that the agent itself has written where the policy acts. 0 if it wrote none."""
+        return self._remembered(("summary", policy), int, lambda: real_summary(self.tasks_under(policy)))
 
     def gain(self, policy: Policy) -> float:
         """The least share of the bill that it saves, or of the input tokens where they have no price."""
@@ -146,16 +148,29 @@ class Sample:
     def is_whole(self) -> bool:
         return self.agent.calls + _TASK_OVERHEAD_CALLS * self.agent.tasks <= self._calls
 
+    def _remembered(self, what: object, kind: type[T], work_out: Callable[[], T]) -> T:
+        return work_out() if self._memo is None else self._memo.get((self._state, what), kind, work_out)
+
     @cached_property
-    def _typical(self) -> list[_Drawn]:
-        return self._draw([Reach("input")])[0]
+    def _state(self) -> int:
+        """Everything besides its policy that a replay depends on."""
+        selection, settings = self.agent.selection, self._settings
+        chosen = (
+            selection.filter,
+            self._calls,
+            self._seed,
+            settings.prices,
+            settings.polling,
+            settings.stalls,
+        )
+        return identity_hash(repr((chosen, self.agent.fingerprint, self.usage)))
 
     @cached_property
     def _every_task(self) -> list[_Drawn]:
         return [_Drawn(task) for task in self._read(queries.task_keys(self.agent.selection)).values()]
 
     def _estimate(self, policy: Policy) -> Estimate:
-        drawn, all_weight = self._draw(_reaches(policy, self.harness))
+        drawn, all_weight = self._draw(reaches_of(policy, self.harness))
         if not drawn:
             return Estimate(Saved())
         # This makes the sample's weight the known total.
@@ -180,6 +195,11 @@ class Sample:
             return [], 0
         if self.is_whole:
             return self._every_task, 0
+        if tuple(reaches) not in self._draws:
+            self._draws[tuple(reaches)] = self._draw_some(reaches)
+        return self._draws[tuple(reaches)]
+
+    def _draw_some(self, reaches: Sequence[Reach]) -> tuple[list[_Drawn], float]:
         limit = max(self._calls // _TASK_OVERHEAD_CALLS, _ENOUGH_TASKS) + 2
         rows = queries.draw(self.agent.selection, self._seed, limit, reaches)
         work = list(accumulate(row["calls"] + _TASK_OVERHEAD_CALLS for row in rows))
@@ -208,12 +228,18 @@ class Samples:
     """A sample of each agent in a selection. Their savings add up, so one agent's runs never move another's."""
 
     def __init__(
-        self, selection: Selection, settings: Settings, calls: int | None = None, seed: int = 0
+        self,
+        selection: Selection,
+        settings: Settings,
+        calls: int | None = None,
+        seed: int = 0,
+        memo: Memo | None = None,
     ) -> None:
         """`calls` limits each sample. By default they are small enough for every report."""
         self.selection = selection
         self.each = [
-            Sample(agent, settings, calls or _quick_size(agent), seed) for agent in find_agents(selection)
+            Sample(agent, settings, calls or _quick_size(agent), seed, memo)
+            for agent in find_agents(selection)
         ]
 
     @property
@@ -262,37 +288,3 @@ def break_even(policy: Policy, saved: Saved, recorded: Recorded) -> float | None
 
 def _quick_size(agent: Agent) -> int:
     return _LARGE_STORE_SAMPLE_CALLS if agent.calls > _LARGE_STORE_CALLS else _QUICK_SAMPLE_CALLS
-
-
-def _reaches(policy: Policy, harness: Harness) -> list[Reach]:
-    """Every task in which the policy changes anything has one of these."""
-    reaches = [reach for change in policy.what_ifs for reach in _reaches_of_tool(change)]
-    for given in policy.limits:
-        for limit in harness.limits:
-            if limit.key[-1] == given.setting and limit.chars_per_unit:
-                reaches.append(Reach("chars", int(given.value * limit.chars_per_unit)))
-            elif limit.key[-1] == given.setting:
-                reaches.append(Reach("tokens", given.value // _GREATEST_SCALE))
-    if policy.cap is not None:
-        reaches.append(Reach("tokens", policy.cap))
-    if policy.mask is not None:
-        reaches.append(Reach("many_results", policy.mask + policy.every))
-    if policy.compact is not None:
-        reaches.append(Reach("long_contexts", harness.compaction.earliest(policy.compact)))
-    if policy.cache or policy.main_cache:
-        reaches += (Reach("uncached"), Reach("misses", name="idle"), Reach("misses", name=NOT_CACHING))
-    if policy.without or policy.instructions is not None:
-        reaches.append(Reach("input"))
-    if NOT_CACHING in policy.mend:
-        reaches.append(Reach("stated_uncached"))
-    return reaches + [Reach("misses", name=cause) for cause in policy.mend]
-
-
-def _reaches_of_tool(change: WhatIf) -> list[Reach]:
-    if change.cap is not None:
-        return [Reach("tokens", change.cap, tool=change.tool)]
-    if change.rows is not None:
-        return [Reach("rows", change.rows, tool=change.tool)]
-    if change.drop:
-        return [Reach("field", name=name, tool=change.tool) for name in change.drop]
-    return [Reach("verdict", name=_VERDICTS[change.form], tool=change.tool)]

@@ -29,7 +29,7 @@ def shrinks_results(policy: Policy) -> bool:
     return policy.cap is not None or bool(policy.what_ifs or policy.limits)
 
 
-def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness) -> Shrunk:
+def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness, model: str = "") -> Shrunk:
     """`tokens` is the size at which the result was sent, by our count."""
     if not tokens:
         return Shrunk(1.0)
@@ -52,16 +52,20 @@ def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness)
         if change.rows is not None and change.tool == result.call.tool and size.shape and size.shape.rows:
             cuts.append(_Cut(share * change.rows / size.shape.rows, change.fetch))
     for given in policy.limits:
-        limit = limit_on(harness, result.call.tool, given.setting)
+        limit = limit_on(harness, result.call.tool, given.setting, model)
         if limit and (cut := _cut_by(limit, given, result, tokens, share)):
             cuts.append(cut)
     cut = min(cuts, default=None)
     return Shrunk(share) if cut is None or cut.shown >= share else _after(cut, share, tokens)
 
 
-def limit_on(harness: Harness, tool: str, setting: str = "") -> Limit | None:
+def limit_on(harness: Harness, tool: str, setting: str = "", model: str = "") -> Limit | None:
     """The harness's limit on this tool's results."""
-    named = (limit for limit in harness.limits if setting in ("", limit.key[-1]))
+    named = (
+        limit
+        for limit in harness.limits
+        if setting in ("", limit.key[-1]) and re.fullmatch(limit.models, model)
+    )
     return next((limit for limit in named if re.fullmatch(limit.tools, tool)), None)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
+from statistics import median
 from typing import NamedTuple
 
 from toolscope.analysis.tables.stacks import stack_of
@@ -72,6 +73,12 @@ class Task:
             left = 0 if ended_by in policy.what_ifs else shrink(result, tokens, policy, self._harness).share
             saved += tokens * sends * (1 - left)
         return saved
+
+
+def real_summary(tasks: Iterable[Task]) -> int:
+    """The size of the summaries that the agent itself has written, in round thousands. 0 if it wrote none."""
+    sizes = [line.summary for task in tasks for line in task.timelines if line.summary > 0]
+    return max(1000, int(round(median(sizes), -3))) if sizes else 0
 
 
 def _unbilled(analysis: Analysis) -> Iterator[_Unbilled]:

@@ -16,6 +16,7 @@ from toolscope.analysis.task import Analysis
 from toolscope.analysis.tokens.carried import Ledger
 from toolscope.analysis.tokens.holding import FRAMING_TOKENS
 from toolscope.analysis.tokens.results import Context, Result, Stay
+from toolscope.analysis.tokens.split import Stretch
 from toolscope.records import ModelCall
 from toolscope.replay.harnesses import Harness, harness_of
 from toolscope.replay.policy import Form, WhatIf
@@ -67,6 +68,7 @@ class Setup:
     scale: float  # the provider's tokens for each of ours
     opening: int
     system_end: int  # where the tools' definitions and the system prompt end
+    opening_stretches: list[Stretch]
     skills: Mapping[str, int]  # the size of each one's line in the listing
     shared: int  # what the context's first call read, which other conversations keep in the cache
     cached: bool
@@ -115,6 +117,7 @@ def _setup(
     first, ledger = steps[0], analysis.ledgers[context]
     held = sum(ledger.tokens(stay) for stay in context.stays if stay.start <= first.turn < stay.end)
     opening = max(0, round(first.input - held))
+    stretches = [stretch for stretch in ledger.split.stretches if stretch.opening]
     listed = (entry for call in context.model_calls for entry in call.listed)
     return Setup(
         context=context,
@@ -123,7 +126,8 @@ def _setup(
         is_main=context.name.startswith("main"),
         scale=analysis.scale,
         opening=opening,
-        system_end=min(opening, _system_end(first, opening, analysis.scale, harness)),
+        system_end=min(opening, _system_end(first, opening, stretches, harness)),
+        opening_stretches=stretches,
         skills={name: tokens for listing, name, tokens in listed if listing == "skills"},
         shared=first.read,
         cached=uses_cache(context),
@@ -132,10 +136,10 @@ def _setup(
     )
 
 
-def _system_end(first: Step, opening: int, scale: float, harness: Harness) -> int:
-    system = sum(piece.tokens for piece in first.call.pieces if piece.part == "system")
-    if system and first.call.definitions:
-        return round(scale * (system + sum(tokens for _, tokens in first.call.definitions)))
+def _system_end(first: Step, opening: int, stretches: list[Stretch], harness: Harness) -> int:
+    front = [one for one in stretches if one.part in ("definitions", "system") and one.start <= first.turn]
+    if {one.part for one in front} == {"definitions", "system"}:
+        return round(sum(one.tokens for one in front))
     if harness.compaction.cached_tokens is None:
         return opening
     # What a conversation's first call finds in the cache is the part that all conversations share.

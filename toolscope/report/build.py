@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from toolscope.findings.evidence import ToolFigures
+from toolscope.replay.memo import Memo, remembering
 from toolscope.replay.policy import WhatIf
 from toolscope.report.data import Definitions, GuardFigures, InEveryReport, OnRequest, Report, Symptom
 from toolscope.report.findings import advise
@@ -14,6 +15,7 @@ from toolscope.report.notes import notes_for
 from toolscope.report.summary import input_breakdown, summarise
 from toolscope.report.what_if import what_if
 from toolscope.settings import Settings
+from toolscope.store import Store
 from toolscope.store.queries import Selection, evidence, loops, tasks, tools
 
 # `loop_count` and `stall_count` have the full numbers, and `toolscope sql` the rest.
@@ -21,8 +23,14 @@ LOOPS_LISTED = 1000
 
 
 def build_report(
-    selection: Selection, settings: Settings, *, by: str | None = None, what_ifs: Sequence[str] = ()
+    selection: Selection,
+    settings: Settings,
+    *,
+    by: str | None = None,
+    what_ifs: Sequence[str] = (),
+    store: Store | None = None,
 ) -> Report:
+    """`store` is the one that is being read. With it, replays are remembered while the runs stay the same."""
     changes = [WhatIf.parse(spec) for spec in what_ifs]
     groups = None if by is None else build_groups(selection, by, settings)
     asked: OnRequest = {}
@@ -30,10 +38,11 @@ def build_report(
         asked["what_if"] = [what_if(selection, change, settings) for change in changes]
     if by is not None and groups is not None:
         asked["grouped_by"], asked["groups"] = by, groups
-    return {**_build(selection, settings), **asked}
+    with remembering(store) as memo:
+        return {**_build(selection, settings, memo), **asked}
 
 
-def _build(selection: Selection, settings: Settings) -> InEveryReport:
+def _build(selection: Selection, settings: Settings, memo: Memo) -> InEveryReport:
     summary = summarise(selection, settings)
     return {
         **summary.headline,
@@ -54,7 +63,7 @@ def _build(selection: Selection, settings: Settings) -> InEveryReport:
         "loops": loops.costliest(selection, LOOPS_LISTED),
         "stalls": loops.costliest_stalls(selection, LOOPS_LISTED),
         "symptoms": _symptoms(selection),
-        **advise(selection, settings, summary),
+        **advise(selection, settings, summary, memo),
         "guards": _guards(selection, summary.tools),
         "notes": notes_for(selection, summary, settings),
     }

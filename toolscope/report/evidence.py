@@ -11,7 +11,7 @@ from toolscope.report.headline import headline
 from toolscope.report.summary import Summary
 from toolscope.report.tools import rank_tools
 from toolscope.settings import Settings
-from toolscope.store.queries import Selection, loops, tasks, tools
+from toolscope.store.queries import Selection, loops, opening, tasks, tools
 from toolscope.store.queries import evidence as queries
 from toolscope.store.queries.costs import Costs
 
@@ -51,6 +51,13 @@ def _of_agent(sample: Sample, ranked: list[ToolEvidence], costs: Costs) -> Evide
             for row in loops.stalls_by_cause(selection)
         ],
     )
+    if newest := opening.newest_task(selection):
+        evidence.parts = opening.part_costs(selection, costs, newest)
+        evidence.offered = opening.offered(selection, newest) if evidence.parts else []
+        logged = opening.harness_settings(selection, newest) if sample.harness.logged_as else {}
+        evidence.in_force = {
+            key: logged[name] for name, key in sample.harness.logged_as.items() if name in logged
+        }
     for row in queries.savings(selection, costs):
         evidence.savings.setdefault((row["tool"], row["kind"]), []).append(row)
     return evidence

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from toolscope.errors import ToolscopeError
 from toolscope.findings.detectors import Found, find_all, together
 from toolscope.findings.finding import Finding
+from toolscope.replay.memo import Memo
 from toolscope.replay.sample import Estimate, Samples, added, break_even
 from toolscope.report.data import Advice, Example, FindingFigures
 from toolscope.report.evidence import gather_evidence
@@ -27,8 +28,8 @@ class Promise(TypedDict):
     saving_usd: float | None  # of their fixes together
 
 
-def advise(selection: Selection, settings: Settings, summary: Summary) -> Advice:
-    samples = Samples(selection, settings)
+def advise(selection: Selection, settings: Settings, summary: Summary, memo: Memo) -> Advice:
+    samples = Samples(selection, settings, memo=memo)
     found = find_all(gather_evidence(samples, settings, summary))
     everything = _total(found, samples)
     lossless = _total([one for one in found if one.finding.fix and one.finding.fix.lossless], samples)

@@ -25,6 +25,8 @@ REACHES = {
         "savings WHERE position({name} IN kind) = 1 AND {tool}",
         "coalesce(nullif(listed_cost, 0) / 1000, saving_tokens)",
     ),
+    "instructions": ("breakdown WHERE part = 'instructions' AND tokens > {number}", "billed_tokens"),
+    "opening": ("breakdown WHERE opening AND position({name} IN name) = 1", "billed_tokens"),
     "uncached": ("model_totals WHERE TRUE", "input_tokens - cache_read_tokens"),
     "stated_uncached": (
         "model_calls WHERE cache_read_tokens = 0 AND coalesce(cache_write_tokens, 0) = 0",
@@ -43,6 +45,10 @@ class AgentSums(TypedDict):
     calls: int
     calls_without_usage: int
     most_results: int  # in one task
+    # These only tell whether the tasks have changed.
+    keys: int
+    carried_tokens: int | None
+    decided: int
 
 
 class Reach(NamedTuple):
@@ -59,7 +65,9 @@ def agents(selection: Selection) -> list[AgentSums]:
     rows = selection.rows(
         f"""SELECT stack, service, count(*) AS tasks, {count_where("input_tokens > 0")} AS measured_tasks,
             coalesce(sum(input_tokens), 0) AS input_tokens, sum({_CALLS}) AS calls,
-            sum(model_calls_without_usage) AS calls_without_usage, max(tool_calls) AS most_results
+            sum(model_calls_without_usage) AS calls_without_usage, max(tool_calls) AS most_results,
+            sum(task_key % {_PRIME}) AS keys, sum(carried_tokens) AS carried_tokens,
+            {count_where("outcome <> 'unknown'")} AS decided
         FROM tasks WHERE {{selected}} GROUP BY stack, service
         ORDER BY sum(input_tokens) DESC NULLS LAST, count(*) DESC, stack, service"""
     )

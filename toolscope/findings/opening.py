@@ -1,0 +1,194 @@
+"""What every model call is sent besides the work: unused tools, skills and servers, and long instructions."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from toolscope.findings.evidence import Evidence
+from toolscope.findings.finding import Cost, Finding, Fix, could_pay, pays
+from toolscope.plural import count, listed
+from toolscope.replay.adopt import UNTRIED, Adoption, by_settings
+from toolscope.replay.harnesses import change
+from toolscope.replay.opening import SKILL_PREFIX, group_of
+from toolscope.replay.policy import Policy
+from toolscope.store.queries.opening import Offered, PartCost
+
+# Over fewer tasks, going unused says little.
+_ENOUGH_TASKS = 6
+_LEAST_GAIN = 0.005
+# About 200 lines, which is what Claude Code's makers advise.
+_INSTRUCTION_TOKENS = 2500
+_LONG_INSTRUCTION_TOKENS = 4000
+# Only a name that can stand in a policy and in a permission rule as it is.
+_PLAIN_NAME = re.compile(r"[\w.-]+", re.ASCII)
+
+
+def find(evidence: Evidence) -> Iterator[Finding]:
+    found = (*_unused_tools(evidence), *_unused_servers(evidence), *_unused_skills(evidence))
+    for finding in (*found, *_unused_features(evidence), *_long_instructions(evidence)):
+        costly = could_pay(finding.cost, evidence, _LEAST_GAIN)
+        if costly and (finding.fix is None or pays(finding.fix.policy, evidence, _LEAST_GAIN)):
+            yield finding
+
+
+def _is_unused(offered: Sequence[Offered]) -> bool:
+    """These are one tool or skill, or all the tools of one server."""
+    still_sent = any(one["in_newest_task"] for one in offered)
+    return still_sent and not any(one["uses"] for one in offered) and _tasks(offered) >= _ENOUGH_TASKS
+
+
+def _tasks(offered: Sequence[Offered]) -> int:
+    return max(one["tasks"] for one in offered)
+
+
+def _parts(evidence: Evidence, names: Sequence[str]) -> list[PartCost]:
+    rows = (row for row in evidence.parts if row["part"] in ("definitions", "listings", "injected"))
+    return [row for row in rows if row["name"] in names or group_of(row["name"]) in names]
+
+
+def _by_group(evidence: Evidence) -> dict[str, list[Offered]]:
+    groups = defaultdict(list)
+    for one in evidence.offered:
+        if one["listing"] in ("definitions", "deferred tools"):
+            groups[group_of(one["name"])].append(one)
+    return groups
+
+
+def _denying(evidence: Evidence, names: list[str]) -> Adoption:
+    if key := evidence.sample.harness.deny_key:
+        return by_settings(change(evidence.sample.agent.stack, key, names))
+    if evidence.owns_tools:
+        return Adoption(f"Take {listed(names)} out of the agent's tools.")
+    return Adoption(f"Turn {listed(names)} off, where the harness lets you. {UNTRIED}", tried=False)
+
+
+def _unused_tools(evidence: Evidence) -> Iterator[Finding]:
+    harness = evidence.sample.harness
+    if not (evidence.owns_tools or harness.deny_key):
+        return
+    tools = [
+        one
+        for one in evidence.offered
+        if one["listing"] == "definitions"
+        and not one["name"].startswith("mcp__")
+        and _PLAIN_NAME.fullmatch(one["name"])
+        and one["name"] not in harness.needed
+        and _is_unused([one])
+        and _parts(evidence, [one["name"]])
+    ]
+    if names := [one["name"] for one in tools]:
+        tasks = min(one["tasks"] for one in tools)
+        yield _unused("tool", names, tasks, _parts(evidence, names), _denying(evidence, names))
+
+
+def _unused_servers(evidence: Evidence) -> Iterator[Finding]:
+    servers = {
+        name: tools
+        for name, tools in _by_group(evidence).items()
+        if name.startswith("mcp__")
+        and _PLAIN_NAME.fullmatch(name)
+        and _is_unused(tools)
+        and _parts(evidence, [name])
+    }
+    if names := list(servers):
+        tasks = min(map(_tasks, servers.values()))
+        yield _unused("server", names, tasks, _parts(evidence, names), _denying(evidence, names))
+
+
+def _unused_skills(evidence: Evidence) -> Iterator[Finding]:
+    harness, stack = evidence.sample.harness, evidence.sample.agent.stack
+    every = [one for one in evidence.offered if one["listing"] == "skills"]
+    # The setting does not reach a plugin's skills, whose names have a colon.
+    skills = [
+        one
+        for one in every
+        if _is_unused([one])
+        and _PLAIN_NAME.fullmatch(one["name"])
+        and SKILL_PREFIX + one["name"] not in harness.needed
+    ]
+    listing = _parts(evidence, ["skills"])
+    if not (skills and listing and harness.unlist_skill):
+        return
+    key, value = harness.unlist_skill
+    names, tokens = [SKILL_PREFIX + one["name"] for one in skills], sum(one["tokens"] for one in skills)
+    adoption = Adoption(
+        f'In {harness.settings_file}, set each of them to `"{value}"` under `{".".join(key)}`.',
+        tuple(change(stack, (*key, one["name"]), value) for one in skills),
+    )
+    share = tokens / max(1, sum(one["tokens"] for one in every))
+    risk = "The model no longer knows of them, but you can still type their names."
+    yield _unused("skill", names, min(one["tasks"] for one in skills), listing, adoption, share, risk)
+
+
+def _unused_features(evidence: Evidence) -> Iterator[Finding]:
+    groups = _by_group(evidence)
+    for feature in evidence.sample.harness.features:
+        if _is_unused(tools := groups.get(feature.parts[0], [])) and (
+            parts := _parts(evidence, feature.parts)
+        ):
+            adoption = by_settings(change(evidence.sample.agent.stack, feature.key, False))
+            finding = _unused("tool", feature.parts, _tasks(tools), parts, adoption)
+            yield replace(
+                finding,
+                name=f"unused-{feature.name}",
+                title=f"The tools for {feature.name} are sent with every call and never used",
+                evidence=_never_used("They", sum(row["tokens"] or 0 for row in parts), _tasks(tools)),
+            )
+
+
+def _unused(
+    noun: str,
+    names: Sequence[str],
+    tasks: int,
+    parts: Sequence[PartCost],
+    adoption: Adoption,
+    share: float = 1,
+    risk: str = "The model can no longer call them, should a later task need one.",
+) -> Finding:
+    """`share` is their part of `parts`."""
+    return Finding(
+        kind=f"unused_{noun}s",
+        tool="",
+        title=f"{count(len(names), noun)} {'is' if len(names) == 1 else 'are'} sent with every call and never used",
+        evidence=_never_used(listed(names), round(share * sum(row["tokens"] or 0 for row in parts)), tasks),
+        advice=adoption.advice,
+        cost=_cost(parts).times(share),
+        fix=Fix(Policy(without=tuple(names)), risk, changes=adoption.changes) if adoption.tried else None,
+        example=parts[0]["example"],
+    )
+
+
+def _never_used(what: str, tokens: int, tasks: int) -> str:
+    return f"{what} took {tokens:,} tokens of each request, and went unused in {count(tasks, 'task')}."
+
+
+def _long_instructions(evidence: Evidence) -> Iterator[Finding]:
+    files = [
+        row
+        for row in evidence.parts
+        if row["part"] == "instructions" and (row["newest_tokens"] or 0) >= _LONG_INSTRUCTION_TOKENS
+    ]
+    if files:
+        names = listed([row["name"] or "The instructions file" for row in files])
+        yield Finding(
+            kind="long_instructions",
+            name="instructions",
+            tool="",
+            title="Long instructions are sent with every call",
+            evidence=f"{names} took {sum(row['newest_tokens'] or 0 for row in files):,} tokens of each request.",
+            advice=f"Shorten {names} to {_INSTRUCTION_TOKENS:,} tokens, or about 200 lines. Move what only some "
+            "tasks need to other files, and say when to read each.",
+            cost=_cost(files),
+            fix=Fix(
+                Policy(instructions=_INSTRUCTION_TOKENS),
+                "The model may miss a rule that you move, and pays to read the files that it needs.",
+            ),
+            example=files[0]["example"],
+        )
+
+
+def _cost(parts: Sequence[PartCost]) -> Cost:
+    return sum((Cost(row["billed_tokens"], row["cost_usd"]) for row in parts), Cost())
