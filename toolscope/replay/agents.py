@@ -25,7 +25,6 @@ class Agent(NamedTuple):
     calls: int
     calls_without_usage: int
     most_results: int  # in one task
-    fingerprint: str  # sums that change when its tasks do
 
     @property
     def name(self) -> str:
@@ -60,6 +59,5 @@ def _agent(selection: Selection, rows: Sequence[queries.AgentSums]) -> Agent:
         measured_tasks=sum(row["measured_tasks"] for row in rows),
         calls=sum(row["calls"] for row in rows),
         calls_without_usage=sum(row["calls_without_usage"] for row in rows),
-        fingerprint=repr(rows),
         most_results=max(row["most_results"] for row in rows),
     )

@@ -49,8 +49,8 @@ class Memo:
 
     def _load(self) -> dict[int, Any]:
         if self._store is not None:
-            with suppress(StoreError, OSError, msgspec.DecodeError), self._store.shared_state(_NAME) as state:
-                return msgspec.json.decode(state.data, type=dict[int, Any])
+            with suppress(StoreError, OSError, msgspec.DecodeError):
+                return msgspec.json.decode(self._store.shared_value(_NAME), type=dict[int, Any])
         return {}
 
 

@@ -15,7 +15,6 @@ from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 from toolscope.analysis.task import analyse
-from toolscope.measure import identity_hash
 from toolscope.replay.agents import Agent, find_agents
 from toolscope.replay.harnesses import harness_of
 from toolscope.replay.memo import Memo
@@ -149,21 +148,11 @@ class Sample:
         return self.agent.calls + _TASK_OVERHEAD_CALLS * self.agent.tasks <= self._calls
 
     def _remembered(self, what: object, kind: type[T], work_out: Callable[[], T]) -> T:
-        return work_out() if self._memo is None else self._memo.get((self._state, what), kind, work_out)
-
-    @cached_property
-    def _state(self) -> int:
-        """Everything besides its policy that a replay depends on."""
-        selection, settings = self.agent.selection, self._settings
-        chosen = (
-            selection.filter,
-            self._calls,
-            self._seed,
-            settings.prices,
-            settings.polling,
-            settings.stalls,
-        )
-        return identity_hash(repr((chosen, self.agent.fingerprint, self.usage)))
+        if self._memo is None:
+            return work_out()
+        selection = self.agent.selection
+        runs = (selection.reader.revision, selection.filter, self._calls, self._seed, self._settings.prices)
+        return self._memo.get((runs, what), kind, work_out)
 
     @cached_property
     def _every_task(self) -> list[_Drawn]:
@@ -220,7 +209,7 @@ class Sample:
         """Another process may have pruned some."""
         reader, unread = self.agent.selection.reader, [key for key in keys if key not in self._tasks]
         for key, packed in reader.packed_tasks(unread).items() if unread else ():
-            self._tasks[key] = Task(key, analyse(unpack(packed), self._settings), self._settings.prices)
+            self._tasks[key] = Task(key, analyse(unpack(packed), reader.settings), self._settings.prices)
         return {key: self._tasks[key] for key in keys if key in self._tasks}
 
 

@@ -61,7 +61,7 @@ def offered(selection: Selection, newest: int) -> list[Offered]:
             UNION ALL SELECT task_key, listing, entry AS name, tokens, uses FROM listed WHERE {{selected}}
         ) GROUP BY listing, name ORDER BY max(tokens) DESC, listing, name"""
     )
-    return cast("list[Offered]", rows)
+    return cast("list[Offered]", [{**row, "in_newest_task": bool(row["in_newest_task"])} for row in rows])
 
 
 def harness_settings(selection: Selection, newest: int) -> dict[str, str]:

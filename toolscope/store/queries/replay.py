@@ -45,10 +45,6 @@ class AgentSums(TypedDict):
     calls: int
     calls_without_usage: int
     most_results: int  # in one task
-    # These only tell whether the tasks have changed.
-    keys: int
-    carried_tokens: int | None
-    decided: int
 
 
 class Reach(NamedTuple):
@@ -65,9 +61,7 @@ def agents(selection: Selection) -> list[AgentSums]:
     rows = selection.rows(
         f"""SELECT stack, service, count(*) AS tasks, {count_where("input_tokens > 0")} AS measured_tasks,
             coalesce(sum(input_tokens), 0) AS input_tokens, sum({_CALLS}) AS calls,
-            sum(model_calls_without_usage) AS calls_without_usage, max(tool_calls) AS most_results,
-            sum(task_key % {_PRIME}) AS keys, sum(carried_tokens) AS carried_tokens,
-            {count_where("outcome <> 'unknown'")} AS decided
+            sum(model_calls_without_usage) AS calls_without_usage, max(tool_calls) AS most_results
         FROM tasks WHERE {{selected}} GROUP BY stack, service
         ORDER BY sum(input_tokens) DESC NULLS LAST, count(*) DESC, stack, service"""
     )
