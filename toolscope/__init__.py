@@ -6,9 +6,10 @@ the public interface. Every other module is private.
 Names are imported on first use, so that pytest can load our plugin without loading OpenTelemetry.
 """
 
-import os as _os
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from toolscope import at_import as at_import  # now, before the host can fork or change its folder
 
 __all__ = [
     "Connection",
@@ -25,11 +26,6 @@ __all__ = [
     "tool",
 ]
 
-_IMPORTED_IN = _os.getpid()  # a process with another id is a forked child
-try:
-    _FIRST_FOLDER = _os.getcwd()  # where an agent that never calls `init` has its settings and store
-except OSError:
-    _FIRST_FOLDER = ""
 _SUBPACKAGES = ("guard", "hooks", "testing")
 _HOMES = {
     "experiment": "instrument.experiments",

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-import toolscope
+from toolscope import at_import
 
 # `os._exit` is expected to be immediate, so it is held up for less than a second.
 HARD_EXIT_SECONDS = 0.9
@@ -55,7 +55,7 @@ def in_exit_handler() -> bool:
 
 
 def _was_forked() -> bool:
-    if os.getpid() != toolscope._IMPORTED_IN:
+    if os.getpid() != at_import.PID:
         return True
     try:  # Linux knows even if toolscope was imported after the fork
         flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])

@@ -17,7 +17,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 
-import toolscope
+from toolscope import at_import
 from toolscope.errors import ToolscopeError, shield, warn_once
 from toolscope.instrument import exits
 from toolscope.instrument.clock import Clock
@@ -144,7 +144,7 @@ _runtime: Runtime | None = None
 _configured = False
 _isolated = False
 # An agent that never calls `init` may have moved to a scratch folder by the time of its first call.
-_first_folder = toolscope._FIRST_FOLDER
+_first_folder = at_import.FOLDER
 _configuring = threading.RLock()
 
 
