@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import toolscope
 from toolscope.measure.usage import read_usage
 from toolscope.sources.spans.span import Span
 from toolscope.sources.spans.usage import span_usage
@@ -49,3 +50,11 @@ def test_the_parts_always_fit_their_whole(read, prompt, cached, output, thinking
     usage = read("any", prompt, cached, output, total)
     assert usage["input_tokens"] + usage["output_tokens"] == total
     assert usage["cache_read_tokens"] <= usage["input_tokens"]
+
+
+def test_the_report_says_how_it_read_the_usage(report):
+    counts = {"prompt_tokens": 2000, "completion_tokens": 200, "total_tokens": 7200}
+    toolscope.model_call({"model": "gemini-2.5-pro", "usage": counts})
+    found = report()
+    assert found["output_tokens"] == 5200
+    assert "mended_thinking" in [note["kind"] for note in found["notes"]]

@@ -5,6 +5,7 @@ import stat
 
 import pytest
 
+import toolscope
 from toolscope.measure import identity_hash, secret
 
 AGENT = """
@@ -63,3 +64,14 @@ def test_without_any_private_folder_hashes_are_still_keyed(home, python, tmp_pat
     assert len({first.stdout, second.stdout, f"{identity_hash('735102')}\n"}) == 3
     assert "TOOLSCOPE_HASH_KEY" in first.stderr
     assert not os.listdir(shared)
+
+
+def test_the_report_says_when_a_task_has_records_under_two_keys(monkeypatch, report):
+    def notes_after(key):
+        monkeypatch.setenv("TOOLSCOPE_HASH_KEY", key)
+        with toolscope.task("t"):
+            toolscope.tool(lambda: "text", name="read")()
+        return [note["kind"] for note in report()["notes"]]
+
+    assert "mixed_keys" not in notes_after("one") + notes_after("one")
+    assert "mixed_keys" in notes_after("another")

@@ -6,30 +6,30 @@ def _listed(text: str) -> frozenset[str]:
 
 
 PROGRAMS = _listed("""
-    7z ab ack adb ag alembic ansible ansible-playbook ant apk apply_patch apt apt-cache apt-get ar as
+    7z ab ack adb ag alembic ansible ansible-playbook ant apk apply_patch apt apt-cache apt-get ar as asdf
     autoconf automake awk aws az babel bandit base64 basename bash bat bazel bc behave biome black brew
     buf build bun bundle bzip2 c++ cabal cal cargo cat cc chgrp chown clang clang++ clang-format
-    clang-tidy claude cloc clojure cmake cmp codex column comm composer conda convert coverage cp cpp
-    crontab ctest curl cut cypress cython dart dash date dbt dd deno df diff dig dir dirname django-admin
-    dmesg dnf docker docker-compose dotnet dpkg du duckdb ed egrep elixir emacs env erl eslint eval exit
-    expand expr false fd ffmpeg ffprobe fgrep file find findstr fish flake8 flask flutter fly fold free
-    fzf g++ gawk gcc gcloud gdb gem gh ghc git glab go gofmt golangci-lint gpg gradle grep groovy gsutil
-    gunicorn gunzip gzip hatch head helm hexdump hg history host hostname htop http id iex ifconfig
-    install ip ipython isort jar java javac jest jj jobs join journalctl jq julia jupyter just kill
-    killall kotlin kotlinc ksh kubectl kustomize latexmk ld ldd lein less lldb ln locate ls lsblk lscpu
-    lsof lua magick make mamba man md5sum meson micromamba mix mkdocs mktemp mocha mongo mongosh more
-    mount mv mvn mypy mysql nano nc netstat next ng nginx nice ninja nix nl nm nmap node nohup nox npm
-    nproc npx nslookup nvcc nvidia-smi nvim nvm nx objdump od open openssl oxlint pacman pandoc paste
-    patch pdflatex pdftotext pdm perf perl pgrep php phpunit ping pip pipenv pipx pkg-config pkill
-    playwright pnpm podman poetry powershell pre-commit prettier printenv prisma protoc ps psql pulumi pwd
-    pwsh py pycodestyle pyenv pyflakes pylint pyright pytest python rails rake readelf readlink realpath
-    redis-cli rev rg rm rmdir rollup rspec rsync rubocop ruby ruff rustc rustfmt rustup sbt scala scp
-    screen sed seq service sh sha1sum sha256sum shellcheck shuf sort sphinx-build split sqlite3 ss ssh
-    ssh-keygen stat strace strings su sudo svn swift swiftc sync systemctl tac tail tar task tee terraform
-    time timeout tmux top tox tr tree ts-node tsc tsx turbo twine type uname uniq unittest unzip uptime uv
-    uvicorn uvx valgrind venv vercel vi vim virtualenv vite vitest wait watch wc webpack wget where
-    whereis which who whoami xargs xcodebuild xcrun xmllint xxd xz yamllint yarn yes yq yum zcat zig zip
-    zsh
+    clang-tidy claude cloc clojure cmake cmp codex column comm composer conda convert copilot coverage cp
+    cpp crontab ctest curl cut cypress cython dart dash date dbt dd deno df diff dig dir direnv dirname
+    django-admin dmesg dnf docker docker-compose dotnet dpkg du duckdb ed egrep elixir emacs env erl
+    eslint eval exit expand expr false fd ffmpeg ffprobe fgrep file find findstr fish flake8 flask flutter
+    fly fold free fzf g++ gawk gcc gcloud gdb gem gemini gh ghc git glab go gofmt golangci-lint gpg gradle
+    grep groovy gsutil gunicorn gunzip gzip hatch head helm hexdump hg history host hostname htop http id
+    iex ifconfig install ip ipython isort jar java javac jest jj jobs join journalctl jq julia jupyter
+    just kill killall kotlin kotlinc ksh kubectl kustomize latexmk ld ldd lein less lldb ln locate ls
+    lsblk lscpu lsof lua magick make mamba man md5sum meson micromamba mise mix mkdocs mktemp mocha mongo
+    mongosh more mount mv mvn mypy mysql nano nc netstat next ng nginx nice ninja nix nl nm nmap node
+    nohup nox npm nproc npx nslookup nvcc nvidia-smi nvim nvm nx objdump od open opencode openssl oxlint
+    pacman pandoc paste patch pdflatex pdftotext pdm perf perl pgrep php phpunit ping pip pipenv pipx
+    pkg-config pkill playwright pnpm podman poetry powershell pre-commit prettier printenv prisma protoc
+    ps psql pulumi pwd pwsh py pycodestyle pyenv pyflakes pylint pyright pytest python qwen rails rake
+    readelf readlink realpath redis-cli rev rg rm rmdir rollup rspec rsync rubocop ruby ruff rustc rustfmt
+    rustup sbt scala scp screen sed seq service sh sha1sum sha256sum shellcheck shuf sort sphinx-build
+    split sqlite3 ss ssh ssh-keygen stat strace strings su sudo svn swift swiftc sync systemctl tac tail
+    tar task tee terraform time timeout tmux toolscope top tox tr tree ts-node tsc tsx turbo twine type
+    uname uniq unittest unzip uptime uv uvicorn uvx valgrind venv vercel vi vim virtualenv vite vitest
+    wait watch wc webpack wget where whereis which who whoami xargs xcodebuild xcrun xmllint xxd xz
+    yamllint yarn yes yq yum zcat zig zip zsh
 """)
 
 EXTENSIONS = _listed("""
