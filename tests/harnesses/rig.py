@@ -176,6 +176,7 @@ class Codex(Harness):
         provider = f'{{name="scripted", base_url="{url}/v1", env_key="DUMMY_KEY", wire_api="responses"}}'
         settings = ["model_provider=scripted", f"model_providers.scripted={provider}"]
         settings += ["check_for_update_on_startup=false", "analytics.enabled=false", "feedback.enabled=false"]
+        settings += ["sandbox_workspace_write.exclude_slash_tmp=true"]
         settings += ["features.plugins=false"]  # or else it fetches their catalogue
         settings += [f"model={self.model}"] if self.model else []
         options = [word for setting in settings for word in ("-c", setting)]
