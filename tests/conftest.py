@@ -61,12 +61,13 @@ def made_once(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
-    """Each test has its own folder and store, reaches no network, and sees faults that would be swallowed."""
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test has its own home, folder and store, reaches no network, and sees swallowed faults."""
     for name in list(os.environ):
-        if name.startswith(("TOOLSCOPE_", "OTEL_", "COLUMNS")):
+        if name.startswith(("TOOLSCOPE_", "OTEL_", "COLUMNS", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_")):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("TOOLSCOPE_STATE_FOLDER", STATE_FOLDER)
     monkeypatch.setenv("TOOLSCOPE_STORE", str(tmp_path / "store"))
     monkeypatch.setenv("TOOLSCOPE_DOWNLOAD", "false")

@@ -18,6 +18,7 @@ from toolscope.errors import ToolscopeError
 _COMMANDS = {
     "demo": "demo.demo",
     "report": "report.report",
+    "apply": "apply.apply",
     "replay": "replay.replay",
     "dashboard": "dashboard.dashboard",
     "diff": "diff.diff",
