@@ -45,6 +45,7 @@ def main():
         "refuse": guard.refuse(max_rows=50),
         "page": guard.page(),
         "table": guard.table(),
+        "minify": guard.minify(),
         "spill": guard.spill(),
         "break_loops": guard.break_loops(),
     }

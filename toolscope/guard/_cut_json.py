@@ -116,7 +116,8 @@ class _Clipper:
         self._clipped = self._dropped = 0
         smaller = self._clip(document)
         counted = self._shown is not None or (self.keys is not None and _is_bulk(self.rows, document))
-        return Smaller(smaller, self._shown or 0, len(self.rows) * counted, self._clipped, self._dropped)
+        rows = len(self.rows) if counted else 0
+        return Smaller(smaller, self._shown or 0, rows, self._clipped, self._dropped)
 
     def _clip(self, value: Any, is_row: bool = False, in_row: bool = False) -> Any:
         if isinstance(value, str) and len(value) > self.chars + _MARK_CHARS:
@@ -132,9 +133,10 @@ class _Clipper:
             return [self._clip(item, True, True) for item in kept]
         if isinstance(value, dict):
             most = self._most_keys(value, is_row, in_row)
-            cut = most is not None and most < len(value)
-            self._dropped += len(value) - (most or 0) if cut else 0
-            # What an object keeps of its entries are rows in their turn.
+            left_out = 0 if most is None else max(0, len(value) - most)
+            self._dropped += left_out
+            cut = left_out > 0
+            # An object that lost entries is a collection, so those that stay are rows and keep their fields.
             return {key: self._clip(item, cut, in_row or cut) for key, item in islice(value.items(), most)}
         return value
 

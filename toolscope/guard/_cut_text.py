@@ -32,7 +32,8 @@ def cut_text(
         head = text[: head_end(text, (shown + 1) // 2 if tail else shown)]
         end = text[_tail_start(text, shown // 2) :] if tail else ""
         gap = "\n" if head and not head.endswith("\n") else ""
-        return quote(head + gap + notice(len(head) + len(end)) + (end and "\n" + end))
+        marked = head + gap + notice(len(head) + len(end))
+        return quote(f"{marked}\n{end}" if end else marked)
 
     shown = limit.most(render, 0, len(text) - 1)
     return None if shown is None else render(shown)

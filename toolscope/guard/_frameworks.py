@@ -71,12 +71,12 @@ def _with_named_input(tool: Any) -> Any:
     key = next(iter(tool.args))
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        return tool.func(*args or (kwargs[key],))
+        return tool.func(args[0] if args else kwargs[key])
 
     async def run_async(*args: Any, **kwargs: Any) -> Any:
-        return await tool.coroutine(*args or (kwargs[key],))
+        return await tool.coroutine(args[0] if args else kwargs[key])
 
-    functions = {"func": tool.func and run, "coroutine": tool.coroutine and run_async}
+    functions = {"func": run if tool.func else None, "coroutine": run_async if tool.coroutine else None}
     return StructuredTool(**{**dict(tool), **functions, "args_schema": schema})
 
 
@@ -154,7 +154,7 @@ def _openai_agents(tool: Any, wrap: Wrap, parameter: Parameter | None) -> Any:
 
     async def on_invoke_tool(context: Any, text: str) -> Any:
         arguments = parsed if isinstance(parsed := parse_json(text), dict) else {}
-        if name in arguments and name:
+        if name and name in arguments:
             text = json.dumps({key: value for key, value in arguments.items() if key != name})
         own: list[Any] = []
         result = await guarded(_Injected(context, text, own), **arguments)

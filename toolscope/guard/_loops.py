@@ -25,7 +25,7 @@ from toolscope.analysis.detect.stalls import StaleSteps, StallCause, main_cause
 from toolscope.analysis.tokens.results import Result
 from toolscope.guard._limit import GuardError, check_count, current_settings
 from toolscope.guard._payload import Payload
-from toolscope.guard._wrap import UNCHANGED, Guard, Raise, Request, T, guarded
+from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, Raise, T, guarded
 from toolscope.instrument.calls import Call, current_call, watchers
 from toolscope.instrument.runtime import active, current_scope
 from toolscope.measure import Content, Measurer
@@ -111,7 +111,7 @@ class BreakLoops(Guard):
     name = "break_loops"
     compares_arguments = True
 
-    def apply(self, payload: Payload, request: Request) -> Any:
+    def apply(self, payload: Payload, request: GuardedCall) -> Any:
         settings, call = current_settings(), current_call.get()
         step = _step(request.tool, request.arguments, payload.content, call)
         with _lock:
@@ -136,7 +136,11 @@ class BreakLoops(Guard):
         return payload.with_text(f"{payload.text}\n\n{note}")
 
     def _on_loop(
-        self, loop: tuple[list[Result], int, float], payload: Payload, request: Request, settings: Settings
+        self,
+        loop: tuple[list[Result], int, float],
+        payload: Payload,
+        request: GuardedCall,
+        settings: Settings,
     ) -> Any:
         cycle, rounds, seconds = loop
         cause, _ = cause_of(cycle, find_cuts(cycle * MIN_ROUNDS), seconds / (rounds - 1))
@@ -158,7 +162,7 @@ class _History:
         self._owner = owner  # while it is held, its id cannot be reused
         self._cycles = Cycles()
         self._times: deque[int] = deque(maxlen=_LOOK_BACK)
-        self._start = (-1, 0)  # the latest loop's first step, and its time
+        self._loop_start, self._loop_started_at = -1, 0  # the latest loop's first step, and its time
         self.stale: StaleSteps | None = None  # set once a guard asks for stalls
         self._last_was_stale = False
 
@@ -172,8 +176,9 @@ class _History:
         self._last_was_stale = bool(self.stale and self.stale.add_calls([step]))
         self._times.append(step.call.started_at)
         del cycles.found[:-_LOOK_BACK]
-        if cycles.found and (start := cycles.found[-1][0]) != self._start[0]:
-            self._start = start, self._times[max(start - cycles.steps, -len(self._times))]
+        if cycles.found and (start := cycles.found[-1][0]) != self._loop_start:
+            steps_back = min(cycles.steps - start, len(self._times))
+            self._loop_start, self._loop_started_at = start, self._times[-steps_back]
 
     def stall(self) -> tuple[int, StallCause] | None:
         """The stale steps and cause of the stall that the last step is in. A new result is left alone."""
@@ -190,7 +195,7 @@ class _History:
         return (
             list(cycles.results)[-length:],
             (end - start) // length,
-            (self._times[-1] - self._start[1]) / 1e9,
+            (self._times[-1] - self._loop_started_at) / 1e9,
         )
 
 

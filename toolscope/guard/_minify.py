@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from toolscope.guard._limit import current_settings
 from toolscope.guard._payload import Payload
-from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
+from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
 from toolscope.measure import Measurer
 from toolscope.measure.minify import shortest_form
 
@@ -24,7 +24,7 @@ def minify(tool: Any = None, /, *, experiment: str | None = None) -> Any:
 class Minify(Guard):
     name = "minify"
 
-    def apply(self, payload: Payload, request: Request) -> Any:
+    def apply(self, payload: Payload, request: GuardedCall) -> Any:
         if payload.document is None or not payload.can_become_text:
             return UNCHANGED
         text = shortest_form(payload.document, payload.text, Measurer(current_settings()).count)

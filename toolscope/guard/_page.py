@@ -22,7 +22,7 @@ from toolscope.guard._limit import NO_LIMIT, check_count, current_task, outer_li
 from toolscope.guard._payload import Payload, annotated
 from toolscope.guard._rows import Path, locate_columns, with_columns
 from toolscope.guard._spill_files import seconds_in
-from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
+from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
 from toolscope.measure import Content
 from toolscope.measure.content import encode
 from toolscope.measure.exact_json import read_exactly, write_exactly
@@ -70,7 +70,7 @@ class _Listing:
     starts: set[int]  # where the cursors given out so far begin
 
     @classmethod
-    def of(cls, payload: Payload, request: Request) -> _Listing:
+    def of(cls, payload: Payload, request: GuardedCall) -> _Listing:
         columns, arguments = locate_columns(payload.document), _canonical(request.arguments)
         # The same result gets the same cursor, so that a loop still shows as one.
         seed = f"{arguments}\0{payload.text}".encode("utf-8", "surrogatepass")
@@ -112,7 +112,7 @@ class Page(Guard):
         )
         self._lock = threading.Lock()
 
-    def apply(self, payload: Payload, request: Request) -> Any:
+    def apply(self, payload: Payload, request: GuardedCall) -> Any:
         rows = max(map(len, locate_columns(payload.document).values()))
         if rows and request.added is not None:
             return self._page_of_rerun(_Listing.of(payload, request), request)
@@ -120,7 +120,7 @@ class Page(Guard):
             return UNCHANGED
         return self._page(_Listing.of(payload, request), 0, request)
 
-    def answer(self, request: Request) -> Any:
+    def answer(self, request: GuardedCall) -> Any:
         listing, start = self._find(request)
         if listing is None:
             return _error("this cursor is unknown or has expired.", request)
@@ -134,13 +134,13 @@ class Page(Guard):
         # LangChain's message names the first call, so LangChain is left to make one for this call.
         return result.content if type(result).__name__ == "ToolMessage" else result
 
-    def _find(self, request: Request) -> tuple[_Listing | None, int]:
+    def _find(self, request: GuardedCall) -> tuple[_Listing | None, int]:
         key, _, position = str(request.added).strip().partition("-")
         start = int(position) if position.isdecimal() and len(position) < 13 else 0
         with self._lock:
             return self._listings.get((current_task(), key)), start
 
-    def _page_of_rerun(self, fresh: _Listing, request: Request) -> Any:
+    def _page_of_rerun(self, fresh: _Listing, request: GuardedCall) -> Any:
         kept, start = self._find(request)
         if kept and list(kept.columns) == list(fresh.columns) and kept.rows_from(start) <= fresh.rows_from(0):
             return self._page(replace(fresh, key=kept.key, columns=kept.columns), start, request)
@@ -149,7 +149,7 @@ class Page(Guard):
         changed = " The result has changed since the page before, so rows may be skipped or repeated."
         return self._page(fresh, start, request, changed)
 
-    def _page(self, listing: _Listing, start: int, request: Request, remark: str = "") -> Any:
+    def _page(self, listing: _Listing, start: int, request: GuardedCall, remark: str = "") -> Any:
         """A trim around the page would drop rows that the cursor has passed, so the page holds its limit."""
         limit, form = outer_limit.get(), listing.form
 
@@ -188,7 +188,7 @@ class Page(Guard):
             self._listings[key] = listing
 
 
-def _fields(listing: _Listing, start: int, end: int, request: Request, remark: str) -> dict[str, Any]:
+def _fields(listing: _Listing, start: int, end: int, request: GuardedCall, remark: str) -> dict[str, Any]:
     total, rows = listing.total, f"{start + 1}-{end}"
     if listing.own_cut == "none":
         extent = f"showing {rows} of {total} rows.{remark}"
@@ -212,7 +212,7 @@ def _fields(listing: _Listing, start: int, end: int, request: Request, remark: s
     return {"total": total, "next_cursor": None, "notice": write_notice(kind, f"{extent} {last}")}
 
 
-def _error(cause: str, request: Request) -> str:
+def _error(cause: str, request: GuardedCall) -> str:
     return f"Error: {cause} Call {request.tool} without {request.parameter} to start from the first page."
 
 

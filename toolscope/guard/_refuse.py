@@ -9,7 +9,7 @@ from typing import Any, overload
 from toolscope.guard._limit import GuardError, Limit, check_count
 from toolscope.guard._payload import SHORTEST, Payload
 from toolscope.guard._rows import locate_rows
-from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
+from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
 from toolscope.measure.shape import find_rows
 from toolscope.measure.truncation import write_notice
 
@@ -57,7 +57,7 @@ class Refuse(Guard):
     name = "refuse"
     shows_arguments = True
 
-    def apply(self, payload: Payload, request: Request) -> Any:
+    def apply(self, payload: Payload, request: GuardedCall) -> Any:
         rows = len(locate_rows(payload.document)[1])
         rows = max(rows, len(find_rows(payload.document)[0]))  # rows may be keyed by their ids
         if self.max_rows is not None and rows > self.max_rows:

@@ -13,7 +13,7 @@ from toolscope.guard._cut_text import cut_text
 from toolscope.guard._limit import Limit, current_settings
 from toolscope.guard._payload import Payload
 from toolscope.guard._trim import Trim
-from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
+from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
 from toolscope.measure.content import encode
 from toolscope.measure.truncation import write_notice
 from toolscope.settings import load_settings
@@ -73,7 +73,7 @@ class Spill(Guard):
         seconds = _spill_files.seconds_in(load_settings().spill_expires if expires is None else expires)
         return cls(Limit.checked(max_chars, max_tokens, SMALLEST), None if expires is None else seconds)
 
-    def apply(self, payload: Payload, request: Request) -> Any:
+    def apply(self, payload: Payload, request: GuardedCall) -> Any:
         limit, text = self.limit.or_budget(request.tool), payload.text
         if payload.fits(limit):
             return UNCHANGED

@@ -10,7 +10,7 @@ from toolscope.errors import warn_once
 from toolscope.guard._limit import GuardError
 from toolscope.guard._payload import Payload
 from toolscope.guard._rows import locate_rows, with_columns
-from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
+from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
 from toolscope.measure.exact_json import SURROGATE
 from toolscope.measure.shape import find_rows
 from toolscope.measure.tsv import is_table, to_tsv
@@ -34,7 +34,7 @@ class Table(Guard):
     fields: tuple[str, ...]
     name = "table"
 
-    def apply(self, payload: Payload, request: Request) -> Any:
+    def apply(self, payload: Payload, request: GuardedCall) -> Any:
         document = payload.document
         path, rows = locate_rows(document)
         if not rows or not all(isinstance(row, dict) for row in rows):

@@ -13,7 +13,7 @@ from toolscope.guard._cut_text import cut_text
 from toolscope.guard._limit import GuardError, Limit, Written
 from toolscope.guard._payload import SHORTEST, Payload, annotated
 from toolscope.guard._rows import locate_columns
-from toolscope.guard._wrap import UNCHANGED, Guard, Request, T, guarded
+from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.truncation import write_notice
 from toolscope.measure.truncation.in_json_fields import cut_in_fields
@@ -77,7 +77,7 @@ class Trim(Guard):
     marker: str | None = None
     name = "trim"
 
-    def apply(self, payload: Payload, request: Request) -> Any:
+    def apply(self, payload: Payload, request: GuardedCall) -> Any:
         limit = self.limit.or_budget(request.tool)
         if payload.fits(limit):
             return UNCHANGED

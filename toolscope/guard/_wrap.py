@@ -30,7 +30,7 @@ Decorator = Callable[[T], T]
 UNCHANGED: Any = object()
 
 
-class Request(NamedTuple):
+class GuardedCall(NamedTuple):
     """One call of a guarded tool. `added` is the value of the guard's own parameter, named `parameter`."""
 
     tool: str
@@ -52,11 +52,11 @@ class Guard:
     compares_arguments = False  # so it needs them as they were before the tool could change them
     shows_arguments = False  # to the model, so it gets only those that the model chose
 
-    def apply(self, payload: Payload, request: Request) -> Any:
+    def apply(self, payload: Payload, request: GuardedCall) -> Any:
         """What stands in the result's place, or `UNCHANGED`."""
         raise NotImplementedError
 
-    def answer(self, request: Request) -> Any:
+    def answer(self, request: GuardedCall) -> Any:
         """The result of a call that sets the guard's own parameter, or `UNCHANGED` to have the tool run."""
         raise NotImplementedError
 
@@ -101,12 +101,12 @@ def _guard_function(
     # A page shows the model its next call, and a default or bound value may be a secret.
     by_name = inner.binder.chosen if guard.parameter else inner.binder.named
 
-    def read(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Request | None:
+    def read(args: tuple[Any, ...], kwargs: dict[str, Any]) -> GuardedCall | None:
         """None when the task is in the untreated arm of the experiment."""
         added = kwargs.pop(parameter, None)
         if experiment is not None and not is_treated(experiment):
             return None
-        request = Request(inner.name, {}, parameter)
+        request = GuardedCall(inner.name, {}, parameter)
         with shield:
             caller = owner or calling_tool(args[0] if args else None)
             request = request._replace(added=added or None, caller=caller)
@@ -119,7 +119,7 @@ def _guard_function(
             request = request._replace(arguments=arguments)
         return request
 
-    async def finish(running: Any, request: Request) -> Any:
+    async def finish(running: Any, request: GuardedCall) -> Any:
         with _limiting_pages(guard):
             result = await running
         return await _off_the_loop(_apply, guard, result, request)
@@ -172,7 +172,7 @@ def _add_parameter(runner: Any, function: Callable[..., Any], name: str, descrip
     runner.__annotations__ = {**runner.__annotations__, name: annotation}
 
 
-def apply_guard(guard: Guard, result: Any, request: Request) -> tuple[Any, Content | None]:
+def apply_guard(guard: Guard, result: Any, request: GuardedCall) -> tuple[Any, Content | None]:
     """The result to hand on, and if the guard changed it, what it was. A fault leaves it as it is."""
     with shield:
         payload = open_payload(result)
@@ -185,7 +185,7 @@ def apply_guard(guard: Guard, result: Any, request: Request) -> tuple[Any, Conte
     return result, None
 
 
-def _apply(guard: Guard, result: Any, request: Request) -> Any:
+def _apply(guard: Guard, result: Any, request: GuardedCall) -> Any:
     paired = False
     with shield:
         paired = has_artifact(result, request.caller)
@@ -199,7 +199,7 @@ def _apply(guard: Guard, result: Any, request: Request) -> Any:
     return (changed, result[1]) if paired else changed
 
 
-def _answer(guard: Guard, request: Request) -> Any:
+def _answer(guard: Guard, request: GuardedCall) -> Any:
     answer = f"Error: this call failed. Call {request.tool} again without {request.parameter}."
     with shield:
         if (call := current_call.get()) is not None:

@@ -15,7 +15,7 @@ from toolscope.guard._payload import open_payload
 from toolscope.guard._spill import Spill
 from toolscope.guard._spill_files import REFERENCE
 from toolscope.guard._trim import Trim
-from toolscope.guard._wrap import UNCHANGED, Request, apply_guard
+from toolscope.guard._wrap import UNCHANGED, GuardedCall, apply_guard
 from toolscope.mcp.copies import Fields, as_sent, visible
 from toolscope.mcp.recording import ClientCall, listed_tools
 from toolscope.measure import Content, snapshot
@@ -63,7 +63,7 @@ class Guarding:
         return {"content": [{"type": "text", "text": text}], "isError": failed, "resultType": "complete"}
 
     def rewrite(self, call: ClientCall, result: Fields) -> Fields | None:
-        seen, request = visible(result), Request(call.tool.name, {})
+        seen, request = visible(result), GuardedCall(call.tool.name, {})
         before, structured = snapshot(seen), seen["structuredContent"]
         if before is None or (not seen["content"] and structured is None):
             return None
@@ -121,11 +121,9 @@ class Guarding:
 
 def _marker_in(preview: str) -> str | None:
     """Hosts that show the model only the structured copy need the reference there."""
-    reference = REFERENCE.search(preview.rpartition("read_spilled(")[2])
-    return (
-        reference
-        and f"showing {{shown}} of {{total}} {{unit}}. For the rest, call read_spilled with reference {reference[0]}"
-    )
+    if not (reference := REFERENCE.search(preview.rpartition("read_spilled(")[2])):
+        return None
+    return "showing {shown} of {total} {unit}. For the rest, call read_spilled with reference " + reference[0]
 
 
 def _is_valid(value: Any, schema: Any) -> bool:
