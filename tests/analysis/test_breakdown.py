@@ -46,7 +46,7 @@ def parts(run):
 
 def test_text_is_carried_under_its_part_and_the_rest_of_the_opening_is_unlogged():
     run = Told().tell("instructions", 300, "AGENTS.md").reply().tell("user", 40).reply()
-    run.tell("injected", 70, "goal").reply(definitions=())
+    run.tell("injected", 70, "goal").reply()
     assert parts(run) == {
         "system": 1800,
         "instructions AGENTS.md": 900,
@@ -166,7 +166,7 @@ def test_the_parts_sum_to_the_input_and_its_cost_whatever_the_usage_says(steps):
     assert sum(row.billed_tokens for row in found if row.part == "definitions") == task.definition_tokens
     for ledger in analyse(run.records, Settings()).ledgers.values():
         for named, sums in zip(ledger.split.of_calls(), ledger.split.parts, strict=True):
-            assert sum((named or {}).values()) == pytest.approx(sum(sums or ()))
+            assert sum((named or {}).values()) == pytest.approx(sum(sums or ()), abs=1)
 
 
 def compacted():

@@ -128,7 +128,8 @@ def test_a_users_query_changes_nothing_and_reaches_no_file(store, cli, sql, tmp_
 
 
 def test_export_writes_the_public_tables(store, cli, sql, tmp_path):
-    run = Run("a").think(definitions=(("read", 30),))
+    shown = {"listed": (("skills", "pdf", 40),), "harness_settings": (("effort", "high"),)}
+    run = Run("a").think(definitions=(("read", 30),), **shown)
     for _ in range(4):
         run.step("read", json.dumps(orders(30)))
     for n in range(8):

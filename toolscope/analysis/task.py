@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from toolscope.analysis.assemble.contexts import split_contexts
-from toolscope.analysis.assemble.duplicates import merge_copies
+from toolscope.analysis.assemble.duplicates import merge_duplicates
 from toolscope.analysis.assemble.inner_loops import after_their_tools
 from toolscope.analysis.assemble.stated_totals import with_inferred_calls
 from toolscope.analysis.assemble.threads import with_thread_definitions
@@ -57,7 +57,7 @@ class Analysis:
 
 def analyse(records: list[Record], settings: Settings) -> Analysis:
     """`records` are one task's, as `assign_tasks` gives them."""
-    calls = with_thread_definitions(merge_copies(records))
+    calls = with_thread_definitions(merge_duplicates(records))
     contexts = trace_holding(with_inferred_calls(split_contexts(after_their_tools(calls)), records))
     cuts = find_cuts(result for context in contexts for result in context.results)
     loops, stalls = {}, {}

@@ -251,6 +251,10 @@ class Transcript:
                 self._user_digest = with_speech(self._user_digest, said)
         self._hold_pieces(*self.mark.pieces, *pieces)
 
+    def call_in_reply(self, written: str) -> None:
+        """The model wrote a tool call in its reply's text. That text counts as arguments, not as a reply too."""
+        self._hold_pieces(*self.mark.pieces, Piece("replies", "", -self._measurer.count(written)))
+
     def set_system_prompt(self, tokens: int) -> None:
         others = (piece for piece in self.mark.pieces if piece.part != "system")
         self._hold_pieces(Piece("system", "", tokens), *others)

@@ -134,3 +134,22 @@ def test_real_runs_have_their_thinking_and_little_unexplained(cli, report, share
     assert shares["unexplained"] < 0.04
     assert sum(row["cost_usd"] for row in built["breakdown"]) == pytest.approx(built["input_usd"], abs=1e-4)
     assert "carried thinking about $" in " ".join(cli("report").split())
+
+
+def test_a_command_written_in_a_reply_counts_once(cli, report, measurer, tmp_path):
+    reply = f"{words(100)}\n```bash\necho {words(900, 'dog')}\n```"
+    output = measurer.count(reply)
+
+    def answer(sent):
+        response = {"model": "gpt-4.1", "usage": {"prompt_tokens": sent, "completion_tokens": output}}
+        return {"role": "assistant", "content": reply, "extra": {"response": response}}
+
+    messages = [
+        {"role": "user", "content": "Go."},
+        answer(500),
+        {"role": "user", "content": "ok"},
+        answer(508 + output),
+    ]
+    cli("import", write(tmp_path / "a.traj.json", [{"info": {"model_stats": {}}, "messages": messages}]))
+    parts = {row["part"]: row["tokens"] for row in report()["breakdown"]}
+    assert (parts["arguments"], parts["replies"]) == pytest.approx((905, 105), abs=10)

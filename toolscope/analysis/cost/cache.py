@@ -22,10 +22,8 @@ Cause = Literal[
 # Stands beside the causes, for contexts that cache nothing at all.
 NOT_CACHING = "not_caching"
 
-SHORT_LIFETIME_NS = 300 * 10**9
-LONG_LIFETIME_NS = 3600 * 10**9
 # Providers that cache by themselves do so in blocks of up to this size, so a smaller shortfall is no miss.
-MIN_CACHED_TOKENS = 1024
+_LEAST_MISS_TOKENS = 1024
 _SEEN_IN_REQUEST = ("definitions_changed", "opening_changed", "history_edited")
 _UNSEEN = RequestDigests()
 
@@ -63,13 +61,13 @@ def find_misses(context: Context) -> dict[int, Miss]:
         if previous is not None:
             left = min(_left_in_cache(previous, reports_writes, cached), call.input_tokens or 0)
             missed = left - (call.cache_read_tokens or 0)
-            if missed >= MIN_CACHED_TOKENS:
+            if missed >= _LEAST_MISS_TOKENS:
                 lifetime = HOUR_NS if for_an_hour else cache_terms(call.model).lifetime_ns
                 cause = _cause(previous, call, lifetime, turn in context.compactions, turn in cleared_at)
                 if cause == "compaction":
                     missed = min(missed, _opening_missed(calls, call))
                 # A context that never shows a cache may have none. Only a visible change explains that.
-                if missed >= MIN_CACHED_TOKENS and (cached or cause in _SEEN_IN_REQUEST):
+                if missed >= _LEAST_MISS_TOKENS and (cached or cause in _SEEN_IN_REQUEST):
                     misses[turn] = Miss(missed, cause)
         if call.cache_write_tokens:
             for_an_hour = bool(call.cache_write_1h_tokens)

@@ -130,7 +130,8 @@ class Charges:
         self.misses = find_misses(context)
         self._shares = list(self._read_shares())
         self._results = self._prices(ledger.weights)
-        self._turns = self._prices(ledger.split.turn_weights)
+        same_weights = ledger.split.turn_weights == ledger.weights
+        self._turns = self._results if same_weights else self._prices(ledger.split.turn_weights)
         opening = [
             self._charge(turn, weight, self._shares[turn].opening, missed=turn in self.misses)
             for turn, weight in enumerate(ledger.split.opening_weights)

@@ -79,11 +79,14 @@ def _add_totals(context: Context, charges: Charges, totals: Totals) -> None:
             totals.add_caveat(f"mended_{call.mended}", call.model)
         if call.inferred:
             totals.add_caveat("inferred_calls", call.model)
-        # A record that has hashes of text and no pieces is from a release that did not keep them.
-        if not call.pieces and (call.user_digest or call.last_text_digest):
-            totals.add_caveat("coarse_parts", "")
         if call.unbilled_requests:
             totals.add_caveat("unbilled_requests", call.model, call.unbilled_requests)
+    calls = context.model_calls
+    # Records that have hashes of text and no pieces are from a release that did not keep them.
+    if any(call.user_digest or call.last_text_digest for call in calls) and not any(
+        call.pieces for call in calls
+    ):
+        totals.add_caveat("coarse_parts", "", len(calls))
     for turn, miss in charges.misses.items():
         totals.add_cache_loss(miss.cause, miss.tokens, charges.of_miss(turn))
     # Where misses explain why nothing was read, the same loss is not counted again.

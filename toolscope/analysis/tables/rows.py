@@ -219,7 +219,6 @@ class SavingRow(ChargedRow, kw_only=True):
     tokens: int = 0
     removed_tokens: int = 0
     saving_tokens: int = 0
-    saving_in_loops: int = 0
 
 
 class LoopRow(Row, kw_only=True):
@@ -272,7 +271,6 @@ class FieldRow(Row, kw_only=True):
     rows: int = 0
     tokens: int = 0
     carried_tokens: int = 0
-    carried_in_loops: int = 0
     empty: bool = True
     constant: int = 0
 

@@ -186,7 +186,6 @@ class Totals:
         total.tokens += call.tokens or 0
         total.removed_tokens += whole((call.tokens or 0) * share)
         total.saving_tokens += whole(_at_least_one_send(call) * share)
-        total.saving_in_loops += whole(call.carried_in_loops * share)
 
     def add_waste(self, tool: str, kind: str, charge: Charge) -> None:
         """One model call that a loop or a stall wasted."""
@@ -218,7 +217,6 @@ class Totals:
             total.rows += size.shape.rows
             total.tokens += field.tokens
             total.carried_tokens += _at_least_one_send(call) * field.tokens // size.tokens
-            total.carried_in_loops += call.carried_in_loops * field.tokens // size.tokens
 
     def _charged(
         self,

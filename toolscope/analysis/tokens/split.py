@@ -172,11 +172,13 @@ class Split:
         if room is None:
             return
         # Definitions that a source shows only now were in the opening all along.
-        self._remove(self._unlogged, min(self._opening - opening_before, -self._free(room)))
-        for key in (_THINKING, _UNSEEN_REPLIES):
-            self._remove(key, -self._free(room))
+        if self._free(room) < 0:
+            self._remove(self._unlogged, min(self._opening - opening_before, -self._free(room)))
+            for key in (_THINKING, _UNSEEN_REPLIES):
+                self._remove(key, -self._free(room))
         named = {key: tokens * self._scale for key, tokens in grown.items() if key.known_by == "named"}
-        self._share_growth(max(0, self._free(room) - self._unexplained), named)
+        if named or self._unchecked_thinking:
+            self._share_growth(max(0, self._free(room) - self._unexplained), named)
         if call.writes_summary or (summarised and not any(key.part == "summaries" for key in grown)):
             self._add(_UNSEEN_SUMMARY, self._free(room) - self._unexplained)
 
@@ -256,9 +258,9 @@ class Split:
         turns = self._turns + self._arguments
         in_opening = min(room or 0, round(self._opening))
         in_turns = min((room or 0) - in_opening, round(turns))
-        self.opening_weights.append(in_opening / self._opening if in_opening else 0)
-        self.turn_weights.append(in_turns / turns if in_turns else 0)
-        self.argument_tokens.append(self._arguments * self.turn_weights[-1])
+        self.opening_weights.append(_weight(in_opening, self._opening))
+        self.turn_weights.append(_weight(in_turns, turns))
+        self.argument_tokens.append(min(in_turns, self._arguments * self.turn_weights[-1]))
         if room is None:
             self.parts.append(None)
             return
@@ -298,6 +300,10 @@ class Split:
             self._definitions += change if key.part == "definitions" else 0
         else:
             self._turns += change
+
+
+def _weight(fits: int, tokens: float) -> float:
+    return 1.0 if fits == round(tokens) else fits / tokens
 
 
 def _outlasting(context: Context) -> list[int]:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from toolscope.lookup import lookup
 from toolscope.measure import Measurer
 from toolscope.measure.content import encode
 from toolscope.sources.messages import MessageText
@@ -76,9 +77,9 @@ def add_attachment(transcript: Transcript, row: dict[str, Any], measurer: Measur
     elif kind in _LISTINGS:
         _add_listing(transcript, row, _LISTINGS[kind], measurer)
     elif kind in ("instructions", "nested_memory"):
-        files = attachment.get("files") or [attachment]
+        files = attachment.get("files", [attachment])
         entries = [(re.split(r"[/\\]", file["path"])[-1], _contents(file)) for file in files]
-        transcript.tell(*_divided(_rendered(row), "instructions", entries, entries[0][0]))
+        transcript.tell(*_divided(_rendered(row), "instructions", entries, entries[0][0] if entries else ""))
     elif kind == "queued_command" and attachment.get("commandMode") in (None, "prompt"):
         transcript.tell(*said_in(MessageText("user", text_of(attachment.get("prompt")))))
     elif text := _rendered(row):
@@ -123,7 +124,9 @@ def _divided(rendered: str, part: str, entries: Iterable[tuple[str, str]], rest:
 
 def _rendered(row: dict[str, Any]) -> str:
     """In a system message, the text stands without the tags of a reminder."""
-    texts = [text_of(message.get("content")) for message in row.get("rendered") or ()]
+    rendered = row.get("rendered") or []
+    messages = rendered if isinstance(rendered, list) else [rendered]
+    texts = [text_of(lookup(message, "content") or message) for message in messages]
     if row.get("renderedRole") == "system":
         texts = [text.removeprefix(REMINDER_START).removesuffix(REMINDER_END).strip() for text in texts]
     return "\n".join(texts)

@@ -160,6 +160,7 @@ class _Task:
         if native := next((it for it in self._asked if it.tool == tool), next(iter(self._asked), None)):
             return native.call_id
         written, _, self._reply = self._reply.partition(f"<{tool}>")[2].partition(f"</{tool}>")
+        self._transcript.call_in_reply(written)
         arguments, at = {}, 0
         while (tag := _ARGUMENT.search(written, at)) and (
             end := written.find(f"</{tag[1]}>", tag.end())

@@ -117,7 +117,7 @@ class _Sample:
             if message["role"] == "tool":
                 self._answer(message)
             elif message["role"] != "assistant" and extends:
-                transcript.add(MessageText("user", text_of(self._resolved(message["content"]))))
+                transcript.add(MessageText(message["role"], text_of(self._resolved(message["content"]))))
         if not extends or not before:  # it was trimmed or summarised, or another agent handed it over
             transcript.holds(self._result(message) for message in request if message["role"] == "tool")
         if event.get("tools") != self._tools:

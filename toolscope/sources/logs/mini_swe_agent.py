@@ -68,6 +68,7 @@ def _read_run(run: dict[str, Any], source: Source) -> Iterator[Record]:
                 # The first releases also put the submission here, which no model reads.
                 if number < len(messages) or status != "Submitted":
                     parts = [command, ToolResult("", message["content"])]
+                    transcript.call_in_reply(command.arguments["command"])
                 command = None
             for part in parts:
                 if isinstance(part, ToolResult):

@@ -61,7 +61,6 @@ class FieldSums(TypedDict):
     rows: int
     tokens: int
     carried_tokens: int
-    carried_in_loops: int
     empty: bool
     constant: bool
     example: int

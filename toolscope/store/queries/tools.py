@@ -138,7 +138,7 @@ def fields(selection: Selection, tool: str | None = None) -> list[FieldSums]:
     """The fields of row-shaped results, the heaviest first."""
     rows = selection.rows(
         f"""SELECT tool, field, sum(rows) AS rows, sum(tokens) AS tokens, sum(carried_tokens) AS carried_tokens,
-            sum(carried_in_loops) AS carried_in_loops, min(empty) AS empty,
+            min(empty) AS empty,
             min(constant) AS least, max(constant) AS greatest, {worst_task("carried_tokens")} AS example
         FROM fields WHERE {{selected}} {"" if tool is None else "AND tool = $tool"}
         GROUP BY tool, field ORDER BY sum(tokens) DESC, tool, field""",
