@@ -3,7 +3,8 @@
 import pytest
 from runs import Run, words
 
-from toolscope.analysis.assemble.ownership import assign_tasks, links
+from toolscope.analysis.assemble.correlation import correlation_keys
+from toolscope.analysis.assemble.ownership import assign_tasks
 from toolscope.records import ModelCall, RequestDigests
 
 
@@ -27,7 +28,7 @@ def test_a_request_joins_the_one_whose_transcript_it_continues():
     first, other = turn(1, 0, 0, 0, reply=10), turn(2, 0, 0, 0, reply=20)
     later = turn(3, 0, 10, 11, reply=12), turn(4, 0, 20, 21, reply=22), turn(5, 11, 12, 13, reply=14)
     assert tasks(first, other, *later) == [["1", "3", "5"], ["2", "4"]]
-    assert links([first]).keys() & links([later[0]]).keys()
+    assert correlation_keys([first]).keys() & correlation_keys([later[0]]).keys()
 
 
 def test_conversations_that_only_open_alike_stay_apart():
@@ -39,10 +40,10 @@ def test_identical_runs_side_by_side_are_each_continued_once():
     assert list(map(len, tasks(*calls))) == [2, 2]
 
 
-def test_links_do_not_depend_on_the_hash_key(monkeypatch):
-    before = links([turn(1, 0, 0, 0, 10)])
+def test_correlation_keys_do_not_depend_on_the_hash_key(monkeypatch):
+    before = correlation_keys([turn(1, 0, 0, 0, 10)])
     monkeypatch.setenv("TOOLSCOPE_HASH_KEY", "a secret")
-    assert links([turn(1, 0, 0, 0, 10)]) == before
+    assert correlation_keys([turn(1, 0, 0, 0, 10)]) == before
 
 
 def test_one_response_id_for_every_reply_merges_no_calls():

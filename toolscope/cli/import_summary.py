@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from toolscope.cli.common import plain, say
-from toolscope.cli.import_reading import Reading
 from toolscope.plural import count
-from toolscope.sources.files import UNKNOWN_FORMAT
+
+if TYPE_CHECKING:
+    from toolscope.importing.importer import Reading
 
 _SKIPS_SHOWN = 20
 _FILES_NAMED = 3
 
 
 def say_problems(readings: Mapping[Path, Reading]) -> None:
+    from toolscope.sources.files import UNKNOWN_FORMAT
     from toolscope.sources.logs import all_readers
 
     failed = not any(reading.readable for reading in readings.values())

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from msgspec.structs import replace
 
-from toolscope.cli.common import StoreOption, console, next_command, plain, ready_measurer, say
-from toolscope.cli.import_reading import Job, read_files
+from toolscope.cli.common import StoreOption, console, next_command, plain, say
 from toolscope.cli.import_summary import say_problems
 from toolscope.cli.prune import warn_of_retention
 from toolscope.errors import ToolscopeError
@@ -39,16 +40,17 @@ def import_files(
         list[str] | None,
         typer.Option(
             "--from",
-            help="Read the usual folder of claude-code, codex, gemini-cli, opencode or pi. Repeatable.",
+            help="Read the usual folder of a harness, such as claude-code or codex, or of `all`. Repeatable.",
             metavar="HARNESS",
         ),
     ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Also read the files that have not changed.")
+    ] = False,
 ) -> None:
-    """Read logs, transcripts and spans. Each file's format is recognised, and importing twice changes nothing."""
-    from rich.progress import Progress
-
+    """Read logs, transcripts and spans. Each file's format is recognised, and only what is new is read."""
+    from toolscope.importing.importer import Importer
     from toolscope.sources.logs import finding
-    from toolscope.sources.logs.stamp import Stamp
 
     labels = parse_labels(label or ())
     settings = load_settings(store=store, variant=variant)
@@ -56,25 +58,31 @@ def import_files(
         settings = replace(settings, preview_chars=_PREVIEW_CHARS)
     if not paths and not harnesses:
         raise ToolscopeError("Name a file or a folder to import, or a harness, as in --from claude-code.")
-    found = finding.files_in(
-        [*(paths or ()), *(path for name in harnesses or () for path in _look_for(name))]
-    )
+    found = finding.files_in([*(paths or ()), *_usual_paths(harnesses or [])])
     beside = finding.side_files(found)
     files = [path for path in found if path not in beside]
     if not files:
         raise ToolscopeError(
             f"There is no log to read. In a folder, a log ends in {', '.join(finding.SUFFIXES)}."
         )
-    keeping_all = settings.without_retention()
-    target = open_store(keeping_all)
-    before = count_stored(target)
-    job = Job(keeping_all, Stamp.now(ready_measurer(settings), labels))
-    screen = console(stderr=True)
-    with Progress(console=screen, transient=True, disable=not screen.is_terminal) as progress:
-        bar = progress.add_task("Importing", total=1)
-        readings = read_files(files, job, target, lambda share: progress.update(bar, completed=share))
-        progress.add_task("Analysing", total=None)
-        added = count_stored(target) - before
+    target = open_store(settings.without_retention())
+    importer = Importer(target, labels)
+    due, readings = importer.due(files, again=again)
+    news, unchanged = describe_new(Counter()), len(readings)
+    if due:
+        with target.reading() as reader:
+            revision, counted, labelled = (
+                reader.revision,
+                contents.counts(reader),
+                contents.labelled(reader, labels),
+            )
+        with _progress_bar() as show:
+            readings |= importer.read_due(due, show)
+            with target.reading() as reader:
+                added, written = contents.counts(reader) - counted, contents.written_since(reader, revision)
+                news = _describe(
+                    added, written - added["tasks"], contents.labelled(reader, labels) - labelled
+                )
 
     read = sum(reading.readable for reading in readings.values())
     logs = {
@@ -85,24 +93,63 @@ def import_files(
     say_problems(logs)
     if not read:
         raise ToolscopeError("No file could be read.")
-    say(f"Read {read:,} of {len(logs):,} files into {target.location}. {describe_new(added)}")
+    say(f"Read {read:,} of {len(logs):,} files into {target.location}. {news}")
+    if unchanged:
+        say(f"Unchanged since the last import: {count(unchanged, 'file')}.", "dim")
     if aside := len(found) - len(logs):
         say(f"Also there: {count(aside, 'side file')} (settings, or parts or copies of these runs).", "dim")
-    warn_of_retention(target, settings.retention)
+    if due:
+        warn_of_retention(target, settings.retention)
     next_command("report", store)
 
 
-def _look_for(harness: str) -> list[Path]:
+def _usual_paths(harnesses: list[str]) -> list[Path]:
     from toolscope.sources.logs import finding
 
-    paths = finding.usual_paths(harness)
-    if not (present := [path for path in paths if path.exists()]):
-        raise ToolscopeError(
-            f"Found no logs of {harness}. Looked in {' and '.join(map(str, paths))}. "
-            "If they are elsewhere, name their folder instead."
-        )
-    say(f"Looking for {harness} logs in {plain(' and '.join(map(str, present)))}.")
-    return present
+    found, looked_in = [], []
+    for harness in finding.harnesses() if "all" in harnesses else harnesses:
+        looked_in += (paths := finding.usual_paths(harness))
+        if present := [path for path in paths if path.exists()]:
+            say(f"Looking for {harness} logs in {plain(' and '.join(map(str, present)))}.")
+        elif "all" not in harnesses:
+            raise _none_found(harness, paths)
+        found += present
+    if harnesses and not found:
+        raise _none_found("any harness", looked_in)
+    return found
+
+
+def _none_found(harness: str, paths: list[Path]) -> ToolscopeError:
+    return ToolscopeError(
+        f"Found no logs of {harness}. Looked in {' and '.join(map(str, paths))}. "
+        "If they are elsewhere, name their folder instead."
+    )
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[float], None]]:
+    if not (screen := console(stderr=True)).is_terminal:
+        yield lambda share: None
+        return
+    from rich.progress import Progress
+
+    with Progress(console=screen, transient=True) as progress:
+        bar = progress.add_task("Importing", total=1)
+
+        def show(share: float) -> None:
+            progress.update(
+                bar, completed=min(share, 0.99), description="Importing" if share < 1 else "Analysing"
+            )
+
+        yield show
+
+
+def _describe(added: Counter[str], updated: int, labelled: Counter[tuple[str, str]]) -> str:
+    said = [describe_new(added)] if added or not labelled else []
+    if updated > 0:
+        said.append(f"Updated: {count(updated, 'stored task')}.")
+    said += (f"Labelled {count(tasks, 'task')} {key}={value}." for (key, value), tasks in labelled.items())
+    return " ".join(said)
 
 
 def count_stored(target: Store) -> Counter[str]:

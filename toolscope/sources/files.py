@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import codecs
 import gzip
 import io
 import json
 import os
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 import zstandard
@@ -21,13 +23,17 @@ import zstandard
 from toolscope.errors import ToolscopeError
 from toolscope.measure import Measurer
 from toolscope.measure.json_text import decode_json
+from toolscope.sources.signature import Signature, signature
 
 # One JSON value is parsed whole, so it is limited. A file of JSON lines may be of any size.
 MAX_VALUE_BYTES = 512 * 2**20
 # What reading a value of an unexpected shape raises.
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError)
 UNKNOWN_FORMAT = "unknown format"
+TORN = "torn last line"
 _PROBE_LINES = 20
+# Text that is not Unicode was most likely saved by Windows.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _END = b"\n"
 _SPACE = re.compile(r"[\s\ufeff]*")
 
@@ -38,11 +44,20 @@ class UnreadableFile(ToolscopeError):
     """The message completes "skipped FILE: "."""
 
 
+class UnavailableFile(UnreadableFile):
+    """The fault is not in its content, so it may pass."""
+
+
 class UnknownRole(ValueError):
     """A message whose role is unknown could hide a model call, so it is never passed over in silence."""
 
     def __init__(self, role: object) -> None:
         super().__init__(f"the message has the unknown role {str(role)[:40]!r}")
+
+
+class Position(NamedTuple):
+    offset: int  # in bytes
+    lines: int  # how many have ended before it
 
 
 @dataclass
@@ -56,7 +71,13 @@ class Source:
     line: int = 0  # where the latest value starts
     warnings: list[str] = field(default_factory=list)  # why the numbers that were read may mislead
     requested: int = 0  # the tool calls that the model asked for, answered or not
+    counts: Counter[str] = field(default_factory=Counter)  # of the records so far, to warn of gaps by
+    others: dict[bytes, Signature] = field(default_factory=dict)  # the files and folders that are read with it
+    format: str = ""  # its reader's name
     state: Any = None  # the reader's, from `resumable`
+    position: Position | None = None  # how far its lines have been read. Reading starts here
+    # Called when the reader has taken in the last row, with the bytes that were read if they were lines.
+    at_end: Callable[[int | None], None] = lambda read: None
 
     def __post_init__(self) -> None:
         self.name = self._reading = _printable(self.path)
@@ -81,7 +102,8 @@ class Source:
         It is saved after the last row, and given back when the file has grown, with only the new rows to read.
         So it must be fit to pickle, and must hold no text of the log. One that does is not saved.
         """
-        self.state = self.state or begin()
+        if self.state is None:
+            self.state = begin()
         return cast("State", self.state)
 
     def part(self, place: str = "") -> AbstractContextManager[None]:
@@ -98,11 +120,16 @@ class Source:
 
     def beside(self, path: Path) -> Any:
         """The JSON document in another file of the same run. None if it is absent or, as is reported, damaged."""
+        self.depends_on(path)
         try:
             return read_document(path) if path.is_file() else None
         except UnreadableFile as error:
             self.skipped.append(f"{path.name}, which belongs to it: {error}")
             return None
+
+    def depends_on(self, path: Path) -> None:
+        """Say, before reading another file or listing a folder, that a change to it is a change to this log."""
+        self.others.setdefault(os.fsencode(os.path.abspath(path)), signature(path))
 
     def move_to(self, path: Path) -> None:
         """Say that the next records come from another file of the same run."""
@@ -137,13 +164,15 @@ def plain_name(path: Path) -> str:
 
 
 @contextmanager
-def open_utf8(path: Path, on_progress: Callable[[int], None] | None = None) -> Iterator[Iterator[bytes]]:
+def open_utf8(path: Path, on_progress: Callable[[int], None] | None = None, offset: int = 0) -> Iterator[Iterator[bytes]]:
     """The file's lines, decompressed, without a byte-order mark, and with UTF-16 turned into UTF-8."""
     try:
         raw: io.BufferedReader = io.BufferedReader(io.FileIO(path), 2**20)
     except OSError as error:
-        raise UnreadableFile(error.strerror or str(error)) from None
+        raise UnavailableFile(error.strerror or str(error)) from None
     with raw:
+        if offset:
+            raw.seek(offset)
         yield _lines(raw, on_progress if raw.seekable() else None)
 
 
@@ -155,10 +184,32 @@ def read_document(path: Path) -> Any:
 
 
 def as_text(data: bytes | bytearray) -> str:
-    """Text that is not UTF-8 was most likely saved by Windows."""
-    from bs4.dammit import UnicodeDammit
+    from charset_normalizer import from_bytes
 
-    return UnicodeDammit(bytes(data), ["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    return str(from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best() or "")
+
+
+def values_of(lines: Iterator[bytes], source: Source) -> Iterator[Any]:
+    """The JSON values in a source's lines, which start at its position. It is told where each is, and their end."""
+    resumed, start = source.position is not None, source.position or Position(0, 0)
+    offset, number, last, is_lines = start.offset, start.lines, b"", resumed
+
+    def counted() -> Iterator[bytes]:
+        nonlocal offset, number, last, is_lines
+        for last in lines:
+            is_lines = is_lines if offset else _is_whole(last)
+            offset += len(last)
+            number += 1
+            yield last
+
+    found = _json_lines(counted(), source.skipped, number) if resumed else json_values(counted(), source.skipped)
+    for source.line, value in found:  # noqa: B020
+        yield value
+    if is_lines and last:
+        unended = not last.endswith(_END)
+        torn = unended and source.line != number
+        source.position = Position(offset - torn * len(last), number - unended)
+        source.at_end(offset)
 
 
 def json_values(lines: Iterator[bytes], skipped: list[str]) -> Iterator[tuple[int, Any]]:
@@ -197,15 +248,15 @@ def _is_whole(line: bytes) -> bool:
     return True
 
 
-def _json_lines(lines: Iterator[bytes], skipped: list[str]) -> Iterator[tuple[int, Any]]:
-    number = 0
+def _json_lines(lines: Iterator[bytes], skipped: list[str], number: int = 0) -> Iterator[tuple[int, Any]]:
     try:
-        for number, line in enumerate(lines, 1):
+        for line in lines:
+            number += 1
             try:
                 yield number, parse_value(line)
             except ValueError as error:
                 if not line.isspace():
-                    skipped.append(f"line {number}: {error if line.endswith(_END) else 'torn last line'}")
+                    skipped.append(f"line {number}: {error if line.endswith(_END) else TORN}")
     except UnreadableFile as error:
         skipped.append(f"after line {number}: {error}")
 
@@ -213,9 +264,14 @@ def _json_lines(lines: Iterator[bytes], skipped: list[str]) -> Iterator[tuple[in
 def _lines(raw: io.BufferedReader, on_progress: Callable[[int], None] | None) -> Iterator[bytes]:
     try:
         stream = _decompressed(raw)
-        start = stream.peek(4)[:4]
-        padded = start.startswith(b"\0") and start.count(0) != 2  # by a crash or by log rotation
-        lines = _in_utf8(stream, "utf-8" if padded else json.detect_encoding(start))
+        lines: Iterator[bytes] = iter(lambda: stream.readline(MAX_VALUE_BYTES), b"")
+        # The JSON parser takes bytes as they are, unless each character has several, most of them zero.
+        if b"\0" in stream.peek(8)[:8].strip(b"\0"):
+            if len(wide := stream.read(MAX_VALUE_BYTES)) == MAX_VALUE_BYTES:
+                raise UnreadableFile(f"it is in UTF-16 and over {MAX_VALUE_BYTES // 2**20} MB; save it in UTF-8")
+            lines = io.BytesIO(as_text(wide[: len(wide) // 2 * 2]).encode())
+        elif stream.peek(3).startswith(codecs.BOM_UTF8):
+            stream.read(3)
         unreported = 0
         for line in lines:
             if len(line) >= MAX_VALUE_BYTES:
@@ -236,14 +292,6 @@ def _decompressed(raw: io.BufferedReader) -> io.BufferedReader:
         frames: Any = zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True)
         return io.BufferedReader(frames, 2**16)
     return cast("io.BufferedReader", gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-
-
-def _in_utf8(stream: io.BufferedReader, encoding: str) -> Iterator[bytes]:
-    if encoding.startswith("utf-8"):  # the JSON parser takes its bytes as they are
-        stream.read(len("".encode(encoding)))  # the byte-order mark
-        return iter(lambda: stream.readline(MAX_VALUE_BYTES), b"")
-    text = io.TextIOWrapper(stream, encoding, "replace", newline="")
-    return iter(lambda: text.readline(MAX_VALUE_BYTES).encode(), b"")
 
 
 def _documents(lines: Iterator[bytes]) -> Iterator[tuple[int, Any]]:

@@ -23,10 +23,11 @@ from made_logs import (
 )
 
 from toolscope.analysis.assemble.identity import distinct
-from toolscope.cli import import_reading
+from toolscope.importing import importer
 from toolscope.settings import load_settings
 from toolscope.sources.files import Source, UnreadableFile
 from toolscope.sources.logs import read_file
+from toolscope.store import open_store
 from toolscope.store.codec import from_lines, to_lines
 
 LOGS = {
@@ -187,9 +188,10 @@ def test_two_processes_give_what_one_does(cli, rows_in, tmp_path, monkeypatch):
     (tmp_path / "logs" / "other.jsonl").write_text('{"what": 1}\n')
     alone = cli("import", "logs", "--store", "one")
 
-    monkeypatch.setattr(import_reading, "_WORTH_LENDING_BYTES", 1)
+    monkeypatch.setattr(importer, "_WORTH_LENDING_BYTES", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    assert 0 < len(import_reading._half(list((tmp_path / "logs").iterdir()), load_settings())) < 5
+    due, _ = importer.Importer(open_store(load_settings())).due((tmp_path / "logs").iterdir())
+    assert 0 < len(importer._half(due, load_settings())) < 5
     assert cli("import", "logs", "--store", "two") == re.sub(r"(?<=[/ ])one\b", "two", alone)
     assert "Read 4 of 5 files" in alone and alone.count("torn last line") == 4
     assert rows_in(tmp_path / "two") == rows_in(tmp_path / "one")

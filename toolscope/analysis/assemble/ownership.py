@@ -9,12 +9,10 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from toolscope.analysis.assemble.correlation import CORRELATION_REACH_NS, correlation_keys, follow_keys
+from toolscope.analysis.assemble.correlation import follow_keys
 from toolscope.analysis.assemble.identity import distinct, parents_first, time_order
 from toolscope.analysis.assemble.log_tasks import join_logs
 from toolscope.records import Record, TaskEvent, TaskKey
-
-links, LINK_REACH_NS = correlation_keys, CORRELATION_REACH_NS
 
 _MAX_DEPTH = 64
 _RANK = {"task": 0, "conversation": 1, "file": 2, "trace": 3}

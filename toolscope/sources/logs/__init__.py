@@ -13,7 +13,7 @@ from typing import Any
 from toolscope.errors import ToolscopeError
 from toolscope.readers import Reader
 from toolscope.records import ModelCall, Record, ToolCall
-from toolscope.sources.files import MALFORMED, UNKNOWN_FORMAT, Source, UnreadableFile, json_values, open_utf8
+from toolscope.sources.files import MALFORMED, UNKNOWN_FORMAT, Source, UnreadableFile, open_utf8, values_of
 from toolscope.sources.logs import (
     atif,
     chat,
@@ -90,19 +90,33 @@ def all_readers() -> dict[str, Reader]:
 
 
 def read_file(source: Source, on_progress: Callable[[int], None] | None = None) -> Iterator[Record]:
-    with recognised(source, on_progress) as (reader, values):
-        counts: Counter[str] = Counter()
+    """A source that has a position is read from there, by the reader whose state it has."""
+    is_whole = source.position is None
+    with (_recognised if is_whole else _resumed)(source, on_progress) as (reader, values):
+        if source.format != reader.NAME:
+            source.format, source.state = reader.NAME, None
         try:
-            for record in read_if_understood(reader, values, source):
-                _tally(record, counts)
+            for record in (
+                read_if_understood(reader, values, source) if is_whole else reader.read(values, source)
+            ):
+                _tally(record, source.counts)
                 yield record
         except MALFORMED as error:
             raise UnreadableFile(f"it starts as {reader.NAME}, but is malformed ({error!r})") from None
-        _warn_of_gaps(reader, counts, source)
+        _warn_of_gaps(reader, source.counts, source)
 
 
 @contextmanager
-def recognised(
+def _resumed(
+    source: Source, on_progress: Callable[[int], None] | None
+) -> Iterator[tuple[Reader, Iterator[Any]]]:
+    reader = next(reader for reader in all_readers().values() if source.format == reader.NAME)
+    with open_utf8(source.path, on_progress, source.position.offset if source.position else 0) as lines:
+        yield reader, _values(lines, source)
+
+
+@contextmanager
+def _recognised(
     source: Source, on_progress: Callable[[int], None] | None = None
 ) -> Iterator[tuple[Reader, Iterator[Any]]]:
     """A file's reader, and the values to give it."""
@@ -131,7 +145,7 @@ def recognised(
 
 def _values(lines: Iterator[bytes], source: Source) -> Iterator[Any]:
     by_row = [reader for reader in all_readers().values() if getattr(reader, "ROWS", False)]
-    for source.line, value in json_values(lines, source.skipped):  # noqa: B020
+    for value in values_of(lines, source):
         # `jq -s` makes one array of a log's rows.
         if isinstance(value, list) and any(
             recognises(it, row) for row in value[:_PROBE_ROWS] for it in by_row

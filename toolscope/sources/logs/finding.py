@@ -37,15 +37,20 @@ def is_bookkeeping(path: Path) -> bool:
     return bool(_BOOKKEEPING.fullmatch(path.name.lower()))
 
 
+def harnesses() -> list[str]:
+    """Those whose usual paths are known."""
+    return sorted(name for name, reader in all_readers().items() if hasattr(reader, "usual_paths"))
+
+
 def usual_paths(harness: str) -> list[Path]:
     """Where a harness keeps its logs. The paths may not exist."""
-    known: dict[str, Any] = {name: it for name, it in all_readers().items() if hasattr(it, "usual_paths")}
-    if harness not in known:
+    if harness not in harnesses():
         raise ToolscopeError(
-            f"--from does not know where {harness!r} keeps its logs. It knows: {', '.join(sorted(known))}. "
+            f"--from does not know where {harness!r} keeps its logs. It knows: {', '.join(harnesses())}. "
             "For any other, name the folder itself."
         )
-    return list(dict.fromkeys(known[harness].usual_paths()))
+    reader: Any = all_readers()[harness]
+    return list(dict.fromkeys(reader.usual_paths()))
 
 
 def _walk(path: Path) -> Iterator[Path]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from toolscope.readers import Source, UnreadableFile, lookup
-from toolscope.sources.files import UNKNOWN_FORMAT, parse_value
+from toolscope.sources.files import UNKNOWN_FORMAT, UnavailableFile, parse_value
 
 MAGIC = b"SQLite format 3\0"
 
@@ -27,6 +27,8 @@ def side_files(paths: Sequence[Path]) -> Iterator[Path]:
 
 def unpack(source: Source) -> Iterator[dict[str, Any]]:
     path = source.path.resolve()
+    source.depends_on(Path(f"{path}-wal"))
+    read: dict[str, object] = source.resumable(dict)  # each session, with its version at the last import
     # Even a read-only connection would leave `-wal` and `-shm` files where there are none.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
@@ -38,11 +40,29 @@ def unpack(source: Source) -> Iterator[dict[str, Any]]:
                 "SELECT id, parent_id, time_created FROM session ORDER BY 3"
             ).fetchall()
             parents = {name: parent for name, parent, _ in sessions}
+            versions = _versions(database)
             for name, _, created in sessions:
+                if name in read and read[name] == versions.get(name, object()):
+                    continue
+                read[name] = versions.get(name)
                 info = {"id": name, "rootID": _root(name, parents.get), "time": {"created": created}}
                 yield {"info": info, "messages": _messages(database, name, source)}
     except sqlite3.Error as error:
-        raise UnreadableFile(f"the database cannot be read ({error})") from None
+        raise UnavailableFile(f"the database cannot be read ({error})") from None
+    source.at_end(None)
+
+
+def _versions(database: sqlite3.Connection) -> dict[str, tuple[object, ...]]:
+    """For each session, what changes whenever one of its rows does. A database without those times gives none."""
+    versions: dict[str, tuple[object, ...]] = {}
+    with suppress(sqlite3.OperationalError):
+        for session, *version in database.execute(
+            """SELECT session_id, count(*), total(time_updated % 1000000000), max(time_updated) FROM (
+                SELECT session_id, time_updated FROM message UNION ALL SELECT session_id, time_updated FROM part
+            ) GROUP BY session_id"""
+        ):
+            versions[session] = tuple(version)
+    return versions
 
 
 def with_messages(info: dict[str, Any], source: Source) -> dict[str, Any]:
@@ -51,14 +71,15 @@ def with_messages(info: dict[str, Any], source: Source) -> dict[str, Any]:
     storage = folder.parent.parent
 
     def documents(kind: str, owner: str) -> list[Any]:
-        files = sorted((storage / kind / Path(owner).name).glob("*.json"))
+        source.depends_on(home := storage / kind / Path(owner).name)
+        files = sorted(home.glob("*.json"))
         return [document for file in files if (document := source.beside(file))]
 
     def parent_of(name: str) -> Any:
         return lookup(source.beside(folder / f"{Path(name).name}.json"), "parentID")
 
     if not (storage / "message").is_dir():
-        raise UnreadableFile("it describes an opencode session, but the folder `storage/message` is missing")
+        raise UnavailableFile("it describes an opencode session, but the folder `storage/message` is missing")
     messages = ({"info": it, "parts": documents("part", it["id"])} for it in documents("message", info["id"]))
     return {"info": {**info, "rootID": _root(info["id"], parent_of)}, "messages": messages}
 

@@ -93,6 +93,7 @@ def _stated_calls(run: dict[str, Any]) -> dict[str, list[Any]]:
 
 
 def _stored_events(folder: Path, source: Source) -> Iterator[Any]:
+    source.depends_on(folder)
     numbered = ((number, path) for path in folder.iterdir() if (number := _number(path)) is not None)
     for _, path in sorted(numbered):
         if (event := source.beside(path)) is not None:

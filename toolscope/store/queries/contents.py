@@ -3,23 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
 
-from toolscope.records import Outcome, TaskKey
+from toolscope.records import Labels, Outcome, TaskKey
 from toolscope.store.interface import Reader
 
 _CHOICES = 1000
-
-
-def stamp(reader: Reader) -> dict[str, Any]:
-    """Sums that change whenever the tasks do."""
-    (row,) = reader.query(
-        """SELECT count(*) AS total, sum(model_calls + tool_calls + dropped) AS records,
-            sum(input_tokens) AS input, sum(carried_tokens) AS carried, max(ended_at) AS latest,
-            sum(pair_key * length(outcome)) AS outcomes
-        FROM tasks"""
-    )
-    return row
 
 
 def counts(reader: Reader) -> Counter[str]:
@@ -29,6 +17,21 @@ def counts(reader: Reader) -> Counter[str]:
         FROM tasks AS t"""
     )
     return Counter({name: number or 0 for name, number in row.items()})
+
+
+def labelled(reader: Reader, labels: Labels) -> Counter[tuple[str, str]]:
+    """How many tasks have each of these labels."""
+    query = "SELECT count(*) AS tasks FROM labels WHERE key = $key AND value = $value"
+    return Counter(
+        {label: reader.query(query, {"key": label[0], "value": label[1]})[0]["tasks"] for label in labels}
+    )
+
+
+def written_since(reader: Reader, revision: int) -> int:
+    """How many tasks are new or have changed."""
+    query = """SELECT count(*) AS tasks FROM tasks
+        WHERE task_key IN (SELECT task_key FROM _records WHERE fold > $revision)"""
+    return int(reader.query(query, {"revision": revision})[0]["tasks"])
 
 
 def outcomes(reader: Reader) -> dict[TaskKey, Outcome]:

@@ -3,32 +3,23 @@
 from __future__ import annotations
 
 import functools
-import time
+import inspect
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from toolscope.measure import Measurer, digest, identity_hash
+from toolscope.measure import digest, identity_hash
 from toolscope.records import Labels, Record, ToolCall
+from toolscope.settings import Settings
 from toolscope.sources.files import Source
+from toolscope.sources.logs import all_readers
 
 
-class Stamp(NamedTuple):
+class Provenance(NamedTuple):
     labels: Labels
     measured_with: int
     imported_at: int
-
-    @classmethod
-    def now(cls, measurer: Measurer, labels: Labels) -> Stamp:
-        settings = measurer.settings
-        operations = sorted((tool, own.operation) for tool, own in settings.tools.items() if own.operation)
-        measuring = (
-            (_code_hash(), settings.names, settings.labels, settings.notices, settings.preview_chars),
-            (settings.operations, operations, settings.encoding, measurer.text("a").basis),
-            digest("a"),  # it changes with the hash key
-        )
-        return cls(labels, identity_hash(repr(measuring)), time.time_ns())
 
     def on(self, record: Record, source: Source) -> Record:
         added: dict[str, Any] = {"measured_with": self.measured_with, "imported_at": self.imported_at}
@@ -39,9 +30,23 @@ class Stamp(NamedTuple):
         return replace(record, **added)
 
 
+def method(settings: Settings) -> int:
+    """A hash of the code and settings that turn a file into records."""
+    operations = sorted((tool, own.operation) for tool, own in settings.tools.items() if own.operation)
+    measuring = (
+        (_code_hash(), settings.names, settings.labels, settings.notices, settings.preview_chars),
+        (settings.operations, operations, settings.encoding),
+        digest("a"),  # it changes with the hash key
+    )
+    return identity_hash(repr(measuring))
+
+
 @functools.cache
 def _code_hash() -> int:
     """An install from git keeps its version number while the code changes, so the code itself is hashed."""
-    package = Path(__file__).parents[2]
+    package = Path(__file__).parents[1]
     files = sorted(file for name in ("measure", "sources") for file in (package / name).rglob("*.py"))
-    return identity_hash(b"".join(file.read_bytes() for file in files))
+    modules = (inspect.getmodule(reader.read) for reader in all_readers().values())
+    files += (Path(file) for module in modules if (file := getattr(module, "__file__", None)))
+    code = b"".join(file.read_bytes() for file in dict.fromkeys(files) if file.is_file())
+    return identity_hash(code + repr(list(all_readers())).encode())
