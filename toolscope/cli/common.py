@@ -20,7 +20,6 @@ from rich.console import Console
 from toolscope.errors import missing_extra
 from toolscope.figures import plain as plain
 from toolscope.measure import Measurer
-from toolscope.measure.memory import Memory
 from toolscope.plural import count
 from toolscope.settings import Settings, use_store
 from toolscope.store.interface import on_progress
@@ -101,9 +100,9 @@ def next_command(command: str, store: str | None) -> None:
     say(f"Next: toolscope {command}{named}", "dim")
 
 
-def ready_measurer(settings: Settings, memory: Memory | None = None) -> Measurer:
+def ready_measurer(settings: Settings, **options: Any) -> Measurer:
     """A command, unlike an agent, can wait for the vocabulary to download."""
-    measurer = Measurer(settings, bulk=True, memory=memory)
+    measurer = Measurer(settings, bulk=True, **options)
     measurer.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
     return measurer
 

@@ -58,6 +58,7 @@ def serve(
             with listen(host, grpc_port, unprotected=unprotected, flag="--grpc-port") as probe:
                 grpc_address = address_of(probe)
             greeting += f"Listening for gRPC on {grpc_address}\n"
-        greeting += f"Store: {open_store(settings).location}\nAlert targets: {targets}"
+        greeting += f"Store: {open_store(settings).location}\n"
+        greeting += f"Retention: {settings.retention or 'none for this store'}\nAlert targets: {targets}"
         service = Service(listener, grpc_address, token, workers, settings, ready_measurer)
         run(service, urls, lambda: say(greeting))

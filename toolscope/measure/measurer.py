@@ -32,7 +32,8 @@ class Measurer:
 
     With `rough`, it estimates and never loads the vocabulary. `bulk` is for commands that count much text:
     they use the `fast` extra if it is there, which takes more memory than an agent should have to give.
-    `memory` is where it keeps sizes, so as not to measure the same text again.
+    `memory` is where it keeps sizes, so as not to measure the same text again. With `sampled`, it weighs
+    the fields of only some of the results that are alike, so a text's weights depend on what came before it.
     """
 
     def __init__(
@@ -42,11 +43,12 @@ class Measurer:
         rough: bool = False,
         bulk: bool = False,
         memory: Memory | None = None,
+        sampled: bool = False,
     ) -> None:
         self.settings = settings = settings or Settings()
         use_fast = bulk and settings.fast
         self.tokenizer = shared_tokenizer(settings.encoding, settings.vocabulary, settings.download, use_fast)
-        self._rough = rough
+        self._rough, self._sampled = rough, sampled
         self._memory = memory or LocalMemory(_REMEMBERED_IN_BULK if bulk else _REMEMBERED)
 
     def count(self, text: str) -> int:
@@ -131,7 +133,9 @@ class Measurer:
     def _measure(self, text: str, raw: bytes, key: int) -> tuple[Size, bool]:
         """The size, and whether measuring the text again would give the same."""
         lasting = self._counts_last()
-        return _size_of()(text, raw, key, *self._count(text), self.count, self.settings), lasting
+        return _size_of()(
+            text, raw, key, *self._count(text), self.count, self.settings, self._sampled
+        ), lasting
 
     def _counts_last(self) -> bool:
         """False while counts are estimates that a vocabulary may yet replace."""

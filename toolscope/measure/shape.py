@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from toolscope.measure.fields import EXTENT_KEY, Path, path_of, weigh_fields
 from toolscope.measure.fingerprint import digest
+from toolscope.measure.minify import minified_tokens
 from toolscope.measure.names import OTHER, field_name
 from toolscope.measure.sampling import Count, count_sampled, sample_of
 from toolscope.measure.tsv import is_table, to_tsv
@@ -20,6 +21,21 @@ MAX_FIELDS = 48
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 _ABSENT = object()
 _encode = msgspec.json.Encoder().encode
+
+
+class Weights(NamedTuple):
+    """All that takes counting, in a result of `tokens`."""
+
+    tokens: int
+    fields: dict[Path, int]  # those that are kept, in order
+    rest: int
+    in_rows: Path | None  # where the rows' own fields are
+    tsv_tokens: int | None
+    minified_tokens: int
+
+    def scaled(self, part: int, tokens: int) -> int:
+        """One of these weights, in a like result of `tokens`."""
+        return (part * tokens + self.tokens // 2) // self.tokens
 
 
 def find_rows(document: Any, depth: int = 3) -> tuple[Rows, list[dict[str, Any]]]:
@@ -47,25 +63,36 @@ def find_rows(document: Any, depth: int = 3) -> tuple[Rows, list[dict[str, Any]]
     return rows, [document, *enclosing] if isinstance(document, dict) else enclosing
 
 
-def shape_of(document: Any, tokens: int, count: Count) -> Shape | None:
-    """None when the document has neither rows nor fields."""
-    rows, enclosing = find_rows(document)
-    rows = rows if len(rows) > 1 else []
+def weigh(document: Any, rows: Rows, tokens: int, count: Count) -> Weights:
     weights = weigh_fields(document, tokens, count)
     rest = weights.pop((OTHER,), 0)
-    if not rows and not weights:
-        return None
     # The outer fields come first, so no field is kept without the one that it is in.
     ranked = sorted(weights, key=lambda path: (len(path), -weights[path]))
-    rest += sum(weights[path] for path in ranked[MAX_FIELDS:] if len(path) == 1)
-    in_rows = path_of(rows, document) if rows else None
+    return Weights(
+        tokens,
+        fields={path: weights[path] for path in ranked[:MAX_FIELDS]},
+        rest=rest + sum(weights[path] for path in ranked[MAX_FIELDS:] if len(path) == 1),
+        in_rows=path_of(rows, document) if rows else None,
+        tsv_tokens=_tsv_tokens(document, rows, tokens, count) if is_table(rows) else None,
+        minified_tokens=minified_tokens(document, count),
+    )
+
+
+def shape_of(rows: Rows, enclosing: Rows, tokens: int, weights: Weights) -> Shape | None:
+    """None when the result has neither rows nor fields."""
+    if not rows and not weights.fields:
+        return None
+    # Rounded down, so that the fields never weigh more than the result.
     fields = [
-        _field(path, weights[path], rows if path[:-1] == in_rows else []) for path in ranked[:MAX_FIELDS]
+        _field(path, weight * tokens // weights.tokens, rows if path[:-1] == weights.in_rows else [])
+        for path, weight in weights.fields.items()
     ]
+    if weights.rest:
+        fields.append(Field(OTHER, weights.rest * tokens // weights.tokens))
     return Shape(
         rows=len(rows),
-        fields=(*fields, Field(OTHER, rest)) if rest else tuple(fields),
-        tsv_tokens=_tsv_tokens(document, rows, tokens, count) if is_table(rows) else None,
+        fields=tuple(fields),
+        tsv_tokens=weights.tsv_tokens and weights.scaled(weights.tsv_tokens, tokens),
         states_extent=bool(rows) and any(map(EXTENT_KEY.search, chain.from_iterable(enclosing))),
     )
 

@@ -9,10 +9,11 @@ import string
 from toolscope.measure import state
 from toolscope.measure.fingerprint import digest, outline
 from toolscope.measure.json_text import parse_json
+from toolscope.measure.layouts import Layouts
 from toolscope.measure.literals import parse_rows
 from toolscope.measure.minify import minified_tokens
 from toolscope.measure.sampling import Count
-from toolscope.measure.shape import shape_of
+from toolscope.measure.shape import find_rows, shape_of, weigh
 from toolscope.measure.tokens import MAX_COUNTED_CHARS
 from toolscope.measure.truncation import find_cut
 from toolscope.measure.volatile import without_volatile
@@ -23,6 +24,7 @@ from toolscope.settings import Settings
 _MIN_SHAPE_TOKENS = 100
 # Minifying costs nothing to apply, and small results that stay long add up.
 _MIN_MINIFY_TOKENS = 20
+_LAYOUTS = Layouts()
 _NOT_LETTERS = (string.whitespace + string.punctuation).encode()
 _HEAD_LETTERS = 16
 _ENDINGS = "\n.!?)]}>。"
@@ -41,9 +43,9 @@ _BASE64_MASK = bytes(
 
 
 def size_of(
-    text: str, raw: bytes, key: int, tokens: int, exact: bool, count: Count, settings: Settings
+    text: str, raw: bytes, key: int, tokens: int, exact: bool, count: Count, settings: Settings, sampled: bool
 ) -> Size:
-    """`raw` is the text as UTF-8, and `key` its digest."""
+    """`raw` is the text as UTF-8, and `key` its digest. For `sampled`, see `layouts`."""
     within_limit = len(text) <= MAX_COUNTED_CHARS
     document = data = None
     if within_limit and _JSON_START.match(text):
@@ -57,8 +59,18 @@ def size_of(
     shape = minified = None
     with contextlib.suppress(RecursionError):  # nested too deep to be rows
         if data is not None and tokens >= _MIN_SHAPE_TOKENS:
-            shape = shape_of(data, tokens, count)
-        if document is not None and tokens >= _MIN_MINIFY_TOKENS:
+            rows, enclosing = find_rows(data)
+            rows = rows if len(rows) > 1 else []
+            weights = (
+                _LAYOUTS.weigh(data, rows, tokens, count, key)
+                if sampled
+                else weigh(data, rows, tokens, count)
+            )
+            shape = shape_of(rows, enclosing, tokens, weights)
+            minified = (
+                None if document is None else min(tokens, weights.scaled(weights.minified_tokens, tokens))
+            )
+        elif document is not None and tokens >= _MIN_MINIFY_TOKENS:
             minified = min(tokens, minified_tokens(document, count))
     return Size(
         chars=len(text),

@@ -13,7 +13,6 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from toolscope.measure import Measurer
-from toolscope.measure.memory import Memory
 from toolscope.server.admission import Intake
 from toolscope.server.http import http_server
 from toolscope.server.ingest import Ingest
@@ -35,7 +34,7 @@ class Service(NamedTuple):
     token: str
     workers: int
     settings: Settings
-    load_measurer: Callable[[Settings, Memory], Measurer]
+    load_measurer: Callable[..., Measurer]
 
 
 class Shared(NamedTuple):
@@ -49,7 +48,7 @@ class Worker:
     def __init__(self, service: Service, shared: Shared, number: int, status: Callable[[], Status]) -> None:
         self._service = service
         memory = SharedMemory(shared.buffers, number)
-        measurer = service.load_measurer(service.settings, memory)
+        measurer = service.load_measurer(service.settings, memory=memory, sampled=True)
         measurer.text("ready")  # loads the detectors now, and not while the first sender waits
         ingest = Ingest(open_store(service.settings), measurer, memory)
         self._intake, self._metrics = Intake(ingest, service.token), Metrics(status, shared.counts, number)
