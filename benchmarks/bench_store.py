@@ -47,7 +47,7 @@ def multiply(store):
                     "minute": f"minute - {copy * 1440}",
                     "day": f"day - {copy}",
                     "pair_key": f"(hash(pair_key, {copy}) >> 33)::BIGINT",
-                    **{key: f"(hash({key}, {copy}) >> 1)::BIGINT" for key in ("task_key", "link")},
+                    **{key: f"(hash({key}, {copy}) >> 1)::BIGINT" for key in ("task_key", "correlation")},
                     **{key: f"{key} - INTERVAL {copy} DAY" for key in ("started_at", "ended_at")},
                 }
                 replaced = ", ".join(f"{value} AS {key}" for key, value in changes.items() if key in columns)
@@ -75,7 +75,7 @@ def figures(folder):
         store.append(runs.tasks(1))
         store.fold()
         store.append(list(runs.task(calls)))
-        took[calls] = seconds(partial(store.user_query, "SELECT 1"))  # a plain fold puts a long task off
+        took[calls] = seconds(partial(store.user_query, "SELECT 1"))
     detail = f"{took[50_000]:.1f} s against {took[5000]:.1f} s"
     yield Figure(
         "One task of 50,000 calls against one of 5,000", took[50_000] / took[5000], at_most=12, detail=detail

@@ -42,7 +42,7 @@ class _Line(NamedTuple):
         return f"{self.name}={write_cell(self.value)}" if self.name else write_exactly(self.value)
 
 
-class _Table(NamedTuple):
+class _RowTable(NamedTuple):
     name: str
     rows: list[Row]
     label: str = ""  # the name of a first column, which holds `places`
@@ -96,18 +96,18 @@ def minified_tokens(document: Any, count: Count) -> int:
     return round(tokens + count_sampled("\n".join(lines), count))
 
 
-def _parts(value: Any, name: str = "") -> list[_Line | _Table]:
+def _parts(value: Any, name: str = "") -> list[_Line | _RowTable]:
     """The document's own fields each get a line. Any other value is opened only if it holds a table."""
     if not isinstance(value, (dict, list)):
         return [_Line(name, value)]
     if (table := _as_table(name, value)) is not None:
         return [table]
-    parts: list[_Line | _Table] = []
+    parts: list[_Line | _RowTable] = []
     if isinstance(value, dict) and len(value) <= _MOST_SEARCHED:
         parts = [part for key, item in value.items() for part in _parts(item, _dotted(name, key))]
     elif len(value) <= _MOST_SEARCHED and not {dict, list}.isdisjoint(map(type, value)):
         parts = [part for index, item in enumerate(value) for part in _parts(item, f"{name}[{index}]")]
-    is_opened = _Table in map(type, parts) or (parts and not name and isinstance(value, dict))
+    is_opened = _RowTable in map(type, parts) or (parts and not name and isinstance(value, dict))
     return parts if is_opened else [_Line(name, value)]
 
 
@@ -116,15 +116,19 @@ def _dotted(outer: str, key: str) -> str:
     return f"{outer}.{written}" if outer else written
 
 
-def _as_table(name: str, value: dict[str, Any] | list[Any]) -> _Table | None:
+def _as_table(name: str, value: dict[str, Any] | list[Any]) -> _RowTable | None:
     # This runs on every row of every result, so the loops are left to C.
     items = list(value.values()) if isinstance(value, dict) else value
     kinds = set(map(type, items))
     if kinds == {dict}:
-        table = _Table(name, items, "(key)", list(value)) if isinstance(value, dict) else _Table(name, items)
+        table = (
+            _RowTable(name, items, "(key)", list(value))
+            if isinstance(value, dict)
+            else _RowTable(name, items)
+        )
     elif kinds == {list} and items is value and all(items) and set(map(type, chain(*items))) == {dict}:
         groups = [number for number, group in enumerate(items, 1) for _ in group]
-        table = _Table(name, list(chain(*items)), "(group)", groups)
+        table = _RowTable(name, list(chain(*items)), "(group)", groups)
     else:
         return None
     rows = table.rows

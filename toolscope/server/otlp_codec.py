@@ -165,6 +165,6 @@ def _protobuf_events(request: Any) -> Iterator[LogEvent]:
         resource = protobuf_attributes(group.resource.attributes)
         for scoped in group.scope_logs:
             for log in scoped.log_records:
-                name = _event_name(getattr(log, "event_name", ""), log.body.string_value)
+                name = _event_name(log.event_name, log.body.string_value)
                 at = log.time_unix_nano or log.observed_time_unix_nano
                 yield LogEvent(name, at, protobuf_attributes(log.attributes), resource)
