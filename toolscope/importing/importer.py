@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import signal
 from collections.abc import Callable, Iterable, Sequence
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
 
 # A command, unlike an agent, can wait for the vocabulary to download.
 _DOWNLOAD_SECONDS = 30
+# Less than this is counted sooner than the `fast` extra loads.
+_WORTH_BULK_BYTES = 5_000_000
 # Less than this is read sooner than a second process starts.
 _WORTH_LENDING_BYTES = 30_000_000
 
@@ -43,11 +44,14 @@ class Importer:
 
     def __init__(self, store: Store, labels: Labels = ()) -> None:
         self._store, self._labels, self._method = store, labels, method(store.settings)
+        self._measurer: Measurer | None = None
 
-    @functools.cached_property
-    def _measurer(self) -> Measurer:
-        checkpoints.remove_old()
-        return _ready_measurer(self._store.settings)
+    def prepare(self, *, bulk: bool = False) -> Measurer:
+        """Load the vocabulary, which otherwise waits for the first new file."""
+        if self._measurer is None:
+            checkpoints.remove_old()
+            self._measurer = _ready_measurer(self._store.settings, bulk=bulk)
+        return self._measurer
 
     def due(self, files: Iterable[Path], *, again: bool = False) -> tuple[list[Due], dict[Path, Reading]]:
         """The files to read, and how it went with the unchanged ones, which are not even opened."""
@@ -103,10 +107,13 @@ class Importer:
     def _would_read_alike(self, bookmark: Bookmark) -> bool:
         if bookmark.method != self._method or not set(self._labels) <= set(bookmark.labels):
             return False
-        return not (bookmark.estimated and self._measurer.tokenizer.load())
+        return not (bookmark.estimated and self.prepare().tokenizer.load())
 
     def _read_here(self, due: Sequence[Due], job: Job) -> dict[Path, Reading]:
-        read = read_new(due, job, self._store, self._measurer) if due else {}
+        if not due:
+            return {}
+        measurer = self.prepare(bulk=sum(map(_new_bytes, due)) > _WORTH_BULK_BYTES)
+        read = read_new(due, job, self._store, measurer)
         return {path: _reading(bookmark, changed=True) for path, bookmark in read.items()}
 
 
@@ -114,15 +121,19 @@ def _reading(bookmark: Bookmark, *, changed: bool) -> Reading:
     return Reading(bookmark.readable, bookmark.skipped, bookmark.warnings, changed)
 
 
-def _ready_measurer(settings: Settings) -> Measurer:
-    measurer = Measurer(settings, bulk=True)
+def _new_bytes(file: Due) -> int:
+    return max(0, file.size - (file.bookmark.size if file.bookmark else 0))
+
+
+def _ready_measurer(settings: Settings, *, bulk: bool = True) -> Measurer:
+    measurer = Measurer(settings, bulk=bulk)
     measurer.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
     return measurer
 
 
 def _half(files: Sequence[Due], settings: Settings) -> set[bytes]:
     """The files for the second process. Only JSON lines go, since a whole document may fill the memory."""
-    sizes = {file.key: max(0, file.size - (file.bookmark.size if file.bookmark else 0)) for file in files}
+    sizes = {file.key: _new_bytes(file) for file in files}
     half, taken, lent = sum(sizes.values()) // 2, 0, set()
     if half < _WORTH_LENDING_BYTES or (os.cpu_count() or 1) < 2 or settings.store_is_url:
         return set()

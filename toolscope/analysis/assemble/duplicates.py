@@ -267,6 +267,3 @@ def _combine(outer: Call, inner: Call) -> Call:
             if _quality(outer.result) == 3 and outer.delivered is None:
                 gaps["delivered"] = outer.result
     return replace(outer, **gaps)
-
-
-merge_copies = merge_duplicates

@@ -23,13 +23,18 @@ _BOOKKEEPING = re.compile(
 
 def files_in(paths: Iterable[Path]) -> list[Path]:
     """Each file once, however many of the paths lead to it."""
-    return list({file.resolve(): file for path in paths for file in _walk(path)}.values())
+    return list(dict(found for path in paths for found in _walk(path)).values())
 
 
 def side_files(files: Sequence[Path]) -> set[Path]:
     """Those that are read as a part of another of these files, or that repeat one."""
     readers: list[Any] = [reader for reader in all_readers().values() if hasattr(reader, "side_files")]
     return {path for reader in readers for path in reader.side_files(files)}
+
+
+def is_log_name(name: str) -> bool:
+    """Whether a file of this name is read when it lies in a folder."""
+    return name.lower().endswith(SUFFIXES) or bool(_OTHER_LOGS.fullmatch(name))
 
 
 def is_bookkeeping(path: Path) -> bool:
@@ -53,18 +58,20 @@ def usual_paths(harness: str) -> list[Path]:
     return list(dict.fromkeys(reader.usual_paths()))
 
 
-def _walk(path: Path) -> Iterator[Path]:
+def _walk(path: Path) -> Iterator[tuple[str, Path]]:
+    """Each file under its real path."""
     if not path.exists():
         raise ToolscopeError(f"{path} does not exist.")
     if not path.is_dir():
-        yield path
+        yield os.path.realpath(path), path
     for folder, subfolders, names in os.walk(path):
         # A store inside the folder is not input.
         is_store = "spool" in subfolders and all(
             name.endswith(("duckdb", "lock", ".state")) for name in names
         )
         subfolders[:] = [] if is_store else sorted(subfolders)
-        logs = (
-            name for name in sorted(names) if name.lower().endswith(SUFFIXES) or _OTHER_LOGS.fullmatch(name)
-        )
-        yield from filter(Path.is_file, (Path(folder, name) for name in logs))
+        home, real_home = Path(folder), os.path.realpath(folder)
+        for name in filter(is_log_name, sorted(names)):
+            real = os.path.join(real_home, name)
+            if os.path.isfile(real):
+                yield os.path.realpath(real) if os.path.islink(real) else real, home / name
