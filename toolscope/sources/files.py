@@ -78,6 +78,8 @@ class Source:
     position: Position | None = None  # how far its lines have been read. Reading starts here
     # Called when the reader has taken in the last row, with the bytes that were read if they were lines.
     at_end: Callable[[int | None], None] = lambda read: None
+    # Hears each transcript's texts and model calls in order. Only a replay of the logs themselves has one.
+    listener: Callable[[object, Any], None] | None = None
 
     def __post_init__(self) -> None:
         self.name = self._reading = _printable(self.path)
