@@ -9,10 +9,9 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def listed(names: Sequence[str]) -> str:
-    *first, last = (
-        names
-        if len(names) <= _NAMES_SHOWN
-        else (*names[:_NAMES_SHOWN], f"{len(names) - _NAMES_SHOWN:,} more")
-    )
+def listed(names: Sequence[str], *, every: bool = False) -> str:
+    """A long list is cut short, unless `every` is set."""
+    if len(names) > _NAMES_SHOWN and not every:
+        names = (*names[:_NAMES_SHOWN], f"{len(names) - _NAMES_SHOWN:,} more")
+    *first, last = names
     return f"{', '.join(first)} and {last}" if first else last

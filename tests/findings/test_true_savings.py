@@ -65,7 +65,7 @@ def test_the_break_even_is_the_share_of_calls_that_costs_as_much_as_the_saving(c
     (cap,) = built["findings"]
     after = built["cost"]["usd"] - cap["saving_usd"]
     assert after * (1 + cap["break_even_calls"]) == approx(built["cost"]["usd"], rel=1e-3)
-    assert f"unless model calls rise by {cap['break_even_calls']:.0%}" in " ".join(cli("report").split())
+    assert f"break-even at {cap['break_even_calls']:.0%} more model calls" in " ".join(cli("report").split())
 
 
 @pytest.mark.parametrize("reads_on", [False, True])
@@ -146,7 +146,23 @@ def test_a_limit_that_the_newest_log_shows_is_not_advised_again(found):
     reading(of("codex")).end().save()
     assert found()["codex-cap"]["applicable"]
     of("codex", "later", at=START + DAY).think(harness_settings=(("tool_output_token_limit", "1500"),)).save()
-    assert not found()["codex-cap"]["applicable"]
+    assert found() == {}
+
+
+@pytest.mark.parametrize(("window", "advised"), [(120_000, False), (900_000, True)])
+def test_a_setting_that_was_made_by_hand_is_not_advised_again(report, tmp_path, window, advised):
+    of("claude-code", model="claude-opus-4-6").reads(*[1500] * 120).end().save()
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude/settings.json").write_text(json.dumps({"autoCompactWindow": window}))
+    built = report()
+    assert any(finding["id"] == "claude-code-compact" for finding in built["findings"]) == advised
+
+
+def test_a_saving_on_input_that_may_be_cached_says_what_it_would_then_be(found):
+    Run(model="claude-sonnet-4-5", opening=2000).step("fetch", words(12_000)).think().think().end().save()
+    cap = found()["cap-fetch"]
+    assert cap["saving_usd"] == approx(10_000 * 3 * 3 / 1e6)
+    assert f"With a cache, this saves ${10_000 * (WRITE + 2 * READ) / 1e6:.2f}." in cap["risk"]
 
 
 def test_only_calls_that_are_stated_to_be_uncached_are_promised_a_cache(found):

@@ -12,7 +12,11 @@ def test_the_airline_runs(cli, report, shared):
         96_746,
     )
     assert printed.startswith("99,490 input tokens per resolved task")
-    assert len(printed.splitlines()) <= 25
+    first_screen = " ".join(printed.splitlines()[:25])
+    assert (
+        "Fix: Put `@guard.minify` on get_reservation_details" in first_screen
+        and "no sure fix" in first_screen
+    )
 
 
 def test_every_runaway_is_found_and_resolved_runs_stay_quiet(cli, sql, shared, expected):

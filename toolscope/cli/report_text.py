@@ -23,6 +23,8 @@ from toolscope.report.notes import OF_METHOD
 
 _SHOWN = {"groups": 15, "variants": 8, "tools": 5, "loops": 3, "stalls": 2, "symptoms": 2, "guards": 3}
 _OPERATIONS_SHOWN = 3
+_THINGS_TO_DO = 3
+# An observation that is a smaller share of the bill waits for --all.
 _SLIGHT = 0.01
 _INDENT = "   "
 
@@ -32,6 +34,7 @@ Parts = Iterator[RenderableType]
 def print_report(report: Report, *, everything: bool = False) -> None:
     lists: Figures = {
         **report,
+        "tools": wording.tools_by_cost(report),
         "symptoms": wording.telling_symptoms(report),
         "variants": columns.variant_rows(report),
         "groups": columns.group_rows(report.get("groups", ())),
@@ -40,21 +43,16 @@ def print_report(report: Report, *, everything: bool = False) -> None:
     # Of what comes in order of time, the newest matter most.
     for key in ("variants", "groups") if report.get("grouped_by") in PERIODS else ("variants",):
         shown[key] = lists[key][0 if everything else -_SHOWN[key] :]
-    groups = finding_wording.finding_groups(
-        report["findings"], None if everything else finding_wording.THINGS_TO_DO
-    )
-    shown["findings"] = [finding for group in groups for finding in group.findings]
-    fixes = [finding for finding in shown["findings"] if finding_wording.is_fix(finding)]
-    observations = shown["findings"][len(fixes) :]
-    # With nothing to do, a cost that is not slight has its evidence shown.
-    slight = observations and 0 < (observations[0]["cost_usd"] or 0) < _SLIGHT * (report["cost"]["usd"] or 0)
-    in_full = len(observations) if everything else 0 if fixes or slight else 1
+    fixes, observations, in_full = _findings_to_show(report, everything)
+    shown["findings"] = [*fixes, *observations]
     sections = (
         _headline(report),
         _table_of(columns.group_columns(report.get("grouped_by", "")), shown["groups"]),
         _what_ifs(report.get("what_if", ())),
         _tools(report, shown, None if everything else _OPERATIONS_SHOWN),
+        (Text(plain(change["sentence"]), "yellow") for change in report["applied"] if change["undo"]),
         _fixes(report, fixes),
+        (Text(plain(change["sentence"])) for change in report["applied"] if not change["undo"]),
         _observations(report, observations, in_full),
         _table_of(columns.VARIANTS, shown["variants"] if len(report["variants"]) > 1 else ()),
         _table_of(columns.LOOPS, shown["loops"]),
@@ -78,6 +76,20 @@ def print_report(report: Report, *, everything: bool = False) -> None:
     if hidden := [count(left, key[:-1]) for key in shown if (left := totals[key] - len(shown[key]))]:
         more = "`toolscope sql` lists them." if everything else "Add --all to see them."
         screen.print(f"Not shown: {', '.join(hidden)}. {more}", style="dim")
+
+
+def _findings_to_show(report: Report, everything: bool) -> tuple[list[Figures], list[Figures], int]:
+    """The fixes, the observations, and how many of those have their evidence shown."""
+    groups = finding_wording.finding_groups(report["findings"], None if everything else _THINGS_TO_DO)
+    findings = [finding for group in groups for finding in group.findings]
+    fixes = [finding for finding in findings if finding_wording.is_fix(finding)]
+    observations = findings[len(fixes) :]
+    if everything:
+        return fixes, observations, len(observations)
+    slight = _SLIGHT * (report["cost"]["usd"] or 0)
+    observations = [one for one in observations if not 0 < (one["cost_usd"] or 0) < slight]
+    to_undo = sum(change["undo"] for change in report["applied"])
+    return fixes[: max(0, _THINGS_TO_DO - to_undo)], observations, 0 if fixes else 1
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

@@ -40,11 +40,14 @@ class Fetching(NamedTuple):
         return max(self.percentage, round(100 * (self.fetched + 1) / (self.cuts + 3)))
 
     def describe(self) -> str:
-        if not self.cuts:
-            return "These runs have no cut, so the saving assumes that the model does not fetch the rest."
-        if not self.fetched:
-            return f"The saving assumes that the model does not fetch the rest, which it did after {self._how_often}."
-        return f"The saving allows for the model fetching the rest, as it did after {self._how_often}."
+        if self.fetched:
+            return f"The saving allows for the model fetching the rest, as it did after {self._how_often}."
+        seen = (
+            f"it never did after the {count(self.cuts, 'cut')} in these runs"
+            if self.cuts
+            else "these runs have no cut"
+        )
+        return f"The saving assumes that the model does not fetch the rest; {seen}."
 
     def why_not(self) -> str:
         if self.fetched:
@@ -55,7 +58,7 @@ class Fetching(NamedTuple):
 
     @property
     def _how_often(self) -> str:
-        return f"{self.fetched or 'none'} of {count(self.cuts, 'cut')}"
+        return f"{self.fetched:,} of {count(self.cuts, 'cut')}"
 
 
 def fetching(evidence: Evidence, tools: Collection[str]) -> Fetching:

@@ -6,7 +6,7 @@ To add a finding, write a file with a `find`, and name that in `_FINDERS`.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -52,11 +52,16 @@ class Found(NamedTuple):
         return self.sample.estimate(self.finding.fix.policy) if self.finding.fix else None
 
 
-def find_all(agents: Iterable[Evidence]) -> list[Found]:
-    """The fixes by their saving, and then the observations by their cost."""
+def find_all(agents: Iterable[Evidence], applied: Collection[str] = ()) -> list[Found]:
+    """The fixes by their saving, and then the observations by their cost. `applied` are ids to leave out."""
     found: dict[str, Found] = {}
     for evidence in agents:
-        findings = [_unless_in_force(finding, evidence) for find in _FINDERS for finding in find(evidence)]
+        findings = [
+            finding
+            for find in _FINDERS
+            for finding in find(evidence)
+            if not _is_in_force(finding, evidence) and _id(finding, evidence.sample) not in applied
+        ]
         for finding in _compatible(findings, evidence.sample):
             name = _id(finding, evidence.sample, taken=found)
             found[name] = Found(name, finding, evidence.sample)
@@ -76,11 +81,10 @@ def _size(finding: Finding, sample: Sample) -> tuple[bool, float, float]:
     return True, saved.usd, saved.tokens + saved.unbilled_tokens
 
 
-def _unless_in_force(finding: Finding, evidence: Evidence) -> Finding:
+def _is_in_force(finding: Finding, evidence: Evidence) -> bool:
     """Runs from before a setting was changed still show the fault."""
-    if finding.fix and finding.fix.changes and all(map(evidence.is_in_force, finding.fix.changes)):
-        return replace(finding, fix=None, advice="The setting for this is in force already.")
-    return finding
+    changes = finding.fix.changes if finding.fix else ()
+    return bool(changes) and all(map(evidence.is_in_force, changes))
 
 
 def _compatible(findings: Sequence[Finding], sample: Sample) -> list[Finding]:
@@ -102,7 +106,7 @@ def _compatible(findings: Sequence[Finding], sample: Sample) -> list[Finding]:
     return kept
 
 
-def _id(finding: Finding, sample: Sample, taken: Iterable[str]) -> str:
+def _id(finding: Finding, sample: Sample, taken: Collection[str] = ()) -> str:
     """It is made of names alone, so it stays the same while the figures and the advised value change."""
     names = (sample.agent.name, finding.name or f"{finding.kind}-{finding.tool}")
     plain = "-".join(re.findall("[a-z0-9]+", "-".join(names).lower()))

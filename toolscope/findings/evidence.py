@@ -8,6 +8,7 @@ from typing import NamedTuple, TypedDict
 
 from toolscope.replay.harnesses import HARNESSES, Key, SettingChange
 from toolscope.replay.sample import Sample
+from toolscope.settings_files.places import value_in_force
 from toolscope.store.queries.opening import Offered, PartCost
 from toolscope.store.queries.sums import Ceiling, FieldSums, FileSums, Priced, Rereads, SavingSums
 
@@ -105,7 +106,8 @@ class Evidence:
     stalls: list[Stuck] = field(default_factory=list)
     parts: list[PartCost] = field(default_factory=list)
     offered: list[Offered] = field(default_factory=list)
-    in_force: dict[Key, object] = field(default_factory=dict)  # the harness's settings as they stand now
+    logged_settings: dict[Key, str] = field(default_factory=dict)  # as the newest task's log shows them
+    reads_settings_files: bool = False  # those of the project that the report is made in
 
     @property
     def owns_tools(self) -> bool:
@@ -113,13 +115,18 @@ class Evidence:
         return self.sample.agent.stack not in HARNESSES
 
     def is_in_force(self, change: SettingChange) -> bool:
-        """For a limit, a stricter one counts too."""
-        now, advised = self.in_force.get(tuple(change["key"])), change["value"]
-        if isinstance(advised, list):
-            return isinstance(now, list) and all(item in now for item in advised)
-        if str(now).isdecimal() and str(advised).isdecimal():
-            return int(str(now)) <= int(str(advised))
-        return now == advised
+        key = tuple(change["key"])
+        in_files = value_in_force(change["harness"], key) if self.reads_settings_files else None
+        return any(_satisfies(now, change["value"]) for now in (self.logged_settings.get(key), in_files))
 
     def sums(self, tool: str, kind: str) -> list[SavingSums]:
         return self.savings.get((tool, kind), [])
+
+
+def _satisfies(now: object, advised: object) -> bool:
+    """For a limit, a stricter one does too."""
+    if isinstance(advised, list):
+        return isinstance(now, list) and all(item in now for item in advised)
+    if str(now).isdecimal() and str(advised).isdecimal():
+        return int(str(now)) <= int(str(advised))
+    return now == advised

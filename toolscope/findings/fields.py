@@ -14,13 +14,15 @@ from toolscope.findings.finding import (
     part_of_tool,
     pays,
 )
+from toolscope.measure.fields import outermost
 from toolscope.measure.names import OTHER
 from toolscope.plural import count, listed
 from toolscope.replay.policy import Policy, WhatIf
-from toolscope.replay.shrink import outermost
 from toolscope.store.queries.sums import FieldSums
 
 _MIN_ROWS = 10
+# A field with more of the tokens is the result itself, such as its text or its list of items.
+_WHOLE_RESULT = 0.9
 # The fields of smaller results, such as pages of rows, matter only in great numbers.
 _LARGE_RESULT_TOKENS = 1000
 _GREAT_COST_TOKENS = 100_000
@@ -28,7 +30,8 @@ _GREAT_SHARE = 0.05
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
-    for tool in evidence.tools:
+    # What a harness's own tools wrap around their output is not its user's to change.
+    for tool in (tool for tool in evidence.tools if evidence.owns_tools or tool.over_mcp):
         top = outermost([row["field"] for row in tool.fields])
         named = [row for row in tool.fields if OTHER not in row["field"]]
         if total := sum(row["tokens"] for row in tool.fields if row["field"] in top):
@@ -45,14 +48,14 @@ def _heavy(
 ) -> Iterator[Finding]:
     """A field's weight is no reason to drop it, so this is only an observation."""
     least = total * max(0.2, min(0.6, 2 / max(1, len(fields))))
-    rows = [row for row in fields if row["tokens"] >= least and not _is_dead(row)]
+    rows = [row for row in fields if least <= row["tokens"] <= _WHOLE_RESULT * total and not _is_dead(row)]
     if rows and len(fields) > 1 and _matters(tool, evidence, rows):
         shares = ", ".join(f"{row['field']} is {row['tokens'] / total:.0%}" for row in rows)
         yield Finding(
             kind="heavy_fields",
             tool=tool.name,
             title="spends most on a few fields",
-            evidence=f"Field {shares} of the rows' tokens. The model may well need what is there.",
+            evidence=f"Field {shares} of its tokens. The model may well need what is there.",
             advice="",
             cost=_cost(tool, rows),
             example=rows[0]["example"],
@@ -76,9 +79,9 @@ def _dead(tool: ToolEvidence, evidence: Evidence, fields: Sequence[FieldSums]) -
         advice=tool_advice(
             tool,
             evidence,
-            owner=f"Leave {listed(names)} out of a row wherever the value is the usual one, and state that value "
-            "once in the tool's description.",
-            line=f"When listing rows with {tool.name}, leave out {listed(names)}.",
+            owner=f"Leave {listed(names, every=True)} out of a row wherever the value is the usual one, and "
+            "state that value once in the tool's description.",
+            line=f"When listing rows with {tool.name}, leave out {listed(names, every=True)}.",
         ),
         cost=_cost(tool, rows),
         fix=Fix(policy, lossless=True) if fixable else None,

@@ -97,7 +97,8 @@ def matters(cost: Cost, evidence: Evidence, share: float = _LEAST_SHARE) -> bool
 def could_pay(cost: Cost, evidence: Evidence, share: float) -> bool:
     """A fix saves no more than its fault costs, so a small cost spares a replay."""
     bill = evidence.sample.recorded.usd
-    return matters(cost, evidence, share) or (cost.usd or 0) >= share * (bill or math.inf)
+    in_dollars = cost.tokens >= _LEAST_TOKENS and (cost.usd or 0) >= share * (bill or math.inf)
+    return in_dollars or matters(cost, evidence, share)
 
 
 def pays(policy: Policy, evidence: Evidence, share: float = _LEAST_SHARE) -> bool:

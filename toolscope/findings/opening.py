@@ -57,11 +57,16 @@ def _by_group(evidence: Evidence) -> dict[str, list[Offered]]:
     return groups
 
 
+def _is_denied(evidence: Evidence, name: str) -> bool:
+    key = evidence.sample.harness.deny_key
+    return bool(key) and evidence.is_in_force(change(evidence.sample.agent.stack, key, [name]))
+
+
 def _denying(evidence: Evidence, names: list[str]) -> Adoption:
     if key := evidence.sample.harness.deny_key:
         return by_settings(change(evidence.sample.agent.stack, key, names))
     if evidence.owns_tools:
-        return Adoption(f"Take {listed(names)} out of the agent's tools.")
+        return Adoption(f"Take {listed(names, every=True)} out of the agent's tools.")
     return Adoption(f"Turn {listed(names)} off, where the harness lets you. {UNTRIED}", tried=False)
 
 
@@ -78,6 +83,7 @@ def _unused_tools(evidence: Evidence) -> Iterator[Finding]:
         and one["name"] not in harness.needed
         and _is_unused([one])
         and _parts(evidence, [one["name"]])
+        and not _is_denied(evidence, one["name"])
     ]
     if names := [one["name"] for one in tools]:
         tasks = min(one["tasks"] for one in tools)
@@ -92,6 +98,7 @@ def _unused_servers(evidence: Evidence) -> Iterator[Finding]:
         and _PLAIN_NAME.fullmatch(name)
         and _is_unused(tools)
         and _parts(evidence, [name])
+        and not _is_denied(evidence, name)
     }
     if names := list(servers):
         tasks = min(map(_tasks, servers.values()))
@@ -100,19 +107,22 @@ def _unused_servers(evidence: Evidence) -> Iterator[Finding]:
 
 def _unused_skills(evidence: Evidence) -> Iterator[Finding]:
     harness, stack = evidence.sample.harness, evidence.sample.agent.stack
+    if harness.unlist_skill is None or not (listing := _parts(evidence, ["skills"])):
+        return
+    key, value = harness.unlist_skill
     every = [one for one in evidence.offered if one["listing"] == "skills"]
-    # The setting does not reach a plugin's skills, whose names have a colon.
     skills = [
         one
         for one in every
         if _is_unused([one])
-        and _PLAIN_NAME.fullmatch(one["name"])
+        and _PLAIN_NAME.fullmatch(
+            one["name"]
+        )  # the setting does not reach a plugin's skills, named `PLUGIN:SKILL`
         and SKILL_PREFIX + one["name"] not in harness.needed
+        and not evidence.is_in_force(change(stack, (*key, one["name"]), value))
     ]
-    listing = _parts(evidence, ["skills"])
-    if not (skills and listing and harness.unlist_skill):
+    if not skills:
         return
-    key, value = harness.unlist_skill
     names, tokens = [SKILL_PREFIX + one["name"] for one in skills], sum(one["tokens"] for one in skills)
     adoption = Adoption(
         f'In {harness.settings_file}, set each of them to `"{value}"` under `{".".join(key)}`.',

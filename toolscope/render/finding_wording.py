@@ -9,8 +9,6 @@ from toolscope.figures import dollars, percent
 from toolscope.plural import count
 from toolscope.report.headline import Figures
 
-THINGS_TO_DO = 3
-
 
 class FindingGroup(NamedTuple):
     title: str
@@ -70,7 +68,7 @@ def catch(fix: Figures) -> str:
     """What stands beside a saving: that nothing is lost, or what would cancel it."""
     said = ["without loss"] if fix["lossless"] else []
     if (share := fix["break_even_calls"]) is not None:
-        said.append(f"unless model calls rise by {percent(share)}")
+        said.append(f"break-even at {percent(share)} more model calls")
     return ", ".join(said)
 
 

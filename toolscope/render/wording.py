@@ -27,6 +27,16 @@ def lead(report: Figures) -> Lead:
     return Lead(report["input_tokens_per_task"], report["cost_per_task_usd"], "per task")
 
 
+def tools_by_cost(report: Figures) -> list[Figures]:
+    """A tool without a price stands where its tokens would at the average rate."""
+    rate = (report["input_usd"] or 1) / (report["input_tokens"] or 1)
+
+    def weight(tool: Figures) -> float:
+        return float((tool["carried_tokens"] or 0) * rate if tool["cost_usd"] is None else tool["cost_usd"])
+
+    return sorted(report["tools"], key=weight, reverse=True)
+
+
 def is_partial(report: Figures) -> bool:
     return bool(report["model_calls_without_usage"] or report["dropped"])
 

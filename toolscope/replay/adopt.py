@@ -19,6 +19,14 @@ _PLACES = {
     "vercel-ai": "In `prepareStep`",
     "mini-swe-agent": "In an override of `DefaultAgent.query`",
 }
+# What makes a framework ask Claude for a cache of five minutes, and of an hour.
+_CACHING_LINES = {
+    "langchain": (
+        "add `AnthropicPromptCachingMiddleware()` to the agent",
+        'add `AnthropicPromptCachingMiddleware(ttl="1h")` to the agent',
+    ),
+    "pydantic-ai": ("set `anthropic_cache=True` for the model", 'set `anthropic_cache="1h"` for the model'),
+}
 _BREAKPOINT = (
     "Also put `cache_control` on the newest placeholder, as Claude looks only 20 blocks back for a cache."
 )
@@ -66,8 +74,10 @@ def of_cache_policy(sample: Sample, policy: Policy) -> Adoption:
         return by_settings(*(change(stack, key, "1h") for key in keys))
     if not harness.is_own_code:
         return Adoption("Check that the provider, and any gateway in between, caches prompts.", tried=False)
+    line = _CACHING_LINES.get(stack, ("", ""))[for_an_hour]
+    how = line and f" In this framework, {line}."
     ttl = ', "ttl": "1h"' if for_an_hour else ""
-    return Adoption(f'Send `cache_control={{"type": "ephemeral"{ttl}}}` with each request to Claude.')
+    return Adoption(f'Send `cache_control={{"type": "ephemeral"{ttl}}}` with each request to Claude.{how}')
 
 
 def risk_of_context_policy(policy: Policy) -> str:

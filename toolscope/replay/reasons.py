@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from toolscope.errors import ToolscopeError
+from toolscope.measure.fields import fields_named
 from toolscope.plural import count
 from toolscope.replay.policy import Policy, WhatIf
 from toolscope.replay.sample import Samples
@@ -22,9 +23,9 @@ def check_names(selection: Selection, changes: Sequence[WhatIf]) -> None:
             known = ", ".join(names[:_NAMES_SHOWN]) or "none"
             raise ToolscopeError(f"There is no tool {change.tool!r}. Tools: {known}.")
         fields = [row["field"] for row in tools.fields(selection, change.tool)] if change.drop else []
-        if missing := [name for name in change.drop if name not in fields]:
+        if missing := [name for name in change.drop if not fields_named(fields, [name])]:
             known = ", ".join(fields) or "none were seen"
-            raise ToolscopeError(f"{change.tool} has no field {missing[0]!r}. Its rows' fields: {known}.")
+            raise ToolscopeError(f"{change.tool} has no field {missing[0]!r}. Its fields: {known}.")
 
 
 def explain(samples: Samples, policy: Policy, saved: Saved, verdict: str | None) -> str:

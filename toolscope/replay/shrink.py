@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection
 from typing import NamedTuple
 
 from toolscope.analysis.detect.judges import shortest_form
 from toolscope.analysis.tokens.results import Result
+from toolscope.measure.fields import fields_named
 from toolscope.records import Size
 from toolscope.replay.harnesses import Harness, Limit
 from toolscope.replay.policy import Policy, SetLimit, WhatIf
 
 # The model's call for a further page, with the provider's markup around it and its result.
 ASKING_TOKENS = 40
+_PAGE_NOTICE_TOKENS = 85  # what `guard.page` adds: the total, a cursor and the next call
 _CHARS_PER_TOKEN = 4  # for a result whose length is not known
 
 
@@ -50,7 +51,7 @@ def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness,
     share *= min(formats)
     for change in policy.what_ifs:
         if change.rows is not None and change.tool == result.call.tool and size.shape and size.shape.rows:
-            cuts.append(_Cut(share * change.rows / size.shape.rows, change.fetch))
+            cuts.append(_Cut(share * change.rows / size.shape.rows, change.fetch, _PAGE_NOTICE_TOKENS))
     for given in policy.limits:
         limit = limit_on(harness, result.call.tool, given.setting, model)
         if limit and (cut := _cut_by(limit, given, result, tokens, share)):
@@ -67,11 +68,6 @@ def limit_on(harness: Harness, tool: str, setting: str = "", model: str = "") ->
         if setting in ("", limit.key[-1]) and re.fullmatch(limit.models, model)
     )
     return next((limit for limit in named if re.fullmatch(limit.tools, tool)), None)
-
-
-def outermost(names: Collection[str]) -> set[str]:
-    """The fields that lie within none of the others. A nested field's tokens are a part of its parent's."""
-    return {name for name in names if not any(name.startswith(f"{other}.") for other in names)}
 
 
 class _Cut(NamedTuple):
@@ -92,7 +88,7 @@ def _left_by(change: WhatIf, size: Size) -> float:
     elif change.kind == "tsv" and size.shape:
         left = size.shape.tsv_tokens
     elif change.drop and size.shape:
-        dropped = outermost(change.drop)
+        dropped = fields_named({field.name for field in size.shape.fields}, change.drop)
         left = size.tokens - sum(field.tokens for field in size.shape.fields if field.name in dropped)
     return 1.0 if left is None else min(1.0, max(0, left) / size.tokens)
 

@@ -12,6 +12,7 @@ from toolscope.report.findings import advise
 from toolscope.report.groups import build_groups
 from toolscope.report.headline import headline, total
 from toolscope.report.notes import notes_for
+from toolscope.report.realised import realised
 from toolscope.report.summary import input_breakdown, summarise
 from toolscope.report.what_if import what_if
 from toolscope.settings import Settings
@@ -64,6 +65,7 @@ def _build(selection: Selection, settings: Settings, memo: Memo) -> InEveryRepor
         "stalls": loops.costliest_stalls(selection, LOOPS_LISTED),
         "symptoms": _symptoms(selection),
         **advise(selection, settings, summary, memo),
+        "applied": realised(selection, settings),
         "guards": _guards(selection, summary.tools),
         "notes": notes_for(selection, summary, settings),
     }

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 from toolscope.findings.evidence import ToolFigures
 from toolscope.replay.harnesses import SettingChange
+from toolscope.report.realised import Realised
 from toolscope.store.queries.loops import ListedLoop, ListedStall
 
 
@@ -190,6 +191,7 @@ class InEveryReport(Headline, Advice):
     loops: list[ListedLoop]
     stalls: list[ListedStall]
     symptoms: list[Symptom]
+    applied: list[Realised]  # the changes of `toolscope apply` that are in force
     guards: list[GuardFigures]
     notes: list[Note]
 

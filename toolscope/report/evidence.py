@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from toolscope.findings.bloated import cap_for
 from toolscope.findings.evidence import Evidence, Stuck, ToolEvidence
@@ -17,7 +18,11 @@ from toolscope.store.queries.costs import Costs
 
 
 def gather_evidence(
-    samples: Samples, settings: Settings, summary: Summary | None = None
+    samples: Samples,
+    settings: Settings,
+    summary: Summary | None = None,
+    *,
+    reads_settings_files: bool = False,
 ) -> Iterator[Evidence]:
     """`summary` is of the whole selection. It spares some queries where that has only one agent."""
     for sample in samples.each:
@@ -26,7 +31,9 @@ def gather_evidence(
         else:
             variants = tasks.by_variant(sample.agent.selection)
             ranked = rank_tools(sample.agent.selection, variants, headline(variants, sample.usage), settings)
-        yield _of_agent(sample, ranked, Costs(settings.prices))
+        yield replace(
+            _of_agent(sample, ranked, Costs(settings.prices)), reads_settings_files=reads_settings_files
+        )
 
 
 def _of_agent(sample: Sample, ranked: list[ToolEvidence], costs: Costs) -> Evidence:
@@ -55,7 +62,7 @@ def _of_agent(sample: Sample, ranked: list[ToolEvidence], costs: Costs) -> Evide
         evidence.parts = opening.part_costs(selection, costs, newest)
         evidence.offered = opening.offered(selection, newest) if evidence.parts else []
         logged = opening.harness_settings(selection, newest) if sample.harness.logged_as else {}
-        evidence.in_force = {
+        evidence.logged_settings = {
             key: logged[name] for name, key in sample.harness.logged_as.items() if name in logged
         }
     for row in queries.savings(selection, costs):

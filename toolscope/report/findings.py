@@ -7,20 +7,25 @@ from typing import TypedDict
 from urllib.parse import quote
 
 from toolscope.errors import ToolscopeError
+from toolscope.figures import dollars
 from toolscope.findings.detectors import Found, find_all, together
 from toolscope.findings.finding import Finding
+from toolscope.replay.choose import unstated_cache_share
 from toolscope.replay.memo import Memo
-from toolscope.replay.sample import Estimate, Samples, added, break_even
+from toolscope.replay.policy import Policy
+from toolscope.replay.sample import Estimate, Sample, Samples, added, break_even
 from toolscope.report.data import Advice, Example, FindingFigures
 from toolscope.report.evidence import gather_evidence
 from toolscope.report.summary import Summary
 from toolscope.settings import Settings
+from toolscope.store import applied
 from toolscope.store.queries import Selection, tasks
 from toolscope.store.queries import evidence as queries
 
 ASSUMPTION = "Savings are replayed over the recorded runs, and assume that the agent takes the same steps."
 # The harnesses whose settings `toolscope apply` can change.
 _APPLICABLE = ("claude-code", "codex")
+_MUCH_UNSTATED = 0.1
 
 
 class Promise(TypedDict):
@@ -30,7 +35,10 @@ class Promise(TypedDict):
 
 def advise(selection: Selection, settings: Settings, summary: Summary, memo: Memo) -> Advice:
     samples = Samples(selection, settings, memo=memo)
-    found = find_all(gather_evidence(samples, settings, summary))
+    found = find_all(
+        gather_evidence(samples, settings, summary, reads_settings_files=True),
+        applied.in_force(selection.reader),
+    )
     everything = _total(found, samples)
     lossless = _total([one for one in found if one.finding.fix and one.finding.fix.lossless], samples)
     input_tokens, saved = samples.recorded.input_tokens, everything.saved
@@ -47,7 +55,10 @@ def advise(selection: Selection, settings: Settings, summary: Summary, memo: Mem
 
 
 def promise(selection: Selection, settings: Settings, ids: Collection[str] = ()) -> Promise:
-    """The findings with these ids, or else all that can be applied, and what they would have saved together."""
+    """The findings with these ids, or else all that can be applied, and what they would have saved together.
+
+    One store may serve several projects, so this includes those that are in force in one of them.
+    """
     samples = Samples(selection, settings)
     found = find_all(gather_evidence(samples, settings))
     applicable = [one for one in found if _is_applicable(one)]
@@ -78,6 +89,15 @@ def _usd(estimate: Estimate, priced: bool) -> float | None:
         if priced and (estimate.saved.usd or not _tokens(estimate))
         else None
     )
+
+
+def _if_cached(policy: Policy, sample: Sample) -> str:
+    """Input whose source does not say whether it was cached is priced as if it was not, and so is the saving."""
+    saving, cached = sample.estimate(policy).saved.usd, Policy(cache="5m")
+    if not saving or policy.only_caches or unstated_cache_share(sample.usage) < _MUCH_UNSTATED:
+        return ""
+    less = sample.estimate(Policy.joined((policy, cached))).saved.usd - sample.estimate(cached).saved.usd
+    return f"The source does not say what was cached. With a cache, this saves {dollars(max(0, less))}."
 
 
 def _is_applicable(found: Found) -> bool:
@@ -118,7 +138,7 @@ def _figures(selection: Selection, found: Sequence[Found], settings: Settings) -
                 else None,
                 "evidence": finding.evidence,
                 "advice": finding.advice,
-                "risk": fix.risk if fix else "",
+                "risk": f"{fix.risk} {_if_cached(fix.policy, one.sample)}".strip() if fix else "",
                 "applicable": _is_applicable(one),
                 "changes": list(fix.changes) if fix else [],
                 "example_task_id": names[finding.example][1],

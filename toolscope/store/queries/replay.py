@@ -20,7 +20,7 @@ REACHES = {
     "tokens": ("tool_calls WHERE tokens > {number} AND {tool}", f"{_WEIGHT} * (1 - {{number}} / tokens)"),
     "chars": ("tool_calls WHERE chars > {number}", f"{_WEIGHT} * (1 - {{number}} / chars)"),
     "rows": ("tool_calls WHERE rows > {number} AND {tool}", f"{_WEIGHT} * (1 - {{number}} / rows)"),
-    "field": ("fields WHERE field = {name} AND {tool}", "carried_tokens"),
+    "field": ("fields WHERE position({name} IN field) > 0 AND {tool}", "carried_tokens"),
     "verdict": (
         "savings WHERE position({name} IN kind) = 1 AND {tool}",
         "coalesce(nullif(listed_cost, 0) / 1000, saving_tokens)",
