@@ -58,13 +58,7 @@ def import_files(
         settings = replace(settings, preview_chars=_PREVIEW_CHARS)
     if not paths and not harnesses:
         raise ToolscopeError("Name a file or a folder to import, or a harness, as in --from claude-code.")
-    found = finding.files_in([*(paths or ()), *_usual_paths(harnesses or [])])
-    beside = finding.side_files(found)
-    files = [path for path in found if path not in beside]
-    if not files:
-        raise ToolscopeError(
-            f"There is no log to read. In a folder, a log ends in {', '.join(finding.SUFFIXES)}."
-        )
+    files, side_files = logs_in(paths or [], harnesses or [])
     target = open_store(settings.without_retention())
     importer = Importer(target, labels)
     due, readings = importer.due(files, again=again)
@@ -96,11 +90,25 @@ def import_files(
     say(f"Read {read:,} of {len(logs):,} files into {target.location}. {news}")
     if unchanged:
         say(f"Unchanged since the last import: {count(unchanged, 'file')}.", "dim")
-    if aside := len(found) - len(logs):
+    if aside := side_files + len(files) - len(logs):
         say(f"Also there: {count(aside, 'side file')} (settings, or parts or copies of these runs).", "dim")
     if due:
         warn_of_retention(target, settings.retention)
     next_command("report", store)
+
+
+def logs_in(paths: list[Path], harnesses: list[str]) -> tuple[list[Path], int]:
+    """The logs in these paths and in these harnesses' folders, and the number of side files among them."""
+    from toolscope.sources.logs import finding
+
+    found = finding.files_in([*paths, *_usual_paths(harnesses)])
+    beside = finding.side_files(found)
+    files = [path for path in found if path not in beside]
+    if not files:
+        raise ToolscopeError(
+            f"There is no log to read. In a folder, a log ends in {', '.join(finding.SUFFIXES)}."
+        )
+    return files, len(found) - len(files)
 
 
 def _usual_paths(harnesses: list[str]) -> list[Path]:
