@@ -154,6 +154,9 @@ def test_a_result_that_codex_cuts_is_as_large_as_what_it_sent(model, tmp_path):
     )
     imported(codex)
     (call,) = sql(codex, "select chars, truncation from tool_calls")
+    assert sql(codex, "select calls from definitions where tool = 'exec'") == (
+        [] if model else [{"calls": 1}]
+    )
     assert call == {"chars": pytest.approx(len(sent), abs=2), "truncation": "marked"}
     assert sql(codex, "select value from harness_settings where key like 'tool_output%'") == [
         {"value": "2000"}

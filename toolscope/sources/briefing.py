@@ -32,6 +32,10 @@ class Briefing:
         if isinstance(entry, str) and (listing, entry) in self._entries:
             self._used.append((listing, entry))
 
+    def calls(self, tool: str) -> None:
+        """A defined tool was called, though the call's record has the name of a tool that it ran in turn."""
+        self._used.append(("definitions", tool))
+
     def shows(self, **settings: Any) -> None:
         """Settings of the harness that are in force. None is one that the log does not show."""
         for key, value in settings.items():

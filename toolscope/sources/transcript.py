@@ -7,9 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from toolscope.measure import identity_hash
-from toolscope.measure.content import encode
-from toolscope.measure.contradictions import mended
 from toolscope.measure.fingerprint import digest_texts
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import (
@@ -26,16 +23,14 @@ from toolscope.records import (
     ToolCall,
 )
 from toolscope.sources.briefing import Briefing
-from toolscope.sources.files import Source, UnknownRole
+from toolscope.sources.files import Source
+from toolscope.sources.log_values import stated_usd
 from toolscope.sources.messages import COMPACTION, Part, ToolRequest, ToolResult
 from toolscope.sources.pieces import Said, measured, said_in, summed, with_speech
 
 # Events without a time of their own follow each other by this much, which the store can tell apart.
 TICK_NS = 1000
-_MOST_USD = 1e6
 _TOTAL_FIELDS = frozenset(BilledPass.__struct_fields__)
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function", "exit")
-_OTHER_ROLES = {"ai": "assistant", "model": "assistant", "human": "user"}
 
 
 class _Waiting(NamedTuple):
@@ -56,68 +51,6 @@ class Mark(NamedTuple):
     result: Held | None = None
     earlier: Any = None  # the mark before that result
     pieces: tuple[Piece, ...] = ()
-
-
-def usage_of(
-    *,
-    input_tokens: Any,
-    output_tokens: Any,
-    cache_read: Any = None,
-    cache_write: Any = None,
-    cache_write_1h: Any = None,
-    cache_apart: bool = False,
-) -> Usage:
-    """Usage from a log's own counts. `cache_apart` says that `input_tokens` leaves the cache out.
-
-    Harnesses write zeros when the provider reported nothing, so an input of zero is unknown.
-    """
-    sent, read, written = as_count(input_tokens), as_count(cache_read), as_count(cache_write)
-    if cache_apart and sent is not None:
-        sent = as_count(sent + (read or 0) + (written or 0))
-    if not sent:
-        return Usage()
-    usage = Usage(
-        input_tokens=sent,
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-        cache_write_1h_tokens=as_count(cache_write_1h) or None,
-        output_tokens=as_count(output_tokens),
-    )
-    return mended(usage)
-
-
-def text_of(content: Any) -> str:
-    """The text of a message's content, which may be a string or a list of blocks. Reasoning is left out."""
-    blocks = content if isinstance(content, list) else [content]
-    texts = (
-        block.get("text") if isinstance(block, dict) and not block.get("thought") else block
-        for block in blocks
-    )
-    return "\n".join(text for text in texts if isinstance(text, str))
-
-
-def stated_usd(cost: Any) -> float | None:
-    """What a log says that a call cost. Harnesses write zero for a model whose price they do not know."""
-    try:
-        return float(cost) if cost is not True and 0 < float(cost) <= _MOST_USD else None
-    except (TypeError, ValueError, OverflowError):
-        return None
-
-
-def with_plain_role(message: dict[str, Any]) -> dict[str, Any]:
-    """The message, with its role as OpenAI spells it."""
-    role = message.get("role")
-    if role is None or role in _ROLES:
-        return message
-    plain = role.strip().lower()
-    if plain not in _ROLES and plain not in _OTHER_ROLES:
-        raise UnknownRole(role)
-    return {**message, "role": _OTHER_ROLES.get(plain, plain)}
-
-
-def run_name(opening: Any) -> str:
-    """A short name that tells one run from another by its opening, which stays the same while the log grows."""
-    return f"{identity_hash(encode(opening, sort_keys=True)):016x}"[-8:]
 
 
 class Transcript:

@@ -153,3 +153,18 @@ def test_a_command_written_in_a_reply_counts_once(cli, report, measurer, tmp_pat
     cli("import", write(tmp_path / "a.traj.json", [{"info": {"model_stats": {}}, "messages": messages}]))
     parts = {row["part"]: row["tokens"] for row in report()["breakdown"]}
     assert (parts["arguments"], parts["replies"]) == pytest.approx((905, 105), abs=10)
+
+
+def test_a_trajectorys_final_metrics_add_what_its_steps_lack(cli, report, tmp_path):
+    step = {"source": "agent", "message": "Done.", "metrics": {"prompt_tokens": 900, "completion_tokens": 40}}
+    run = {
+        "schema_version": "ATIF-v1.6",
+        "session_id": "s",
+        "agent": {"name": "terminus", "model_name": "gpt-4.1"},
+        "steps": [step],
+        "final_metrics": {"total_prompt_tokens": 2500, "total_completion_tokens": 100},
+    }
+    cli("import", write(tmp_path / "trajectory.json", [run]))
+    built = report()
+    assert (built["input_tokens"], built["output_tokens"]) == (2500, 100)
+    assert built["cost"]["usd"] == pytest.approx((2500 * 2 + 100 * 8) / 1e6)

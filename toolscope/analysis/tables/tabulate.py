@@ -67,7 +67,13 @@ class _Table:
             self._add_loops(context, walked)
             self._add_stalls(context)
         calls = Counter(row.tool for row in self._rows.tool_calls)
-        self._add_definitions(calls)
+        used = (
+            entry
+            for context in self._analysis.contexts
+            for call in context.model_calls
+            for entry in call.used
+        )
+        self._add_definitions(calls | Counter(tool for kind, tool in used if kind == "definitions"))
         settle_breakdown(self._rows, self._totals)
         contexts = self._analysis.contexts
         self._rows.listed += listed_rows(self._key, contexts, calls)

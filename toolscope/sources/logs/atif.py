@@ -87,6 +87,8 @@ class _Trial:
                         self._step(step, run, transcript)
             for embedded in run.get("subagent_trajectories") or ():
                 self._sub_agent(embedded, transcript)
+            if transcript is self._main:
+                transcript.total([_total(run)])
             if run := self._open(run.get("continued_trajectory_ref")):
                 transcript.compact()
 
@@ -152,6 +154,16 @@ class _Trial:
         if not (path := self._source.path.with_name(name)).is_file():
             self._source.warn(f"it refers to {name}, which is not beside it, so those calls are missing")
         return self._source.beside(path)
+
+
+def _total(run: dict[str, Any]) -> Usage:
+    """It covers the trial so far, with its sub-agents and the files that this one continues."""
+    counts = usage_of(
+        input_tokens=lookup(run, "final_metrics.total_prompt_tokens"),
+        output_tokens=lookup(run, "final_metrics.total_completion_tokens"),
+        cache_read=lookup(run, "final_metrics.total_cached_tokens"),
+    )
+    return {**counts, "model": str(lookup(run, "agent.model_name") or "")}
 
 
 def _usage(metrics: dict[str, Any]) -> Usage:

@@ -13,10 +13,11 @@ from toolscope.measure.content import encode
 from toolscope.measure.usage import read_usage
 from toolscope.records import Record
 from toolscope.sources.files import Source
+from toolscope.sources.log_values import run_name, with_plain_role
 from toolscope.sources.messages import ToolRequest, definitions_of, parts_of
 from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.runs import RunMarks, telling
-from toolscope.sources.transcript import Transcript, run_name, with_plain_role
+from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 
 NAME = "chat transcripts (OpenAI, Anthropic, tau-bench)"

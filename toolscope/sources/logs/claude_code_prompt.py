@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 from toolscope.lookup import lookup
 from toolscope.measure import Measurer
 from toolscope.measure.content import encode
+from toolscope.sources.log_values import text_of
 from toolscope.sources.messages import MessageText
 from toolscope.sources.pieces import REMINDER_END, REMINDER_START, Said, listed_entries, said_in
-from toolscope.sources.transcript import Transcript, text_of
+from toolscope.sources.transcript import Transcript
 
 # These are shown to the user, or are the harness's own notes.
 _NEVER_SENT = (

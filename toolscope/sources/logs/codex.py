@@ -260,6 +260,7 @@ class _Session:
                 part = part._replace(tool=qualified(item.get("namespace"), part.tool))
                 if part.tool == "exec":
                     self._script, self._inner = part, []
+                    transcript.briefing.calls(part.tool)
             else:
                 self._answered = self._reply is not None
                 inner: list[dict[str, Any]] = []

@@ -34,7 +34,7 @@ def inner_request(script: ToolRequest, items: list[dict[str, Any]]) -> ToolReque
     (tool,) = tools
     own = [arguments for name, arguments in calls if name.replace("-", "_") == tool.replace("-", "_")]
     if tool == "exec_command" and own:
-        return script._replace(tool=tool, arguments={"cmd": "\n".join(it["cmd"] for it in own)})
+        return script._replace(tool=tool, arguments={"cmd": "\n".join(call["cmd"] for call in own)})
     if tool == "write_stdin" and _SENDS_NOTHING.search(text):
         return script._replace(tool=tool, arguments={"chars": "", "code": text})
     return script._replace(tool=tool, arguments=own[0] if len(own) == 1 and own[0] else {"code": text})

@@ -11,9 +11,10 @@ from toolscope.measure import Measurer, snapshot
 from toolscope.measure.usage import read_usage
 from toolscope.records import Record, Size
 from toolscope.sources.files import Source
+from toolscope.sources.log_values import run_name, with_plain_role
 from toolscope.sources.messages import MessageText, Part, ToolRequest, ToolResult, parts_of
 from toolscope.sources.runs import RunMarks, telling
-from toolscope.sources.transcript import Transcript, run_name, with_plain_role
+from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 
 NAME = "mini-swe-agent trajectories"

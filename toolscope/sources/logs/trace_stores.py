@@ -11,10 +11,10 @@ from toolscope.lookup import lookup
 from toolscope.measure import snapshot
 from toolscope.readers import MessageText, Record, Source, ToolRequest, UnreadableFile, parts_of
 from toolscope.records import ModelCall
+from toolscope.sources.log_values import stated_usd
 from toolscope.sources.spans import Span, SpanReader
 from toolscope.sources.spans.langchain import unwrapped
 from toolscope.sources.spans.reading import ToolSpan, members
-from toolscope.sources.transcript import stated_usd
 
 KIND = "openinference.span.kind"
 STATED_USD = "llm.cost.total"
