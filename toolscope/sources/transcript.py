@@ -150,6 +150,7 @@ class Transcript:
         self._user_digest = self._text_digest = self._user_tokens = 0
         if call.usage_gap != "error":  # a request that failed shows nothing of the context
             self._compaction, self._edited = "none", False
+        self._pass_on(call)
         return call
 
     def keep(self, record: Record) -> None:
@@ -175,6 +176,7 @@ class Transcript:
 
     def tell(self, *texts: Said, restated: bool = False) -> None:
         """Add text whose part of the breakdown is known. `restated` text was said before a compaction."""
+        self._pass_on(*texts)
         pieces = measured(self._measurer, texts)
         for said, piece in zip(texts, pieces, strict=True):
             if said.part == "replies":
@@ -296,6 +298,11 @@ class Transcript:
         self.mark, self._edited = Mark(pieces=self.mark.pieces), True
         for mark in marks:
             self.mark = Mark(mark.number, mark.result, self.mark, self.mark.pieces)
+
+    def _pass_on(self, *events: Said | ModelCall) -> None:
+        if listener := self._source.listener:
+            for event in events:
+                listener(self, event)
 
     def _hold_pieces(self, *pieces: Piece) -> None:
         self.mark = self.mark._replace(pieces=summed(*pieces))
