@@ -9,7 +9,7 @@ from pytest import approx
 from runs import SECOND, START, orders, words
 
 from toolscope.replay import sample as sampling
-from toolscope.replay.task import Task
+from toolscope.replay.task import ReplayTask
 
 SERVICES = ("claude-code", "codex", "mini-swe-agent", "support")
 
@@ -85,7 +85,7 @@ def test_a_sample_has_the_exact_bill_and_the_only_task_that_a_policy_touches(cli
 @pytest.fixture
 def tasks_read(monkeypatch):
     read = []
-    monkeypatch.setattr(sampling, "Task", lambda key, *rest: read.append(key) or Task(key, *rest))
+    monkeypatch.setattr(sampling, "ReplayTask", lambda key, *rest: read.append(key) or ReplayTask(key, *rest))
     return read
 
 

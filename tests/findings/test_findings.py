@@ -131,7 +131,7 @@ def test_a_loop_without_usage_saves_at_least_its_repeated_results(findings):
 def test_a_ceiling_shows_across_tasks(findings):
     for word in ("cat", "dog", "fox"):
         Run(word).step("read", words(2000, word)[:4000], {"file": word}).end().save()
-    assert "pile up" in findings()["read", "silent_truncation"]["evidence"]
+    assert "end at one size" in findings()["read", "silent_truncation"]["evidence"]
 
 
 def test_first_blocks_of_one_size_are_no_ceiling(findings):

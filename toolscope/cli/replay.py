@@ -95,7 +95,12 @@ def _print_grid(built: Replay) -> None:
 def _print_table(title: str, rows: Sequence[PolicyFigures]) -> None:
     if not rows:
         return
-    headers = (title, *(">" * (it.style == "number") + it.label for it in wording.POLICIES[1:]))
-    console().print("", table(headers, ([it.show(row) for it in wording.POLICIES] for row in rows)), sep="")
+    headers = (
+        title,
+        *((">" if column.style == "number" else "") + column.label for column in wording.POLICIES[1:]),
+    )
+    console().print(
+        "", table(headers, ([column.show(row) for column in wording.POLICIES] for row in rows)), sep=""
+    )
     for line in wording.reason_lines(rows):
         console().print(Text(plain(line)))

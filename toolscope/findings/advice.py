@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from toolscope.findings.evidence import Evidence, ToolEvidence
+from toolscope.findings.evidence import AgentEvidence, ToolEvidence
 
 # For operations that match, a line that makes their results smaller.
 _HABITS = (
@@ -25,11 +25,13 @@ _HABITS = (
 _SUB_AGENT_TOOL = re.compile(r"task(?:_?output)?|agent|wait_agent|subagent", re.IGNORECASE)
 
 
-def instruction(evidence: Evidence, line: str) -> str:
+def instruction(evidence: AgentEvidence, line: str) -> str:
     return f"Add to {evidence.sample.harness.instructions}: `{line}`"
 
 
-def tool_advice(tool: ToolEvidence, evidence: Evidence, *, owner: str, line: str, proxy: str = "") -> str:
+def tool_advice(
+    tool: ToolEvidence, evidence: AgentEvidence, *, owner: str, line: str, proxy: str = ""
+) -> str:
     """`owner` is a change to the tool's code, `line` an instruction to the agent, `proxy` the MCP proxy's flags."""
     if not tool.over_mcp:
         return owner if evidence.owns_tools else instruction(evidence, line)

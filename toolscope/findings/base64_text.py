@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from toolscope.findings.advice import tool_advice
-from toolscope.findings.evidence import Evidence
+from toolscope.findings.evidence import AgentEvidence
 from toolscope.findings.finding import (
-    Cost,
+    FaultCost,
     Finding,
     Fix,
     matters,
@@ -20,10 +20,10 @@ _KIND = "base64"
 _DUPLICATED = "base64:duplicated"
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         text, copies = evidence.sums(tool.name, _KIND), evidence.sums(tool.name, _DUPLICATED)
-        if not (copies or matters(Cost.of(text), evidence)):
+        if not (copies or matters(FaultCost.of(text), evidence)):
             continue
         found = summed(text or copies, tool)
         said = [f"Base64 is {found.share:.0%} of the text in {found.results}."] if text else []

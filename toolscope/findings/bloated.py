@@ -8,16 +8,16 @@ from dataclasses import replace
 from toolscope.analysis.detect.judges import WORTH_RESHAPING_TOKENS
 from toolscope.findings.advice import habits
 from toolscope.findings.caps import cap_by_guard, cap_by_limit
-from toolscope.findings.evidence import Evidence, OperationFigures, ToolEvidence, ToolFigures
+from toolscope.findings.evidence import AgentEvidence, OperationFigures, ToolEvidence, ToolFigures
 from toolscope.findings.finding import (
     HOW_TO_NAME_FILES,
-    Cost,
+    FaultCost,
     Finding,
     matters,
 )
 from toolscope.measure.operations import NO_ARGUMENTS, OTHER
 from toolscope.plural import listed
-from toolscope.replay.harnesses import Key, Limit
+from toolscope.replay.harnesses import HarnessLimit, Key
 from toolscope.replay.shrink import limit_on
 
 # A tool within its budget is still bloated when it is this much of the input, and not small.
@@ -57,11 +57,11 @@ def _share_outside_loops(tool: ToolFigures, carried_in_loops: int) -> float:
     return (tool["share_of_input"] or 0) * (1 - carried_in_loops / max(1, tool["carried_tokens"] or 0))
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     """A harness's limit may cover several tools, and is then advised once, with the costliest."""
     limited: dict[Key, Finding] = {}
     for tool in sorted(evidence.tools, key=lambda tool: -(tool.tool["cost_usd"] or 0)):
-        cap, cost = cap_for(tool), Cost.of(tool.over_cap)
+        cap, cost = cap_for(tool), FaultCost.of(tool.over_cap)
         if cap is None or not (
             tool.tool["bloated"] or (_heavy_operations(tool.tool) and matters(cost, evidence))
         ):
@@ -80,7 +80,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         yield replace(finding, evidence=finding.evidence + others)
 
 
-def _finding(tool: ToolEvidence, evidence: Evidence, cap: int, limit: Limit | None) -> Finding:
+def _finding(tool: ToolEvidence, evidence: AgentEvidence, cap: int, limit: HarnessLimit | None) -> Finding:
     heavy = _heavy_operations(tool.tool)
     said = (_of_size(tool, cap), _of_operations(tool.tool, heavy), _of_ratio(tool.tool), _of_file(tool))
     worst = max(tool.over_cap, key=lambda row: row["saving_tokens"], default=None)
@@ -95,7 +95,7 @@ def _finding(tool: ToolEvidence, evidence: Evidence, cap: int, limit: Limit | No
         title="returns too much" if tool.tool["bloated"] else "spends most on a few operations",
         evidence=" ".join(filter(None, said)),
         advice=advice,
-        cost=Cost.of(tool.over_cap),
+        cost=FaultCost.of(tool.over_cap),
         fix=fix,
         operation=heavy[0]["operation"] if heavy else "",
         example=worst["example"] if worst else tool.example,

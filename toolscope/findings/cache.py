@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from toolscope.analysis.cost.cache import NOT_CACHING
-from toolscope.findings.evidence import Evidence
-from toolscope.findings.finding import Cost, Finding, Fix, pays
+from toolscope.findings.evidence import AgentEvidence
+from toolscope.findings.finding import FaultCost, Finding, Fix, pays
 from toolscope.plural import count
 from toolscope.replay import adopt, choose
 from toolscope.replay.policy import MENDABLE, Policy
@@ -54,20 +54,20 @@ _CAUSES = {
 }
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     for loss in evidence.sample.cache_losses:
         if _is_costly(loss, evidence):
             yield _not_caching(loss, evidence) if loss["cause"] == NOT_CACHING else _miss(loss, evidence)
 
 
-def _is_costly(loss: CacheLoss, evidence: Evidence) -> bool:
+def _is_costly(loss: CacheLoss, evidence: AgentEvidence) -> bool:
     recorded = evidence.sample.recorded
     if loss["cost_usd"] is None:
         return loss["tokens"] >= _MIN_SHARE_OF_INPUT * recorded.input_tokens
     return loss["cost_usd"] > _MIN_SHARE_OF_COST * (recorded.input_usd or 0)
 
 
-def _not_caching(loss: CacheLoss, evidence: Evidence) -> Finding:
+def _not_caching(loss: CacheLoss, evidence: AgentEvidence) -> Finding:
     advice, fix = _adopted(choose.first_cache(evidence.sample), evidence)
     return Finding(
         kind=NOT_CACHING,
@@ -79,13 +79,13 @@ def _not_caching(loss: CacheLoss, evidence: Evidence) -> Finding:
         advice=advice
         or "Check that the provider, and any gateway in between, caches prompts, and that the start "
         "of the request never changes.",
-        cost=Cost(usd=loss["cost_usd"]),
+        cost=FaultCost(usd=loss["cost_usd"]),
         fix=fix,
         example=loss["example"],
     )
 
 
-def _miss(loss: CacheLoss, evidence: Evidence) -> Finding:
+def _miss(loss: CacheLoss, evidence: AgentEvidence) -> Finding:
     cause, harness = loss["cause"], evidence.sample.harness
     when, own_code, in_harness = _CAUSES[cause]
     said = (
@@ -115,14 +115,14 @@ def _miss(loss: CacheLoss, evidence: Evidence) -> Finding:
         title=f"The cache is missed {when}",
         evidence=said,
         advice=advice,
-        cost=Cost(usd=loss["cost_usd"]),
+        cost=FaultCost(usd=loss["cost_usd"]),
         fix=fix,
         cause=cause,
         example=loss["example"],
     )
 
 
-def _adopted(policy: Policy | None, evidence: Evidence) -> tuple[str, Fix | None]:
+def _adopted(policy: Policy | None, evidence: AgentEvidence) -> tuple[str, Fix | None]:
     if policy is None:
         return "", None
     adoption = adopt.of_cache_policy(evidence.sample, policy)

@@ -7,12 +7,12 @@ from functools import partial
 from typing import NamedTuple
 
 from toolscope.findings.advice import already_guarded, instruction, size_instruction
-from toolscope.findings.evidence import Evidence, ToolEvidence
-from toolscope.findings.finding import Cost, Fix, could_pay, pays
+from toolscope.findings.evidence import AgentEvidence, ToolEvidence
+from toolscope.findings.finding import FaultCost, Fix, could_pay, pays
 from toolscope.plural import count
 from toolscope.replay.adopt import UNTRIED, by_settings
 from toolscope.replay.choose import gentlest
-from toolscope.replay.harnesses import Limit, change
+from toolscope.replay.harnesses import HarnessLimit, change
 from toolscope.replay.policy import Policy, SetLimit, WhatIf
 from toolscope.replay.shrink import limit_on
 
@@ -61,7 +61,7 @@ class Fetching(NamedTuple):
         return f"{self.fetched:,} of {count(self.cuts, 'cut')}"
 
 
-def fetching(evidence: Evidence, tools: Collection[str]) -> Fetching:
+def fetching(evidence: AgentEvidence, tools: Collection[str]) -> Fetching:
     """After the cuts in these tools' results, or in any tool's where they had none."""
 
     def after_cuts_of(names: Collection[str]) -> Fetching:
@@ -75,7 +75,7 @@ def fetching(evidence: Evidence, tools: Collection[str]) -> Fetching:
     return own if own.cuts else after_cuts_of([tool.name for tool in evidence.tools])
 
 
-def surviving(cut: Callable[[int], Policy], seen: Fetching, evidence: Evidence) -> Fix | None:
+def surviving(cut: Callable[[int], Policy], seen: Fetching, evidence: AgentEvidence) -> Fix | None:
     """`cut` makes the policy for a percentage of fetches. It is priced at the one seen, and must bear a few more."""
     policy, cautious = cut(seen.percentage), cut(seen.cautious_percentage)
     if not (pays(policy, evidence, _LEAST_GAIN) and pays(cautious, evidence, _LEAST_GAIN / 4)):
@@ -88,7 +88,7 @@ def surviving(cut: Callable[[int], Policy], seen: Fetching, evidence: Evidence) 
 
 
 def cap_by_limit(
-    tool: ToolEvidence, evidence: Evidence, limit: Limit, cap: int, lines: str
+    tool: ToolEvidence, evidence: AgentEvidence, limit: HarnessLimit, cap: int, lines: str
 ) -> tuple[str, Fix | None]:
     """The gentlest value of the harness's own limit that gets most of the saving."""
     sample, setting = evidence.sample, limit.key[-1]
@@ -110,7 +110,7 @@ def cap_by_limit(
     return adoption.advice, Fix(policy, f"{limit.risk} {fixes[policy].risk}", changes=adoption.changes)
 
 
-def cap_by_guard(tool: ToolEvidence, evidence: Evidence, cap: int, lines: str) -> tuple[str, Fix | None]:
+def cap_by_guard(tool: ToolEvidence, evidence: AgentEvidence, cap: int, lines: str) -> tuple[str, Fix | None]:
     if not (evidence.owns_tools or tool.over_mcp):
         advice = instruction(evidence, lines or size_instruction(tool.name, cap))
         if untried := evidence.sample.harness.untried_limit:
@@ -125,7 +125,7 @@ def cap_by_guard(tool: ToolEvidence, evidence: Evidence, cap: int, lines: str) -
         return f"It is cut already, so do not cut it more. {at_source}", None
     seen = fetching(evidence, [tool.name])
     fix = None
-    if could_pay(Cost.of(tool.over_cap), evidence, _LEAST_GAIN):
+    if could_pay(FaultCost.of(tool.over_cap), evidence, _LEAST_GAIN):
         fix = surviving(lambda fetch: Policy(what_ifs=(WhatIf(tool.name, cap, fetch=fetch),)), seen, evidence)
     if fix is None:
         return f"{at_source} {seen.why_not()}", None

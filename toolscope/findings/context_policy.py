@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 
 from toolscope.figures import dollars, percent
-from toolscope.findings.evidence import Evidence
-from toolscope.findings.finding import Cost, Finding, Fix
+from toolscope.findings.evidence import AgentEvidence
+from toolscope.findings.finding import FaultCost, Finding, Fix
 from toolscope.plural import count
 from toolscope.replay import adopt, choose
 from toolscope.replay.policy import Policy
@@ -16,12 +17,12 @@ from toolscope.replay.sample import Sample
 _PLAIN_MASKING = Policy(mask=10)
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     sample = evidence.sample
     if (policy := choose.context_policy(sample, choose.cache_policy(sample))) is None:
         return
     adoption = adopt.of_context_policy(sample, policy)
-    carried = (Cost(tool.tool["carried_tokens"] or 0, tool.tool["cost_usd"]) for tool in evidence.tools)
+    carried = (FaultCost(tool.tool["carried_tokens"] or 0, tool.tool["cost_usd"]) for tool in evidence.tools)
     yield Finding(
         kind="context_policy",
         name="compact" if policy.compact else "mask",
@@ -33,7 +34,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         if adoption.tried
         else f"One model call's input reaches {sample.largest_input:,} tokens.",
         advice=adoption.advice,
-        cost=sum(carried, Cost()),
+        cost=sum(carried, FaultCost()),
         fix=Fix(policy, adopt.risk_of_context_policy(policy), changes=adoption.changes)
         if adoption.tried
         else None,
@@ -45,7 +46,9 @@ def _evidence(sample: Sample, policy: Policy) -> str:
     saved = sample.estimate(policy).saved
     edits = count(round(saved.edits), "compaction" if policy.compact else "edit")
     removed = percent(saved.tokens / sample.recorded.input_tokens)
-    said = f"`toolscope replay {policy}` removes {removed} of the input tokens, with {edits}."
+    among_others = sample.agent.service and sample.agent.selection.filter.stack is not None
+    only = f" --service {shlex.quote(sample.agent.service)}" if among_others else ""
+    said = f"`toolscope replay {policy}{only}` removes {removed} of the input tokens, with {edits}."
     if policy.mask is not None and (loss := -sample.estimate(_PLAIN_MASKING).saved.usd) > 0:
         said += f" Masking before every call would instead cost {dollars(loss)} more than today."
     return said

@@ -26,7 +26,7 @@ from toolscope.findings import (
     stall,
     thinking,
 )
-from toolscope.findings.evidence import Evidence
+from toolscope.findings.evidence import AgentEvidence
 from toolscope.findings.finding import Finding
 from toolscope.measure import identity_hash
 from toolscope.replay.policy import Policy
@@ -52,7 +52,7 @@ class Found(NamedTuple):
         return self.sample.estimate(self.finding.fix.policy) if self.finding.fix else None
 
 
-def find_all(agents: Iterable[Evidence], applied: Collection[str] = ()) -> list[Found]:
+def find_all(agents: Iterable[AgentEvidence], applied: Collection[str] = ()) -> list[Found]:
     """The fixes by their saving, and then the observations by their cost. `applied` are ids to leave out."""
     found: dict[str, Found] = {}
     for evidence in agents:
@@ -81,7 +81,7 @@ def _size(finding: Finding, sample: Sample) -> tuple[bool, float, float]:
     return True, saved.usd, saved.tokens + saved.unbilled_tokens
 
 
-def _is_in_force(finding: Finding, evidence: Evidence) -> bool:
+def _is_in_force(finding: Finding, evidence: AgentEvidence) -> bool:
     """Runs from before a setting was changed still show the fault."""
     changes = finding.fix.changes if finding.fix else ()
     return bool(changes) and all(map(evidence.is_in_force, changes))

@@ -96,7 +96,7 @@ class ToolEvidence:
 
 
 @dataclass(slots=True)
-class Evidence:
+class AgentEvidence:
     """Of one agent."""
 
     sample: Sample

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from toolscope.findings.advice import tool_advice
-from toolscope.findings.evidence import Evidence, ToolEvidence
+from toolscope.findings.evidence import AgentEvidence, ToolEvidence
 from toolscope.findings.finding import (
-    Cost,
+    FaultCost,
     Finding,
     Fix,
     matters,
@@ -29,7 +29,7 @@ _GREAT_COST_TOKENS = 100_000
 _GREAT_SHARE = 0.05
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     # What a harness's own tools wrap around their output is not its user's to change.
     for tool in (tool for tool in evidence.tools if evidence.owns_tools or tool.over_mcp):
         top = outermost([row["field"] for row in tool.fields])
@@ -44,7 +44,7 @@ def _is_dead(row: FieldSums) -> bool:
 
 
 def _heavy(
-    tool: ToolEvidence, evidence: Evidence, fields: Sequence[FieldSums], total: int
+    tool: ToolEvidence, evidence: AgentEvidence, fields: Sequence[FieldSums], total: int
 ) -> Iterator[Finding]:
     """A field's weight is no reason to drop it, so this is only an observation."""
     least = total * max(0.2, min(0.6, 2 / max(1, len(fields))))
@@ -62,7 +62,7 @@ def _heavy(
         )
 
 
-def _dead(tool: ToolEvidence, evidence: Evidence, fields: Sequence[FieldSums]) -> Iterator[Finding]:
+def _dead(tool: ToolEvidence, evidence: AgentEvidence, fields: Sequence[FieldSums]) -> Iterator[Finding]:
     dead = outermost([row["field"] for row in fields if _is_dead(row)])
     rows = [row for row in fields if row["field"] in dead]
     if not rows or not _matters(tool, evidence, rows):
@@ -89,11 +89,11 @@ def _dead(tool: ToolEvidence, evidence: Evidence, fields: Sequence[FieldSums]) -
     )
 
 
-def _cost(tool: ToolEvidence, rows: Sequence[FieldSums]) -> Cost:
+def _cost(tool: ToolEvidence, rows: Sequence[FieldSums]) -> FaultCost:
     return part_of_tool(tool, sum(row["carried_tokens"] for row in rows))
 
 
-def _matters(tool: ToolEvidence, evidence: Evidence, rows: Sequence[FieldSums]) -> bool:
+def _matters(tool: ToolEvidence, evidence: AgentEvidence, rows: Sequence[FieldSums]) -> bool:
     cost = _cost(tool, rows)
     if (tool.tool["max_tokens"] or 0) >= _LARGE_RESULT_TOKENS:
         return matters(cost, evidence)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from toolscope.findings.evidence import Evidence, ToolEvidence
+from toolscope.findings.evidence import AgentEvidence, ToolEvidence
 from toolscope.plural import count
 from toolscope.replay.harnesses import SettingChange
 from toolscope.replay.policy import Policy
@@ -25,25 +25,25 @@ _LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True, slots=True)
-class Cost:
+class FaultCost:
     """What a fault has cost. The dollars are None where its calls have no usage or no price."""
 
     tokens: int = 0
     usd: float | None = None
 
     @classmethod
-    def of(cls, rows: Iterable[SavingSums]) -> Cost:
+    def of(cls, rows: Iterable[SavingSums]) -> FaultCost:
         return sum(
             (cls(row["saving_tokens"], row["cost_usd"] if row["billed_tokens"] else None) for row in rows),
             cls(),
         )
 
-    def __add__(self, other: Cost) -> Cost:
+    def __add__(self, other: FaultCost) -> FaultCost:
         unknown = self.usd is None and other.usd is None
-        return Cost(self.tokens + other.tokens, None if unknown else (self.usd or 0) + (other.usd or 0))
+        return FaultCost(self.tokens + other.tokens, None if unknown else (self.usd or 0) + (other.usd or 0))
 
-    def times(self, share: float) -> Cost:
-        return Cost(round(self.tokens * share), None if self.usd is None else self.usd * share)
+    def times(self, share: float) -> FaultCost:
+        return FaultCost(round(self.tokens * share), None if self.usd is None else self.usd * share)
 
 
 class Fix(NamedTuple):
@@ -60,7 +60,7 @@ class Finding:
     title: str  # what is wrong, in words that follow the tool's name if it has one
     evidence: str
     advice: str
-    cost: Cost
+    cost: FaultCost
     example: int  # a task's key
     fix: Fix | None = None
     name: str = ""  # its part of the id, where that is not its kind and tool
@@ -73,7 +73,7 @@ class Finding:
 class Summed(NamedTuple):
     """What one judge found in one tool's results."""
 
-    cost: Cost
+    cost: FaultCost
     results: str  # such as "3 results of git diff"
     share: float  # of their tokens, that the fault accounts for
     operation: str
@@ -87,28 +87,28 @@ def summed(rows: Sequence[SavingSums], tool: ToolEvidence) -> Summed:
     if operation:
         results += f" ({'' if len(rows) == 1 else 'mostly '}`{operation}`)"
     share = sum(row["removed_tokens"] for row in rows) / max(1, sum(row["tokens"] for row in rows))
-    return Summed(Cost.of(rows), results, share, operation, worst["example"])
+    return Summed(FaultCost.of(rows), results, share, operation, worst["example"])
 
 
-def matters(cost: Cost, evidence: Evidence, share: float = _LEAST_SHARE) -> bool:
+def matters(cost: FaultCost, evidence: AgentEvidence, share: float = _LEAST_SHARE) -> bool:
     return cost.tokens >= max(_LEAST_TOKENS, share * evidence.sample.recorded.input_tokens)
 
 
-def could_pay(cost: Cost, evidence: Evidence, share: float) -> bool:
+def could_pay(cost: FaultCost, evidence: AgentEvidence, share: float) -> bool:
     """A fix saves no more than its fault costs, so a small cost spares a replay."""
     bill = evidence.sample.recorded.usd
     in_dollars = cost.tokens >= _LEAST_TOKENS and (cost.usd or 0) >= share * (bill or math.inf)
     return in_dollars or matters(cost, evidence, share)
 
 
-def pays(policy: Policy, evidence: Evidence, share: float = _LEAST_SHARE) -> bool:
+def pays(policy: Policy, evidence: AgentEvidence, share: float = _LEAST_SHARE) -> bool:
     """Whether it saves this share of the agent's bill, or as many tokens in calls that have no usage."""
     saved = evidence.sample.estimate(policy).saved
-    unbilled = Cost(round(saved.unbilled_tokens))
+    unbilled = FaultCost(round(saved.unbilled_tokens))
     return evidence.sample.gain(policy) >= share or (saved.usd >= 0 and matters(unbilled, evidence, share))
 
 
-def part_of_tool(tool: ToolEvidence, tokens: int) -> Cost:
+def part_of_tool(tool: ToolEvidence, tokens: int) -> FaultCost:
     """Some of a tool's carried tokens, at the average rate that its sends paid."""
     carried, usd = tool.tool["carried_tokens"], tool.tool["cost_usd"]
-    return Cost(tokens, usd * min(1, tokens / carried) if carried and usd is not None else None)
+    return FaultCost(tokens, usd * min(1, tokens / carried) if carried and usd is not None else None)

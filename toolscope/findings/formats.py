@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from toolscope.findings.advice import already_guarded
-from toolscope.findings.evidence import Evidence, ToolEvidence
-from toolscope.findings.finding import Cost, Finding, Fix, could_pay, pays, summed
+from toolscope.findings.evidence import AgentEvidence, ToolEvidence
+from toolscope.findings.finding import FaultCost, Finding, Fix, could_pay, pays, summed
 from toolscope.plural import count, listed
 from toolscope.replay.policy import Policy, WhatIf
 
@@ -16,17 +16,17 @@ _LEAST_GAIN = 0.02
 _LEAST_PART = 0.02
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     costs = {
-        tool.name: Cost.of(evidence.sums(tool.name, _KIND))
+        tool.name: FaultCost.of(evidence.sums(tool.name, _KIND))
         for tool in evidence.tools
         if (evidence.owns_tools or tool.over_mcp) and not already_guarded(tool, "minify", "table")
     }
-    whole = sum(costs.values(), Cost())
+    whole = sum(costs.values(), FaultCost())
 
     def part(tool: ToolEvidence) -> float:
         """Of the tokens or of the dollars, since some runs may have no price."""
-        cost = costs.get(tool.name, Cost())
+        cost = costs.get(tool.name, FaultCost())
         return max(cost.tokens / (whole.tokens or 1), (cost.usd or 0) / (whole.usd or 1))
 
     tools = sorted((tool for tool in evidence.tools if part(tool) >= _LEAST_PART), key=part, reverse=True)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from toolscope.alerts.fixes import LOOP_FIXES
 from toolscope.findings.advice import already_guarded, tool_advice
-from toolscope.findings.evidence import Evidence, Stuck, ToolEvidence
+from toolscope.findings.evidence import AgentEvidence, Stuck, ToolEvidence
 from toolscope.findings.finding import (
-    Cost,
+    FaultCost,
     Finding,
     Fix,
 )
@@ -25,18 +25,18 @@ _LINES = {
 _STOP = "If the same call gives the same result twice, change the approach or stop and say why."
 
 
-def wasted_by(loops: Sequence[Stuck], evidence: Evidence) -> Cost:
+def wasted_by(loops: Sequence[Stuck], evidence: AgentEvidence) -> FaultCost:
     """`loops` are of one tool. Without usage, what is known is that the repeated results were wasted."""
     tool = loops[0].tool
     if any(loop.wasted_tokens is not None for loop in loops):
-        return Cost.of(row for loop in loops for row in evidence.sums(tool, f"loop:{loop.cause}"))
+        return FaultCost.of(row for loop in loops for row in evidence.sums(tool, f"loop:{loop.cause}"))
     share = sum(loop.steps for loop in loops) / sum(
         loop.steps for loop in evidence.loops if loop.tool == tool
     )
-    return Cost.of(evidence.sums(tool, _REPEATED)).times(share)
+    return FaultCost.of(evidence.sums(tool, _REPEATED)).times(share)
 
 
-def ending(tool: ToolEvidence, evidence: Evidence, form: Form, cost: Cost) -> Fix | None:
+def ending(tool: ToolEvidence, evidence: AgentEvidence, form: Form, cost: FaultCost) -> Fix | None:
     """Only the tool's owner can remove a loop's cause. A line in an instructions file is no more than a hope."""
     policy = Policy(what_ifs=(WhatIf(tool.name, form=form),))
     if not evidence.owns_tools or cost.tokens < _LEAST_SHARE * evidence.sample.recorded.input_tokens:
@@ -46,7 +46,7 @@ def ending(tool: ToolEvidence, evidence: Evidence, form: Form, cost: Cost) -> Fi
     return Fix(policy, risk) if saved.tokens + saved.unbilled_tokens > 0 else None
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         loops = [
             loop for loop in evidence.loops if loop.tool == tool.name and loop.cause != "silent_truncation"

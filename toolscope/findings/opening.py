@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from toolscope.findings.evidence import Evidence
-from toolscope.findings.finding import Cost, Finding, Fix, could_pay, pays
+from toolscope.findings.evidence import AgentEvidence
+from toolscope.findings.finding import FaultCost, Finding, Fix, could_pay, pays
 from toolscope.plural import count, listed
 from toolscope.replay.adopt import UNTRIED, Adoption, by_settings
 from toolscope.replay.harnesses import change
@@ -26,7 +26,7 @@ _LONG_INSTRUCTION_TOKENS = 4000
 _PLAIN_NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     found = (*_unused_tools(evidence), *_unused_servers(evidence), *_unused_skills(evidence))
     for finding in (*found, *_unused_features(evidence), *_long_instructions(evidence)):
         costly = could_pay(finding.cost, evidence, _LEAST_GAIN)
@@ -44,12 +44,12 @@ def _tasks(offered: Sequence[Offered]) -> int:
     return max(one["tasks"] for one in offered)
 
 
-def _parts(evidence: Evidence, names: Sequence[str]) -> list[PartCost]:
+def _parts(evidence: AgentEvidence, names: Sequence[str]) -> list[PartCost]:
     rows = (row for row in evidence.parts if row["part"] in ("definitions", "listings", "injected"))
     return [row for row in rows if row["name"] in names or group_of(row["name"]) in names]
 
 
-def _by_group(evidence: Evidence) -> dict[str, list[Offered]]:
+def _by_group(evidence: AgentEvidence) -> dict[str, list[Offered]]:
     groups = defaultdict(list)
     for one in evidence.offered:
         if one["listing"] in ("definitions", "deferred tools"):
@@ -57,12 +57,12 @@ def _by_group(evidence: Evidence) -> dict[str, list[Offered]]:
     return groups
 
 
-def _is_denied(evidence: Evidence, name: str) -> bool:
+def _is_denied(evidence: AgentEvidence, name: str) -> bool:
     key = evidence.sample.harness.deny_key
     return bool(key) and evidence.is_in_force(change(evidence.sample.agent.stack, key, [name]))
 
 
-def _denying(evidence: Evidence, names: list[str]) -> Adoption:
+def _denying(evidence: AgentEvidence, names: list[str]) -> Adoption:
     if key := evidence.sample.harness.deny_key:
         return by_settings(change(evidence.sample.agent.stack, key, names))
     if evidence.owns_tools:
@@ -70,7 +70,7 @@ def _denying(evidence: Evidence, names: list[str]) -> Adoption:
     return Adoption(f"Turn {listed(names)} off, where the harness lets you. {UNTRIED}", tried=False)
 
 
-def _unused_tools(evidence: Evidence) -> Iterator[Finding]:
+def _unused_tools(evidence: AgentEvidence) -> Iterator[Finding]:
     harness = evidence.sample.harness
     if not (evidence.owns_tools or harness.deny_key):
         return
@@ -90,7 +90,7 @@ def _unused_tools(evidence: Evidence) -> Iterator[Finding]:
         yield _unused("tool", names, tasks, _parts(evidence, names), _denying(evidence, names))
 
 
-def _unused_servers(evidence: Evidence) -> Iterator[Finding]:
+def _unused_servers(evidence: AgentEvidence) -> Iterator[Finding]:
     servers = {
         name: tools
         for name, tools in _by_group(evidence).items()
@@ -105,7 +105,7 @@ def _unused_servers(evidence: Evidence) -> Iterator[Finding]:
         yield _unused("server", names, tasks, _parts(evidence, names), _denying(evidence, names))
 
 
-def _unused_skills(evidence: Evidence) -> Iterator[Finding]:
+def _unused_skills(evidence: AgentEvidence) -> Iterator[Finding]:
     harness, stack = evidence.sample.harness, evidence.sample.agent.stack
     if harness.unlist_skill is None or not (listing := _parts(evidence, ["skills"])):
         return
@@ -133,7 +133,7 @@ def _unused_skills(evidence: Evidence) -> Iterator[Finding]:
     yield _unused("skill", names, min(one["tasks"] for one in skills), listing, adoption, share, risk)
 
 
-def _unused_features(evidence: Evidence) -> Iterator[Finding]:
+def _unused_features(evidence: AgentEvidence) -> Iterator[Finding]:
     groups = _by_group(evidence)
     for feature in evidence.sample.harness.features:
         if _is_unused(tools := groups.get(feature.parts[0], [])) and (
@@ -175,7 +175,7 @@ def _never_used(what: str, tokens: int, tasks: int) -> str:
     return f"{what} took {tokens:,} tokens of each request, and went unused in {count(tasks, 'task')}."
 
 
-def _long_instructions(evidence: Evidence) -> Iterator[Finding]:
+def _long_instructions(evidence: AgentEvidence) -> Iterator[Finding]:
     files = [
         row
         for row in evidence.parts
@@ -200,5 +200,5 @@ def _long_instructions(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _cost(parts: Sequence[PartCost]) -> Cost:
-    return sum((Cost(row["billed_tokens"], row["cost_usd"]) for row in parts), Cost())
+def _cost(parts: Sequence[PartCost]) -> FaultCost:
+    return sum((FaultCost(row["billed_tokens"], row["cost_usd"]) for row in parts), FaultCost())

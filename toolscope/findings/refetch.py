@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from toolscope.findings.advice import tool_advice
-from toolscope.findings.evidence import Evidence, ToolEvidence
+from toolscope.findings.evidence import AgentEvidence, ToolEvidence
 from toolscope.findings.finding import (
     HOW_TO_NAME_FILES,
-    Cost,
+    FaultCost,
     Finding,
     matters,
     summed,
@@ -20,14 +20,14 @@ _KIND = "refetch"
 _FILES_NAMED = 2
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         if not (rows := evidence.sums(tool.name, _KIND)):
             continue
         found, rereads = summed(rows, tool), tool.rereads
         cost = found.cost
         # What re-reads carry is the most that they waste, and `cost` is the least.
-        if rereads and matters(Cost(rereads["carried_tokens"]), evidence):
+        if rereads and matters(FaultCost(rereads["carried_tokens"]), evidence):
             said = _of_files(tool, rereads, cost)
         elif matters(cost, evidence):
             said = f"The agent fetched {found.results} again while the same was still in its context."
@@ -56,7 +56,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         )
 
 
-def _of_files(tool: ToolEvidence, rereads: Rereads, cost: Cost) -> str:
+def _of_files(tool: ToolEvidence, rereads: Rereads, cost: FaultCost) -> str:
     said = (
         f"{count(rereads['calls'], 're-read')} of a file that was still in the context carried "
         f"{rereads['carried_tokens']:,} tokens."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from toolscope.analysis.detect.judges import LARGE_RESULT_TOKENS, LONG_LIST_ROWS, PAGE_ROWS
 from toolscope.findings.advice import already_guarded, tool_advice
 from toolscope.findings.caps import SIZE_GUARDS, fetching, surviving
-from toolscope.findings.evidence import Evidence, ToolEvidence
+from toolscope.findings.evidence import AgentEvidence, ToolEvidence
 from toolscope.findings.finding import Finding, Fix, Summed, matters, summed
 from toolscope.replay.policy import Policy, WhatIf
 
@@ -59,7 +59,7 @@ _FAULTS = {
 }
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         for kind, fault in _FAULTS.items():
             rows = evidence.sums(tool.name, kind)
@@ -79,7 +79,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 )
 
 
-def _is_worth_saying(kind: str, tool: ToolEvidence, found: Summed, evidence: Evidence) -> bool:
+def _is_worth_saying(kind: str, tool: ToolEvidence, found: Summed, evidence: AgentEvidence) -> bool:
     built_in = not evidence.owns_tools and not tool.over_mcp
     if kind == "volatile":  # the user of a harness cannot change what its own tools print
         return not built_in and (bool(tool.tool["looping_calls"]) or matters(found.cost, evidence))
@@ -87,7 +87,7 @@ def _is_worth_saying(kind: str, tool: ToolEvidence, found: Summed, evidence: Evi
     return matters(found.cost, evidence) and not (kind == "externalise" and built_in and tool.tool["bloated"])
 
 
-def _advise(fault: _Fault, tool: ToolEvidence, evidence: Evidence) -> tuple[str, Fix | None]:
+def _advise(fault: _Fault, tool: ToolEvidence, evidence: AgentEvidence) -> tuple[str, Fix | None]:
     owner, line, proxy = (
         text.format(tool=tool.name, budget=tool.tool["budget"])
         for text in (fault.owner, fault.line, fault.proxy)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from toolscope.findings.advice import already_guarded, tool_advice
 from toolscope.findings.caps import SIZE_GUARDS
-from toolscope.findings.evidence import Evidence, ToolEvidence
+from toolscope.findings.evidence import AgentEvidence, ToolEvidence
 from toolscope.findings.finding import (
-    Cost,
+    FaultCost,
     Finding,
 )
 from toolscope.findings.loop import ending, wasted_by
@@ -16,13 +16,13 @@ from toolscope.plural import count
 
 _KIND = "silent_truncation"
 _SIGNS = {
-    "ceiling": "different results pile up at one size",
+    "ceiling": "they end at one size, as if at a limit",
     "delivered_less": "the model got less than the tool returned",
     "json_stops_short": "their JSON stops short",
 }
 
 
-def _cuts(tool: ToolEvidence, evidence: Evidence) -> Iterator[tuple[str, int, int]]:
+def _cuts(tool: ToolEvidence, evidence: AgentEvidence) -> Iterator[tuple[str, int, int]]:
     """(sign, results, example task), with a ceiling that no one task had enough results to show."""
     for sign in _SIGNS:
         yield from (
@@ -33,7 +33,7 @@ def _cuts(tool: ToolEvidence, evidence: Evidence) -> Iterator[tuple[str, int, in
             yield "ceiling", pile["calls"], pile["example"]
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         if not (cuts := list(_cuts(tool, evidence))):
             continue
@@ -54,7 +54,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
                 "the request, as guard.trim does. Cutting more would make it worse.",
                 line=f"Long results of {tool.name} are cut without notice, so ask for small parts.",
             ),
-            cost=wasted_by(loops, evidence) if loops else Cost(),
+            cost=wasted_by(loops, evidence) if loops else FaultCost(),
             fix=ending(tool, evidence, "no_silent_cuts", wasted_by(loops, evidence))
             if loops and not already_guarded(tool, *SIZE_GUARDS)
             else None,

@@ -8,8 +8,8 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from toolscope.findings.advice import tool_advice
-from toolscope.findings.evidence import Evidence, Period
-from toolscope.findings.finding import Cost, Finding, matters
+from toolscope.findings.evidence import AgentEvidence, Period
+from toolscope.findings.finding import FaultCost, Finding, matters
 
 Periods = Sequence[Period]
 
@@ -25,12 +25,12 @@ class Creep(NamedTuple):
     before: int
     after: int
     where: str
-    cost: Cost
+    cost: FaultCost
     example: int
     clarity: float
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     for tool in evidence.tools:
         if (creep := find_creep(tool.periods)) and matters(creep.cost, evidence):
             cap = max(100, 2 * creep.before)
@@ -84,9 +84,14 @@ def _growth(before: Periods, after: Periods, where: str) -> Creep | None:
     clarity = rise / max(1e-6, math.hypot(old_error, new_error))
     if clarity < _STANDARD_ERRORS:
         return None
-    costs = (Cost(period["carried_tokens"] or 0, period["cost_usd"]) for period in after)
+    costs = (FaultCost(period["carried_tokens"] or 0, period["cost_usd"]) for period in after)
     return Creep(
-        round(old), round(new), where, sum(costs, Cost()).times(1 - old / new), after[-1]["example"], clarity
+        round(old),
+        round(new),
+        where,
+        sum(costs, FaultCost()).times(1 - old / new),
+        after[-1]["example"],
+        clarity,
     )
 
 

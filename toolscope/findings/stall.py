@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from toolscope.alerts.fixes import STALL_CAUSES, STALL_FIXES
 from toolscope.findings.advice import instruction
-from toolscope.findings.evidence import Evidence
+from toolscope.findings.evidence import AgentEvidence
 from toolscope.findings.finding import (
-    Cost,
+    FaultCost,
     Finding,
 )
 from toolscope.plural import count
@@ -16,7 +16,7 @@ from toolscope.plural import count
 _LINE = "After three attempts that bring nothing new, change the approach or stop and say why."
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     for name in dict.fromkeys(stall.tool for stall in evidence.stalls):
         stalls = [stall for stall in evidence.stalls if stall.tool == name]
         worst = max(stalls, key=lambda stall: (stall.wasted_tokens or 0, stall.steps))
@@ -29,7 +29,7 @@ def find(evidence: Evidence) -> Iterator[Finding]:
             evidence=f"{count(sum(stall.times for stall in stalls), 'stall')} with {steps:,} "
             f"steps that brought nothing new. Mostly, {STALL_CAUSES[worst.cause]}.",
             advice=advice,
-            cost=Cost.of(row for stall in stalls for row in evidence.sums(name, f"stall:{stall.cause}")),
+            cost=FaultCost.of(row for stall in stalls for row in evidence.sums(name, f"stall:{stall.cause}")),
             cause=worst.cause,
             example=worst.example,
         )

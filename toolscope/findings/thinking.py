@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from toolscope.figures import percent
-from toolscope.findings.evidence import Evidence
-from toolscope.findings.finding import Cost, Finding, matters
+from toolscope.findings.evidence import AgentEvidence
+from toolscope.findings.finding import FaultCost, Finding, matters
 from toolscope.replay.adopt import UNTRIED
 
 _LEAST_SHARE = 0.05
@@ -16,12 +16,12 @@ _CLEARING = (
 )
 
 
-def find(evidence: Evidence) -> Iterator[Finding]:
+def find(evidence: AgentEvidence) -> Iterator[Finding]:
     """No harness that was run has a setting that stops it being carried, so this is an observation."""
     sample = evidence.sample
     for row in evidence.parts:
         if row["part"] == "thinking" and matters(
-            cost := Cost(row["billed_tokens"], row["cost_usd"]), evidence, _LEAST_SHARE
+            cost := FaultCost(row["billed_tokens"], row["cost_usd"]), evidence, _LEAST_SHARE
         ):
             said = f"It is {percent(cost.tokens / sample.recorded.input_tokens)} of the input."
             if sample.harness.version:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, TypedDict
 
 from toolscope.replay import adopt, choose
@@ -10,7 +10,7 @@ from toolscope.replay.notes import assumptions, notes_for
 from toolscope.replay.policy import Policy
 from toolscope.replay.reasons import check_names, explain
 from toolscope.replay.sample import Recorded, Sample, Samples, break_even
-from toolscope.replay.task import Saved
+from toolscope.replay.task import Saving
 from toolscope.settings import Settings
 from toolscope.store.queries import Filter, Selection
 from toolscope.store.queries.filters import no_match
@@ -21,13 +21,13 @@ SAMPLE_CALLS = 100_000
 Verdict = Literal["saves", "trap", "no_change"]
 
 
-class Cost(TypedDict):
+class InputCost(TypedDict):
     input_tokens: int | None
     input_usd: float | None  # with the output of the summaries that a policy asks for
     cache_read_share: float | None
 
 
-class PolicyFigures(Cost):
+class PolicyFigures(InputCost):
     policy: str
     description: str
     saving_tokens: int | None  # savings are negative for a loss
@@ -65,7 +65,7 @@ class Replay(TypedDict):
     replayed_tasks: int
     sampled: bool
     seed: int
-    recorded: Cost
+    recorded: InputCost
     policies: list[PolicyFigures]  # as given, or else the cheapest first
     recommended: list[
         Recommendation
@@ -81,12 +81,13 @@ def build_replay(
     *,
     seed: int = 0,
     sample_calls: int | None = None,
+    parse: Callable[[str], Policy] = Policy.parse,
 ) -> Replay:
     """Replay these policies, or with none a small grid.
 
     An agent with more calls than `sample_calls` is sampled. By default the samples are those of the report.
     """
-    tried = [(spec, Policy.parse(spec)) for spec in policies]
+    tried = [(spec, parse(spec)) for spec in policies]
     samples = Samples(selection, settings, sample_calls, seed)
     if samples.each:
         check_names(selection, [change for _, policy in tried for change in policy.what_ifs])
@@ -105,7 +106,7 @@ def build_replay(
         "replayed_tasks": sum(sample.replayed_tasks for sample in samples.each),
         "sampled": any(row["sampled"] for row in rows),
         "seed": seed,
-        "recorded": cost_of(samples.recorded, Saved()),
+        "recorded": cost_of(samples.recorded, Saving()),
         "policies": rows if policies else sorted(rows, key=change_of),
         "recommended": sorted(recommended, key=lambda one: (not one["lossless"], -(one["saving_usd"] or 0))),
         "assumptions": assumptions(rules),
@@ -144,7 +145,7 @@ def policy_figures(samples: Samples, policy: Policy, spec: str = "") -> PolicyFi
     }
 
 
-def cost_of(recorded: Recorded, saved: Saved) -> Cost:
+def cost_of(recorded: Recorded, saved: Saving) -> InputCost:
     tokens, read = recorded.input_tokens - saved.tokens, recorded.read_tokens - saved.read_tokens
     return {
         "input_tokens": round(tokens) if recorded.input_tokens else None,

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any, TypedDict
 
 from toolscope.errors import ToolscopeError
-from toolscope.replay.build import Cost, PolicyFigures, cost_of, policy_figures
+from toolscope.replay.build import InputCost, PolicyFigures, cost_of, policy_figures
 from toolscope.replay.engine import replay
 from toolscope.replay.notes import assumptions, notes_for
 from toolscope.replay.policy import Policy
 from toolscope.replay.reasons import check_names
 from toolscope.replay.sample import Samples
-from toolscope.replay.task import Saved
+from toolscope.replay.task import Saving
 from toolscope.replay.timeline import Timeline
 from toolscope.settings import Settings
 from toolscope.store.queries import Selection, tasks
@@ -29,7 +29,7 @@ THRESHOLDS = {
 }
 
 
-class Point(Cost):
+class Point(InputCost):
     value: int
     policy: str
 
@@ -52,7 +52,7 @@ class TaskFigures(TypedDict):
 
 
 class Curve(TypedDict):
-    recorded: Cost
+    recorded: InputCost
     policy: PolicyFigures
     threshold: str | None  # the number that the points vary; None for a policy that has none
     points: list[Point]
@@ -78,7 +78,7 @@ def build_curve(
         check_names(selection, policy.what_ifs)
     figures = policy_figures(samples, policy, spec)
     return {
-        "recorded": cost_of(samples.recorded, Saved()),
+        "recorded": cost_of(samples.recorded, Saving()),
         "policy": figures,
         "threshold": threshold,
         "points": _points(samples, policy, threshold) if threshold and samples.tasks() else [],

@@ -12,28 +12,29 @@ from toolscope.analysis.cost.cache import NOT_CACHING, states_cache
 from toolscope.analysis.cost.rates import Tokens, rates_for
 from toolscope.analysis.cost.terms import HOUR_NS
 from toolscope.replay.history import History
-from toolscope.replay.opening import LeftOut, Opening
+from toolscope.replay.opening import LeftOut, ShorterOpening
 from toolscope.replay.policy import Policy
 from toolscope.replay.shrink import ASKING_TOKENS, shrinks_results
-from toolscope.replay.timeline import Step, Timeline, is_wholly_cached
+from toolscope.replay.timeline import ModelStep, Timeline, is_wholly_cached
 
 _NOTHING = LeftOut()
 
 
-class Billed(NamedTuple):
+class BilledCall(NamedTuple):
     """One call as the provider would have billed it. Dollars are None when its model has no price."""
 
-    step: Step
+    step: ModelStep
     input: float
     read: float
     usd: float | None  # with the output, for a call that the policy adds
     edited: bool = False  # the policy masked or compacted just before it
     added: bool = False  # it precedes `step`'s own call, and writes a summary or fetches the rest of a result
     summary_usd: float = 0
+    removed: int = 0  # how many of the timeline's oldest results the policy has masked or summarised by now
 
 
 @dataclass(slots=True)
-class Totals:
+class ReplayedTotals:
     input_tokens: float = 0
     read_tokens: float = 0
     usd: float = 0
@@ -41,7 +42,7 @@ class Totals:
     edits: float = 0
 
 
-class _Request(NamedTuple):
+class _RequestPlaces(NamedTuple):
     """Places in a request, before anything is left out of its opening."""
 
     end: float
@@ -49,8 +50,8 @@ class _Request(NamedTuple):
     cached: float  # and up to where it is left there
 
 
-def total(timelines: Iterable[Timeline], policy: Policy) -> Totals:
-    totals = Totals()
+def total(timelines: Iterable[Timeline], policy: Policy) -> ReplayedTotals:
+    totals = ReplayedTotals()
     for timeline in timelines:
         for billed in replay(timeline, policy):
             totals.input_tokens += billed.input
@@ -72,14 +73,14 @@ def may_act(timeline: Timeline, policy: Policy) -> bool:
         if any(step.input > earliest for step in timeline.steps):
             return True
     tools = {change.tool for change in policy.what_ifs}
-    if policy.cap is not None or policy.limits or "" in tools:
+    if policy.cap is not None or policy.limits or policy.rewritten or "" in tools:
         return True
     return shrinks_results(policy) and any(
         result.call.tool in tools for result in timeline.setup.context.results
     )
 
 
-def replay(timeline: Timeline, policy: Policy) -> Iterator[Billed]:
+def replay(timeline: Timeline, policy: Policy) -> Iterator[BilledCall]:
     return _Replay(timeline, policy).calls()
 
 
@@ -90,7 +91,7 @@ def _could_ask_for_caching(timeline: Timeline) -> bool:
 
 class _Replay:
     # These are of the call that is being replayed.
-    _step: Step
+    _step: ModelStep
     _hour_share: float
 
     def __init__(self, timeline: Timeline, policy: Policy) -> None:
@@ -101,12 +102,12 @@ class _Replay:
             self._lifetime = "5m"
         # Where the provider reports no writes, what it does not read is plain input.
         self._pays_writes = self._setup.reports_writes or (bool(self._lifetime) and not self._setup.cached)
-        self._opening = Opening(self._setup, policy) if policy.shortens_opening else None
+        self._opening = ShorterOpening(self._setup, policy) if policy.shortens_opening else None
         self._left_out = _NOTHING
 
-    def calls(self) -> Iterator[Billed]:
+    def calls(self) -> Iterator[BilledCall]:
         policy, history = self._policy, self._history
-        previous: _Request | None = None
+        previous: _RequestPlaces | None = None
         for step in self._timeline.steps:
             self._step = step
             further_calls = history.advance(step)
@@ -127,14 +128,14 @@ class _Replay:
                 yield self._bill(compacted, edited=True)
             previous = compacted or request
 
-    def _request(self, first_change: float) -> _Request:
+    def _request(self, first_change: float) -> _RequestPlaces:
         history, step = self._history, self._step
         end = history.input()
         read, cached, self._hour_share = self._cache_use()
         cached = min(history.place(cached), end)
         # Rounding loses as many tokens of the replayed request, even where those recorded were taken out.
         read = max(0, min(history.place(read + step.rounding) - step.rounding, first_change, cached))
-        return _Request(end, read, cached)
+        return _RequestPlaces(end, read, cached)
 
     def _cache_use(self) -> tuple[float, float, float]:
         """Up to where the recorded request is read from the cache, up to where it is cached, and at what rate."""
@@ -160,15 +161,17 @@ class _Replay:
             cached = step.input
         return read, max(read, cached), float(asks_an_hour)
 
-    def _fetching(self, request: _Request, previous: _Request, calls: float) -> Billed:
+    def _fetching(self, request: _RequestPlaces, previous: _RequestPlaces, calls: float) -> BilledCall:
         """The pages are written to the cache once, as the whole result was. Each further call reads all before it."""
         end = (min(previous.end, request.end) + request.end) / 2
         read = end if request.cached else 0
-        one = self._bill(_Request(end, read, read), output=ASKING_TOKENS)
+        one = self._bill(_RequestPlaces(end, read, read), output=ASKING_TOKENS)
         usd = None if one.usd is None else one.usd * calls
-        return Billed(self._step, one.input * calls, one.read * calls, usd, added=True)
+        return BilledCall(self._step, one.input * calls, one.read * calls, usd, added=True)
 
-    def _compacted(self, request: _Request, previous: _Request | None, limit: int) -> _Request | None:
+    def _compacted(
+        self, request: _RequestPlaces, previous: _RequestPlaces | None, limit: int
+    ) -> _RequestPlaces | None:
         """The request that follows a compaction. None if none is due, or it would be no shorter."""
         setup = self._setup
         facts, size = setup.harness.compaction, request.end - sum(self._left_out)
@@ -183,16 +186,16 @@ class _Replay:
         # The summary's own call has just left the opening in the cache.
         read = min(setup.opening if facts.cached_tokens is None else setup.system_end, request.cached)
         uncached_end = request.end - request.cached
-        return _Request(end, read, end - uncached_end if uncached_end < self._policy.summary else read)
+        return _RequestPlaces(end, read, end - uncached_end if uncached_end < self._policy.summary else read)
 
-    def _summarising(self, request: _Request, previous: _Request | None) -> Billed:
+    def _summarising(self, request: _RequestPlaces, previous: _RequestPlaces | None) -> BilledCall:
         facts = self._setup.harness.compaction
         if facts.keeps_last_turn and previous is not None:
             # It leaves out the newest turn, and marks nothing new for the cache.
             read = min(previous.read, request.read)
-            request = _Request(previous.end, read, read)
+            request = _RequestPlaces(previous.end, read, read)
         elif facts.uncached_models and re.fullmatch(facts.uncached_models, self._step.call.model):
-            request = _Request(request.end, 0, 0)
+            request = _RequestPlaces(request.end, 0, 0)
         asked = request._replace(end=request.end + facts.prompt_tokens)
         billed = self._bill(asked, output=self._policy.summary)
         rates = self._step.rates
@@ -200,14 +203,13 @@ class _Replay:
             added=True, summary_usd=rates.cost(Tokens(output=self._policy.summary)) if rates else 0
         )
 
-    def _bill(self, request: _Request, *, edited: bool = False, output: float = 0) -> Billed:
+    def _bill(self, request: _RequestPlaces, *, edited: bool = False, output: float = 0) -> BilledCall:
         step, (end, read, cached) = self._step, request
         if self._left_out is not _NOTHING:
             end, read, cached = (self._left_out.place(place, self._setup.system_end) for place in request)
             end = max(read, cached, request.end - sum(self._left_out))
         rates = rates_for(step.call, self._setup.prices, round(end)) if step.tiered else step.rates
-        if rates is None:
-            return Billed(step, end, read, None, edited)
         written = cached - read if self._pays_writes else 0
         tokens = Tokens(end - read - written, read, written, written * self._hour_share, output)
-        return Billed(step, end, read, rates.cost(tokens), edited)
+        usd = None if rates is None else rates.cost(tokens)
+        return BilledCall(step, end, read, usd, edited, removed=self._history.removed)

@@ -20,7 +20,7 @@ class SettingChange(TypedDict):
     action: Literal["set", "add"]  # "add" appends the items that the list at `key` lacks
 
 
-class Limit(NamedTuple):
+class HarnessLimit(NamedTuple):
     """A setting that cuts results. Its value counts the provider's tokens, unless it has `chars_per_unit`."""
 
     name: str  # its part of a finding's id
@@ -32,6 +32,7 @@ class Limit(NamedTuple):
     units_per_token: int = 1  # for choosing a value
     cuts_over: float = 1.0  # the size from which it cuts, and the size that it leaves, as shares of the value
     leaves: float = 1.0
+    head: float = 1.0  # the share of what it leaves that is from the result's start; the rest is from its end
     models: str = ".*"  # a pattern for those with which it cuts in this way
     refuses: str = ""  # a pattern for the operations that get an error instead, and must be made again
     also: tuple[tuple[Key, object], ...] = ()  # settings that go with it
@@ -69,7 +70,7 @@ class Harness(NamedTuple):
     instructions: str = "AGENTS.md"
     version: str = ""
     settings_file: str = ""
-    limits: tuple[Limit, ...] = ()
+    limits: tuple[HarnessLimit, ...] = ()
     compaction: Compaction = Compaction()
     main_cache_key: Key = ()  # the cache's lifetime in the main conversation, and in sub-agents
     subagent_cache_key: Key = ()
@@ -96,7 +97,7 @@ HARNESSES = {
         version="2.1.358",
         settings_file=".claude/settings.json",
         limits=(
-            Limit(
+            HarnessLimit(
                 "read",
                 ("env", "CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS"),
                 "Read",
@@ -106,7 +107,7 @@ HARNESSES = {
                 leaves=0.93,
                 refuses=".*range",
             ),
-            Limit(
+            HarnessLimit(
                 "mcp",
                 ("env", "MAX_MCP_OUTPUT_TOKENS"),
                 "mcp__.*",
@@ -142,12 +143,13 @@ HARNESSES = {
         version="0.177.4",
         settings_file=".codex/config.toml",
         limits=tuple(
-            Limit(
+            HarnessLimit(
                 "",
                 ("tool_output_token_limit",),
                 tools,
                 "The model gets the start and the end of any longer result, and is told of the cut.",
                 notice_tokens=10,
+                head=0.5,
                 chars_per_unit=chars_per_unit,
                 models=models,
             )
@@ -178,12 +180,13 @@ HARNESSES = {
         version="0.72.0",
         settings_file=".gemini/settings.json",
         limits=(
-            Limit(
+            HarnessLimit(
                 "",
                 ("tools", "truncateToolOutputThreshold"),
                 "run_shell_command",
                 "The model gets both ends of a longer result, and the name of a file that has all of it.",
                 notice_tokens=80,
+                head=0.2,
                 chars_per_unit=1,
                 units_per_token=4,
             ),
@@ -193,12 +196,13 @@ HARNESSES = {
         version="1.19.5",
         settings_file="opencode.json",
         limits=(
-            Limit(
+            HarnessLimit(
                 "",
                 ("tool_output", "max_bytes"),
                 "(?!read$).*",
                 "The model gets one end of a longer result, and the name of a file that has all of it.",
                 notice_tokens=35,
+                head=0,
                 chars_per_unit=1,
                 units_per_token=4,
             ),

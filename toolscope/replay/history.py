@@ -7,13 +7,13 @@ from bisect import bisect_right
 
 from toolscope.replay.policy import PLACEHOLDER_TOKENS, Policy
 from toolscope.replay.shrink import shrink, shrinks_results
-from toolscope.replay.timeline import Step, Timeline
+from toolscope.replay.timeline import ModelStep, Timeline
 
 
 class History:
     """What a policy has taken out of the recorded requests. Running sums keep each call's work constant."""
 
-    _step: Step
+    _step: ModelStep
 
     def __init__(self, timeline: Timeline, policy: Policy) -> None:
         self._timeline, self._policy = timeline, policy
@@ -30,7 +30,7 @@ class History:
         self._masked = [0.0]
         self._gone_anyway = 0.0  # the part of those sums that the agent itself has taken out since
 
-    def advance(self, step: Step) -> float:
+    def advance(self, step: ModelStep) -> float:
         """Go on to this call. Returns the further calls in which the model fetches the rest of its new results."""
         self._step = step
         before_compaction = step.cleared
@@ -57,6 +57,11 @@ class History:
             self._replayed.append(kept)
             self._shrunk.append(self._shrunk[-1] + size - kept)
         return further_calls
+
+    @property
+    def removed(self) -> int:
+        """How many of the timeline's oldest results have been masked or summarised."""
+        return self._first + len(self._masked) - 1
 
     def input(self) -> float:
         removed = self._shrunk[-1] + self._masked[-1] - self._gone_anyway

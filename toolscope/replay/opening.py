@@ -23,7 +23,7 @@ class LeftOut(NamedTuple):
         return place - min(place, self.definitions) - min(max(0, place - system_end), self.later)
 
 
-class Opening:
+class ShorterOpening:
     def __init__(self, setup: Setup, policy: Policy) -> None:
         sizes = ((stretch, _left_out_of(stretch, setup, policy)) for stretch in setup.opening_stretches)
         self._shortened = [(stretch, tokens) for stretch, tokens in sizes if tokens]

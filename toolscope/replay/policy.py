@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple
 
 from toolscope.errors import ToolscopeError
 from toolscope.plural import count
-from toolscope.records import MAX_COUNT
+from toolscope.records import MAX_COUNT, ToolCall
 from toolscope.replay.harnesses import HARNESSES
 
 PLACEHOLDER_TOKENS = 10
 SUMMARY_TOKENS = 5000
+# These rules run the user's code, so `Policy.parse`, which the dashboard calls, refuses them.
+OWN_CUTS = ("rewrite=", "pipe=")
 LIFETIMES = ("5m", "1h")
 # The causes of cache misses that an agent's own code can remove without changing what the model is told.
 MENDABLE = {
@@ -113,6 +115,14 @@ class SetLimit(NamedTuple):
         return f"{self.setting}={self.value}{_write_fetching(self.fetch)}"
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Rewritten:
+    """What a user's own cuts left of the results that they changed, as shares of their tokens."""
+
+    rules: tuple[str, ...]
+    shares: Mapping[ToolCall, float]
+
+
 @dataclass(frozen=True, slots=True)
 class Policy:
     """Each field is named as it is written. A policy with none set changes nothing."""
@@ -131,6 +141,7 @@ class Policy:
     instructions: int | None = None  # the most tokens in each instructions file
     what_ifs: tuple[WhatIf, ...] = ()
     limits: tuple[SetLimit, ...] = ()
+    rewritten: Rewritten | None = None
 
     @classmethod
     def parse(cls, spec: str) -> Policy:
@@ -138,6 +149,10 @@ class Policy:
         what_ifs, limits = [], []
         for rule in map(str.strip, spec.split("+")):
             try:
+                if rule.startswith(OWN_CUTS):
+                    raise ValueError(
+                        "It needs the results' text, so run `toolscope replay` with --logs or --from."
+                    )
                 if rule == "minify":
                     what_ifs.append(WhatIf("", form="minify"))
                 elif _WHAT_IF.fullmatch(rule):
@@ -174,12 +189,14 @@ class Policy:
 
     @property
     def lossless(self) -> bool:
-        edits = (self.mask, self.compact, self.cap, self.instructions)
+        edits = (self.mask, self.compact, self.cap, self.instructions, self.rewritten)
         keeps_all = all(edit is None for edit in edits) and not self.limits and not self.without
         return keeps_all and all(change.lossless for change in self.what_ifs)
 
     def describe(self) -> str:
         said = [f"send {change.tool or 'every result'} {change.describe()}" for change in self.what_ifs]
+        if self.rewritten:
+            said.insert(0, f"pass each result through {' and '.join(self.rewritten.rules)}")
         said += (f"set {one.setting} to {one.value:,}{_describe_fetching(one.fetch)}" for one in self.limits)
         if self.cap is not None:
             said.append(f"cut every result at {self.cap:,} tokens")
@@ -203,7 +220,11 @@ class Policy:
 
     def __str__(self) -> str:
         default = Policy()
-        rules = [*map(str, self.what_ifs), *map(str, self.limits)]
+        rules = [
+            *(self.rewritten.rules if self.rewritten else ()),
+            *map(str, self.what_ifs),
+            *map(str, self.limits),
+        ]
         for names in (*_NUMBERS.values(), *((name,) for name in _LIFETIME_RULES)):
             given = (name for name in names if getattr(self, name) != getattr(default, name))
             rules.append(",".join(f"{name}={getattr(self, name)}" for name in given))

@@ -28,6 +28,8 @@ def reaches_of(policy: Policy, harness: Harness) -> list[Reach]:
                 reaches.append(Reach("chars", int(given.value * limit.chars_per_unit)))
             elif limit.key[-1] == given.setting:
                 reaches.append(Reach("tokens", given.value // _GREATEST_SCALE))
+    if policy.rewritten:
+        reaches.append(Reach("input"))
     if policy.cap is not None:
         reaches.append(Reach("tokens", policy.cap))
     if policy.mask is not None:

@@ -9,7 +9,7 @@ from toolscope.measure.fields import fields_named
 from toolscope.plural import count
 from toolscope.replay.policy import Policy, WhatIf
 from toolscope.replay.sample import Samples
-from toolscope.replay.task import Saved
+from toolscope.replay.task import Saving
 from toolscope.store.queries import Selection, tools
 from toolscope.store.queries import replay as queries
 
@@ -28,7 +28,7 @@ def check_names(selection: Selection, changes: Sequence[WhatIf]) -> None:
             raise ToolscopeError(f"{change.tool} has no field {missing[0]!r}. Its fields: {known}.")
 
 
-def explain(samples: Samples, policy: Policy, saved: Saved, verdict: str | None) -> str:
+def explain(samples: Samples, policy: Policy, saved: Saving, verdict: str | None) -> str:
     if verdict == "trap":
         return " ".join(_why_dearer(policy, saved))
     if verdict == "no_change":
@@ -55,7 +55,7 @@ def why_nothing(selection: Selection, change: WhatIf) -> str:
     return f"The results of {change.tool} that this would change were not sent in any replayed model call."
 
 
-def _why_dearer(policy: Policy, saved: Saved) -> Iterator[str]:
+def _why_dearer(policy: Policy, saved: Saving) -> Iterator[str]:
     edits = round(saved.edits)
     if policy.mask is not None and edits and saved.tokens > 0:
         yield f"It makes {count(edits, 'edit')}, and an edit breaks the cache for all that follows it."
@@ -63,6 +63,8 @@ def _why_dearer(policy: Policy, saved: Saved) -> Iterator[str]:
         yield "The results are smaller than their placeholders."
     if policy.compact is not None and edits:
         yield "The summaries cost more than the shorter contexts save."
+    if policy.rewritten and saved.tokens < 0:
+        yield "The cut makes the results longer."
     if any(cut.fetch for cut in policy.what_ifs) or policy.limits:
         yield "Notices and further calls for the rest of a result cost more than the cuts save."
     if "1h" in (policy.cache, policy.main_cache):
@@ -71,7 +73,7 @@ def _why_dearer(policy: Policy, saved: Saved) -> Iterator[str]:
         yield "Too little of what is written is read again within five minutes."
 
 
-def _why_unchanged(samples: Samples, policy: Policy, saved: Saved) -> Iterator[str]:
+def _why_unchanged(samples: Samples, policy: Policy, saved: Saving) -> Iterator[str]:
     lines = list(samples.timelines())
     largest = max(sample.largest_input for sample in samples.each)
     if saved.tokens >= 1:
@@ -91,6 +93,8 @@ def _why_unchanged(samples: Samples, policy: Policy, saved: Saved) -> Iterator[s
     if policy.cap is not None:
         size = max((stay.tokens or 0 for line in lines for stay in line.stays), default=0)
         yield f"No result that was sent is over {policy.cap:,} tokens: the largest has {size:,}."
+    if policy.rewritten:
+        yield "The cut shortens no result that was sent."
     if policy.limits:
         yield "No result in the runs of a harness that has this setting is over its limit."
     if policy.shortens_opening:

@@ -20,8 +20,8 @@ from toolscope.replay.harnesses import harness_of
 from toolscope.replay.memo import Memo
 from toolscope.replay.policy import Policy
 from toolscope.replay.reach import reaches_of
-from toolscope.replay.task import Saved, Task, real_summary
-from toolscope.replay.timeline import Step, Timeline
+from toolscope.replay.task import ReplayTask, Saving, real_summary
+from toolscope.replay.timeline import ModelStep, Timeline
 from toolscope.settings import Settings
 from toolscope.store.codec import unpack
 from toolscope.store.queries import Selection, costs
@@ -70,7 +70,7 @@ class Recorded(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    saved: Saved
+    saved: Saving
     margin_usd: float = 0  # half the 95% interval of the saving
     sampled_tasks: int = 0  # 0 when every task that the policy acts on was replayed
     example: int = 0  # the key of the task that saves most
@@ -78,7 +78,7 @@ class Estimate(NamedTuple):
 
 
 class _Drawn(NamedTuple):
-    task: Task
+    task: ReplayTask
     chance: float = 1  # of being in the sample
     weight: float = 1
 
@@ -91,7 +91,7 @@ class Sample:
         self._settings, self._calls, self._seed = settings, calls, seed
         self._memo = memo if agent.calls > _WORTH_REMEMBERING_CALLS else None
         self._draws: dict[tuple[Reach, ...], tuple[list[_Drawn], float]] = {}
-        self._tasks: dict[int, Task] = {}
+        self._tasks: dict[int, ReplayTask] = {}
         self._estimates: dict[Policy, Estimate] = {}
 
     @cached_property
@@ -106,11 +106,11 @@ class Sample:
     def largest_input(self) -> int:
         return queries.largest_input(self.agent.selection)
 
-    def typical_tasks(self) -> list[Task]:
+    def typical_tasks(self) -> list[ReplayTask]:
         """Those with usage, or a sample of them in which the costly ones are likely to be."""
         return [drawn.task for drawn in self._draw([Reach("input")])[0] if drawn.task.timelines]
 
-    def tasks_under(self, policy: Policy) -> list[Task]:
+    def tasks_under(self, policy: Policy) -> list[ReplayTask]:
         """These include the tasks that the policy acts on, or a sample of those."""
         return [drawn.task for drawn in self._draw(reaches_of(policy, self.harness))[0]]
 
@@ -161,10 +161,10 @@ class Sample:
     def _estimate(self, policy: Policy) -> Estimate:
         drawn, all_weight = self._draw(reaches_of(policy, self.harness))
         if not drawn:
-            return Estimate(Saved())
+            return Estimate(Saving())
         # This makes the sample's weight the known total.
         scale = all_weight / sum(one.weight / one.chance for one in drawn) if all_weight else 1
-        savings, saved = [one.task.saved(policy) for one in drawn], Saved()
+        savings, saved = [one.task.saved(policy) for one in drawn], Saving()
         for one, saving in zip(drawn, savings, strict=True):
             saved.add(saving, scale / one.chance)
         usd_per_weight = saved.usd / (all_weight or 1)
@@ -205,11 +205,13 @@ class Sample:
         ]
         return drawn, rows[0]["all_weight"] if threshold else 0
 
-    def _read(self, keys: Sequence[int]) -> dict[int, Task]:
+    def _read(self, keys: Sequence[int]) -> dict[int, ReplayTask]:
         """Another process may have pruned some."""
         reader, unread = self.agent.selection.reader, [key for key in keys if key not in self._tasks]
         for key, packed in reader.packed_tasks(unread).items() if unread else ():
-            self._tasks[key] = Task(key, analyse(unpack(packed), reader.settings), self._settings.prices)
+            self._tasks[key] = ReplayTask(
+                key, analyse(unpack(packed), reader.settings), self._settings.prices
+            )
         return {key: self._tasks[key] for key in keys if key in self._tasks}
 
 
@@ -239,13 +241,13 @@ class Samples:
     def priced(self) -> bool:
         return self.recorded.usd is not None
 
-    def tasks(self) -> list[Task]:
+    def tasks(self) -> list[ReplayTask]:
         return [task for sample in self.each for task in sample.typical_tasks()]
 
     def timelines(self) -> Iterator[Timeline]:
         return (line for task in self.tasks() for line in task.timelines)
 
-    def steps(self) -> Iterator[tuple[Timeline, Step]]:
+    def steps(self) -> Iterator[tuple[Timeline, ModelStep]]:
         return ((line, step) for line in self.timelines() for step in line.steps)
 
     def estimate(self, policy: Policy) -> Estimate:
@@ -254,7 +256,7 @@ class Samples:
 
 def added(estimates: Iterable[Estimate]) -> Estimate:
     """For different agents."""
-    total = Estimate(Saved())
+    total = Estimate(Saving())
     for one in estimates:
         total.saved.add(one.saved)
         best = (
@@ -267,7 +269,7 @@ def added(estimates: Iterable[Estimate]) -> Estimate:
     return total
 
 
-def break_even(policy: Policy, saved: Saved, recorded: Recorded) -> float | None:
+def break_even(policy: Policy, saved: Saving, recorded: Recorded) -> float | None:
     """The share of extra model calls that would cancel a saving, if each cost what the calls then do on average."""
     saving, whole = (
         (saved.usd, recorded.usd) if recorded.usd and saved.usd else (saved.tokens, recorded.input_tokens)

@@ -10,7 +10,7 @@ from toolscope.analysis.detect.judges import shortest_form
 from toolscope.analysis.tokens.results import Result
 from toolscope.measure.fields import fields_named
 from toolscope.records import Size
-from toolscope.replay.harnesses import Harness, Limit
+from toolscope.replay.harnesses import Harness, HarnessLimit
 from toolscope.replay.policy import Policy, SetLimit, WhatIf
 
 # The model's call for a further page, with the provider's markup around it and its result.
@@ -20,21 +20,23 @@ _CHARS_PER_TOKEN = 4  # for a result whose length is not known
 
 
 class Shrunk(NamedTuple):
-    """Both are averages over the times when the model fetches the rest of a cut result, and when it does not."""
+    """The first two are averages over the times when the model fetches the rest, and when it does not."""
 
     share: float  # of the result's tokens; over 1 where the pages cost more than the whole did
     further_calls: float = 0
+    first_page: float = 1  # the share of the text that the model gets without asking again
+    head: float = 1  # the share of that page that is from the text's start; the rest is from its end
 
 
 def shrinks_results(policy: Policy) -> bool:
-    return policy.cap is not None or bool(policy.what_ifs or policy.limits)
+    return policy.cap is not None or bool(policy.what_ifs or policy.limits or policy.rewritten)
 
 
 def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness, model: str = "") -> Shrunk:
     """`tokens` is the size at which the result was sent, by our count."""
     if not tokens:
         return Shrunk(1.0)
-    share, cuts = 1.0, []
+    share, cuts = policy.rewritten.shares.get(result.call, 1.0) if policy.rewritten else 1.0, []
     if policy.cap is not None:
         cuts.append(_Cut(policy.cap / tokens))
     size = result.size or Size()
@@ -51,7 +53,9 @@ def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness,
     share *= min(formats)
     for change in policy.what_ifs:
         if change.rows is not None and change.tool == result.call.tool and size.shape and size.shape.rows:
-            cuts.append(_Cut(share * change.rows / size.shape.rows, change.fetch, _PAGE_NOTICE_TOKENS))
+            cuts.append(
+                _Cut(share * change.rows / size.shape.rows, change.fetch, _PAGE_NOTICE_TOKENS, head=1)
+            )
     for given in policy.limits:
         limit = limit_on(harness, result.call.tool, given.setting, model)
         if limit and (cut := _cut_by(limit, given, result, tokens, share)):
@@ -60,7 +64,7 @@ def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness,
     return Shrunk(share) if cut is None or cut.shown >= share else _after(cut, share, tokens)
 
 
-def limit_on(harness: Harness, tool: str, setting: str = "", model: str = "") -> Limit | None:
+def limit_on(harness: Harness, tool: str, setting: str = "", model: str = "") -> HarnessLimit | None:
     """The harness's limit on this tool's results."""
     named = (
         limit
@@ -75,6 +79,7 @@ class _Cut(NamedTuple):
     fetch: int = 0
     notice_tokens: int = 0
     refused: bool = False  # the first answer is an error, so even the first page takes a further call
+    head: float = 0.5  # as in `Shrunk`
 
 
 def _left_by(change: WhatIf, size: Size) -> float:
@@ -93,7 +98,7 @@ def _left_by(change: WhatIf, size: Size) -> float:
     return 1.0 if left is None else min(1.0, max(0, left) / size.tokens)
 
 
-def _cut_by(limit: Limit, given: SetLimit, result: Result, tokens: int, share: float) -> _Cut | None:
+def _cut_by(limit: HarnessLimit, given: SetLimit, result: Result, tokens: int, share: float) -> _Cut | None:
     if limit.chars_per_unit is None:
         units = tokens * result.scale
     else:
@@ -104,7 +109,7 @@ def _cut_by(limit: Limit, given: SetLimit, result: Result, tokens: int, share: f
         return None
     arguments = result.call.arguments
     refused = bool(limit.refuses and arguments and re.fullmatch(limit.refuses, arguments.operation))
-    return _Cut(given.value * limit.leaves / units, given.fetch, limit.notice_tokens, refused)
+    return _Cut(given.value * limit.leaves / units, given.fetch, limit.notice_tokens, refused, limit.head)
 
 
 def _after(cut: _Cut, share: float, tokens: int) -> Shrunk:
@@ -112,4 +117,6 @@ def _after(cut: _Cut, share: float, tokens: int) -> Shrunk:
     further_pages = math.ceil(share / cut.shown) - 1 if cut.shown else 1
     calls = cut.refused + fetched * further_pages
     added = cut.notice_tokens + calls * ASKING_TOKENS
-    return Shrunk(cut.shown + fetched * (share - cut.shown) + added / tokens, calls)
+    return Shrunk(
+        cut.shown + fetched * (share - cut.shown) + added / tokens, calls, cut.shown / share, cut.head
+    )

@@ -20,7 +20,7 @@ from toolscope.settings import Price
 
 
 @dataclass(slots=True)
-class Saved:
+class Saving:
     """What a policy takes off the bill. A figure is negative for a loss."""
 
     tokens: float = 0
@@ -32,7 +32,7 @@ class Saved:
     summary_usd: float = 0
     edits: float = 0
 
-    def add(self, other: Saved, times: float = 1) -> None:
+    def add(self, other: Saving, times: float = 1) -> None:
         for field in fields(self):
             setattr(self, field.name, getattr(self, field.name) + getattr(other, field.name) * times)
 
@@ -46,7 +46,7 @@ class _Unbilled(NamedTuple):
     ended_by: WhatIf | None  # for a repeat in a loop
 
 
-class Task:
+class ReplayTask:
     def __init__(self, key: int, analysis: Analysis, prices: Mapping[str, Price]) -> None:
         self.key = key
         self.timelines = lay_out(analysis, prices)
@@ -55,8 +55,8 @@ class Task:
         self._decided = analysis.outcome != "unknown"
         self._unbilled = list(_unbilled(analysis))
 
-    def saved(self, policy: Policy) -> Saved:
-        saved = Saved(unbilled_tokens=self._unbilled_tokens(policy))
+    def saved(self, policy: Policy) -> Saving:
+        saved = Saving(unbilled_tokens=self._unbilled_tokens(policy))
         if lines := [line for line in self.timelines if may_act(line, policy)]:
             before = self.recorded if len(lines) == len(self.timelines) else total(lines, Policy())
             after = total(lines, policy)
@@ -75,7 +75,7 @@ class Task:
         return saved
 
 
-def real_summary(tasks: Iterable[Task]) -> int:
+def real_summary(tasks: Iterable[ReplayTask]) -> int:
     """The size of the summaries that the agent itself has written, in round thousands. 0 if it wrote none."""
     sizes = [line.summary for task in tasks for line in task.timelines if line.summary > 0]
     return max(1000, int(round(median(sizes), -3))) if sizes else 0

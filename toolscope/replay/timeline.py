@@ -29,7 +29,7 @@ _MOST_FRAMING_TOKENS = 30
 
 
 @dataclass(slots=True)
-class Step:
+class ModelStep:
     """One model call whose usage is known. Its counts are the recorded ones."""
 
     call: ModelCall
@@ -82,7 +82,7 @@ class Timeline:
 
     setup: Setup
     summary: int = 0  # what the compaction that began it left beyond the opening and new results
-    steps: list[Step] = field(default_factory=list)
+    steps: list[ModelStep] = field(default_factory=list)
     # For each result, in order. `starts` is its place in the request, plus what had been cleared by then.
     stays: list[Stay] = field(default_factory=list)
     sizes: list[float] = field(default_factory=list)
@@ -112,7 +112,11 @@ def ending_of(loop: Loop) -> WhatIf:
 
 
 def _setup(
-    analysis: Analysis, context: Context, steps: list[Step], harness: Harness, prices: Mapping[str, Price]
+    analysis: Analysis,
+    context: Context,
+    steps: list[ModelStep],
+    harness: Harness,
+    prices: Mapping[str, Price],
 ) -> Setup:
     first, ledger = steps[0], analysis.ledgers[context]
     held = sum(ledger.tokens(stay) for stay in context.stays if stay.start <= first.turn < stay.end)
@@ -136,7 +140,7 @@ def _setup(
     )
 
 
-def _system_end(first: Step, opening: int, stretches: list[Stretch], harness: Harness) -> int:
+def _system_end(first: ModelStep, opening: int, stretches: list[Stretch], harness: Harness) -> int:
     front = [one for one in stretches if one.part in ("definitions", "system") and one.start <= first.turn]
     if {one.part for one in front} == {"definitions", "system"}:
         return round(sum(one.tokens for one in front))
@@ -146,11 +150,11 @@ def _system_end(first: Step, opening: int, stretches: list[Stretch], harness: Ha
     return first.read if 0 < first.read < opening else harness.compaction.cached_tokens
 
 
-def _timelines(setup: Setup, ledger: Ledger, steps: list[Step]) -> Iterator[Timeline]:
+def _timelines(setup: Setup, ledger: Ledger, steps: list[ModelStep]) -> Iterator[Timeline]:
     context = setup.context
     timeline, places = Timeline(setup), dict[Result, int]()
     misses = find_misses(context)
-    previous: Step | None = None
+    previous: ModelStep | None = None
     for step, came, left, compacted in _changes(context, steps):
         kept = {stay.result: stay for stay in came if stay.result in places}
         resized = [stay.result for stay in left if stay.result in places]
@@ -189,9 +193,9 @@ def _framing(context: Context, ledger: Ledger) -> float:
 
 def _step(
     call: ModelCall, turn: int, weight: float, prices: Mapping[str, Price], ended_by: WhatIf | None
-) -> Step:
+) -> ModelStep:
     tokens, rates, terms = Tokens.of(call), rates_for(call, prices), cache_terms(call.model)
-    return Step(
+    return ModelStep(
         call=call,
         turn=turn,
         input=call.input_tokens or 0,
@@ -207,7 +211,9 @@ def _step(
     )
 
 
-def _changes(context: Context, steps: list[Step]) -> Iterator[tuple[Step, list[Stay], list[Stay], bool]]:
+def _changes(
+    context: Context, steps: list[ModelStep]
+) -> Iterator[tuple[ModelStep, list[Stay], list[Stay], bool]]:
     """Each step with the results that came and left since the last one, and whether the history was cut."""
     starting, ending = defaultdict(list), defaultdict(list)
     for stay in context.stays:
@@ -222,7 +228,7 @@ def _changes(context: Context, steps: list[Step]) -> Iterator[tuple[Step, list[S
         last = step.turn
 
 
-def _append(timeline: Timeline, step: Step, new: list[Stay], sizes: list[float]) -> None:
+def _append(timeline: Timeline, step: ModelStep, new: list[Stay], sizes: list[float]) -> None:
     """New results stand at the end of the request, before any new text from the user."""
     added = sum(sizes) + FRAMING_TOKENS * len(new) + (step.call.user_tokens or 0)
     if timeline.steps:
@@ -240,7 +246,7 @@ def _append(timeline: Timeline, step: Step, new: list[Stay], sizes: list[float])
     timeline.steps.append(step)
 
 
-def _compare(timeline: Timeline, previous: Step, step: Step, restarts: bool) -> None:
+def _compare(timeline: Timeline, previous: ModelStep, step: ModelStep, restarts: bool) -> None:
     before, now = previous.call, step.call
     step.pause = now.started_at - before.started_at if before.started_at else 0
     step.lifetime = previous.lifetime
@@ -262,7 +268,7 @@ def _compare(timeline: Timeline, previous: Step, step: Step, restarts: bool) -> 
     step.could_hit = expired or (not was_cached and miss is None)
 
 
-def is_wholly_cached(timeline: Timeline, step: Step) -> bool:
+def is_wholly_cached(timeline: Timeline, step: ModelStep) -> bool:
     """Whether the call left all its input in the cache. A provider that reports no writes caches by itself."""
     if timeline.setup.reports_writes:
         return (

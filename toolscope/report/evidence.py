@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from toolscope.findings.bloated import cap_for
-from toolscope.findings.evidence import Evidence, Stuck, ToolEvidence
+from toolscope.findings.evidence import AgentEvidence, Stuck, ToolEvidence
 from toolscope.replay.sample import Sample, Samples
 from toolscope.report.headline import headline
 from toolscope.report.summary import Summary
@@ -23,7 +23,7 @@ def gather_evidence(
     summary: Summary | None = None,
     *,
     reads_settings_files: bool = False,
-) -> Iterator[Evidence]:
+) -> Iterator[AgentEvidence]:
     """`summary` is of the whole selection. It spares some queries where that has only one agent."""
     for sample in samples.each:
         if summary is not None and len(samples.each) == 1:
@@ -36,10 +36,10 @@ def gather_evidence(
         )
 
 
-def _of_agent(sample: Sample, ranked: list[ToolEvidence], costs: Costs) -> Evidence:
+def _of_agent(sample: Sample, ranked: list[ToolEvidence], costs: Costs) -> AgentEvidence:
     selection = sample.agent.selection
     _add_to_tools(selection, ranked, costs)
-    evidence = Evidence(
+    evidence = AgentEvidence(
         sample,
         ranked,
         loops=[

@@ -27,7 +27,9 @@ def rank_tools(
 ) -> list[ToolEvidence]:
     """The tools, by carried tokens."""
     costs = Costs(settings.prices)
-    times = [it for row in variants for it in (row["started_at"], row["ended_at"]) if it] or [datetime.min]
+    times = [time for row in variants for time in (row["started_at"], row["ended_at"]) if time] or [
+        datetime.min
+    ]
     groups: dict[str, list[ToolSums]] = defaultdict(list)
     for row in tools.totals(selection, costs, min(times), max(times)):
         groups[row["tool"]].append(row)
@@ -42,7 +44,7 @@ def rank_tools(
         figures["operations"] = _operations(operations[name], figures, whole)
         ranked.append(_evidence(figures, rows))
     return sorted(
-        ranked, key=lambda it: (-(it.tool["carried_tokens"] or 0), -(it.tool["tokens"] or 0), it.name)
+        ranked, key=lambda one: (-(one.tool["carried_tokens"] or 0), -(one.tool["tokens"] or 0), one.name)
     )
 
 
@@ -99,8 +101,10 @@ def _cost(rows: Sequence[ToolSums | OperationSums], whole: Headline) -> float | 
 
 def _operations(rows: Sequence[OperationSums], tool: ToolFigures, whole: Headline) -> list[OperationFigures]:
     groups: dict[str, list[OperationSums]] = defaultdict(list)
-    for at, row in enumerate(rows):
-        groups[row["operation"] if at < MAX_OPERATIONS - (len(rows) > MAX_OPERATIONS) else OTHER].append(row)
+    for rank, row in enumerate(rows):
+        groups[row["operation"] if rank < MAX_OPERATIONS - (len(rows) > MAX_OPERATIONS) else OTHER].append(
+            row
+        )
     key = "carried_tokens" if tool["carried_tokens"] else "tokens"
     everything = tool["carried_tokens"] or tool["tokens"]
     return [
