@@ -38,12 +38,12 @@ def in_memory() -> HeldState:
     return held
 
 
-def in_store(store: Store) -> HeldState:
+def in_store(store: Store, name: str = "alerts") -> HeldState:
     lock = threading.Lock()  # this process's threads queue here, instead of polling the store's lock
 
     @contextmanager
     def held() -> Iterator[State]:
-        with lock, store.shared_state("alerts") as shared:
+        with lock, store.shared_state(name) as shared:
             try:
                 state = msgspec.json.decode(shared.data or b"{}", type=State)
             except msgspec.DecodeError:
@@ -56,8 +56,10 @@ def in_store(store: Store) -> HeldState:
 
 
 class Alerter:
-    def __init__(self, targets: Sequence[Target], settings: AlertSettings, held: HeldState) -> None:
-        self._settings, self._held = settings, held
+    def __init__(
+        self, targets: Sequence[Target], settings: AlertSettings, held: HeldState, *, once: bool = False
+    ) -> None:
+        self._settings, self._held, self._once = settings, held, once
         self._senders = [_Sender(target, held) for target in targets]
 
     @property
@@ -74,7 +76,7 @@ class Alerter:
         with self._held() as state:
             for sender in self._senders:
                 sender.attend(state, now)
-            messages = advance(state, incidents, now, self._settings)
+            messages = advance(state, incidents, now, self._settings, once=self._once)
             for key, outbox in list(state.outboxes.items()):
                 # Other servers on this store may have other targets, and so may our own next start.
                 if now - outbox.attended_at > _GIVE_UP_SECONDS:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from toolscope.figures import dollars
 from toolscope.records import Labels
 from toolscope.settings import AlertKind, Settings, ToolSettings
 
@@ -76,6 +77,14 @@ class Facts(Struct, gc=False):
     labels: list[LabelFacts] = []
 
 
+class Cost(Struct, frozen=True, gc=False):
+    usd: float
+    complete: bool  # every model call has its usage and a price
+
+    def __str__(self) -> str:
+        return dollars(self.usd) if self.complete else f"at least {dollars(self.usd)}"
+
+
 class Incident(Struct, frozen=True, kw_only=True, gc=False):
     """Times are seconds since the epoch."""
 
@@ -96,13 +105,14 @@ class Incident(Struct, frozen=True, kw_only=True, gc=False):
     active_at: float  # of the task's latest record
     ongoing: bool
     labels: Labels = ()
+    cost: Cost | None = None  # of the whole task so far
 
 
-def find_incidents(facts: Facts, settings: Settings) -> list[Incident]:
-    """A task read from a log has none: a log without times is dated by its file, and would pass for live."""
+def find_incidents(facts: Facts, settings: Settings, *, logs: bool = False) -> list[Incident]:
+    """A task read from a log counts only with `logs`: one without times is dated by its file, and seems live."""
     found: list[Incident] = []
     for task in facts.tasks:
-        if task.traced and task.ended_at:
+        if (task.traced or logs) and task.ended_at:
             found += _loops(task, facts.loops, settings)
             found += _stalls(task, facts, settings)
             found += _results(task, facts.tool_calls, settings)

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode
 from msgspec import Struct
 
 from toolscope.alerts.fixes import LOOP_FIXES, STALL_CAUSES, STALL_FIXES
-from toolscope.alerts.incidents import Incident
+from toolscope.alerts.incidents import Cost, Incident
 from toolscope.settings import AlertKind, AlertSettings
 
 _NAME_CHARS = 80
@@ -59,6 +59,7 @@ class Alert(Struct, frozen=True, kw_only=True):
     tasks: int = 1
     cause: str = ""
     tokens: int | None = None
+    cost: Cost | None = None  # of the whole task so far
     summary: str
     fix: str = ""
     link: str
@@ -78,13 +79,23 @@ class Alert(Struct, frozen=True, kw_only=True):
         return f"Resolved: {self.summary}" if self.status == "resolved" else self.summary
 
     @property
+    def explanation(self) -> str:
+        causes = STALL_CAUSES if self.kind == "stall" else _CAUSES
+        return f"Cause: {causes.get(self.cause, self.cause)} ({self.cause})."
+
+    @property
+    def brief(self) -> str:
+        """The cause and the cost, in one line."""
+        return f"{self.explanation} Cost so far: {self.cost or 'unknown'}."
+
+    @property
     def details(self) -> str:
         lines = []
         if self.cause:
             burnt = "unknown" if self.tokens is None else f"{self.tokens:,}"
-            causes = STALL_CAUSES if self.kind == "stall" else _CAUSES
-            lines.append(f"Cause: {causes.get(self.cause, self.cause)} ({self.cause}).")
-            lines.append(f"Tokens burnt so far: {burnt}.")
+            lines += [self.explanation, f"Tokens burnt so far: {burnt}."]
+        if self.cost:
+            lines.append(f"The task's cost so far: {self.cost}.")
         if self.fix:
             lines.append(f"Fix: {self.fix}")
         lines.append(self.link)
@@ -126,6 +137,7 @@ def incident_alert(alert_id: str, incident: Incident, settings: AlertSettings) -
         count=incident.count,
         cause=incident.cause,
         tokens=incident.tokens,
+        cost=incident.cost,
         summary=_summary(incident),
         fix={"loop": LOOP_FIXES, "stall": STALL_FIXES}.get(incident.kind, _FIXES)[incident.cause],
         link=f"{settings.dashboard_url.rstrip('/')}/tasks?{query[:2000]}",

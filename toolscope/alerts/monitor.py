@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from toolscope.alerts.alerter import Alerter, in_store
+from toolscope.alerts.alerter import Alerter
 from toolscope.alerts.incidents import Incident
 from toolscope.alerts.stored import StoredIncidents
-from toolscope.alerts.targets import Target
 from toolscope.alerts.trigger import AlertTrigger
 from toolscope.errors import StoreBusy, StoreError, logger, warn_once
 from toolscope.store import Reader, Store, own_settings
@@ -26,18 +25,20 @@ _DRAIN_SECONDS = 5
 
 
 class Monitor:
-    def __init__(self, store: Store, targets: Sequence[Target], read: Callable[[Reader], None]) -> None:
+    def __init__(
+        self, store: Store, alerter: Alerter, stored: StoredIncidents, read: Callable[[Reader], None]
+    ) -> None:
         """`read` is called when the store has changed, as often as is cheap."""
-        self.alerter = Alerter(targets, store.settings.alerts, in_store(store))
+        self.alerter = alerter
         self.incidents: list[Incident] = []
         self.problem = ""
         self.looked_at = 0.0
         self._store, self._read = store, read
-        self._trigger, self._stored = AlertTrigger(store.settings), StoredIncidents(store.settings)
+        self._trigger, self._stored = AlertTrigger(store.settings), stored
         self._backlog = BacklogRunner(store)
         self._revision: object = object()
         self._read_revision = -1
-        self._behind = self._unread = False
+        self._changed = self._behind = self._unread = False
         self._next_look = self._next_reading = 0.0
         self._free_at = self._round_began = time.monotonic()
 
@@ -50,6 +51,11 @@ class Monitor:
             if str(error) != self.problem:
                 logger.warning("toolscope: alerts and metrics are held up. %s", error)
             self.problem = str(error)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing is left to do until the store changes, besides letting incidents expire."""
+        return not (self._behind or self._unread or self._changed)
 
     def rest(self, seconds: float) -> None:
         """After a long round there is more in the spool already, so there is no rest."""
@@ -66,8 +72,8 @@ class Monitor:
 
     def _round(self) -> None:
         now, began, revision = time.time(), time.monotonic(), self._store.revision()
-        changed, reading = revision != self._revision, began >= self._next_reading
-        if changed or (self._behind and began >= self._next_look) or (self._unread and reading):
+        self._changed, reading = revision != self._revision, began >= self._next_reading
+        if self._changed or (self._behind and began >= self._next_look) or (self._unread and reading):
             try:
                 self._look(now, reading=reading)
             except StoreBusy:

@@ -23,6 +23,8 @@ _ACROSS_TOOLS = 4
 _CATCH_UP_SECONDS = 3600
 # Another server's reading of the store may be newer than ours, and its clock a little off.
 _SKEW_SECONDS = 2
+# An incident that is told only once is remembered this long, in case its task goes on after a pause.
+_ONCE_SECONDS = 7 * 86_400
 
 
 class KnownIncident(Struct, array_like=True, gc=False):
@@ -78,8 +80,13 @@ def is_live(incident: Incident, now: float, settings: AlertSettings) -> bool:
     return incident.ongoing and abs(now - incident.active_at) < settings.quiet_seconds
 
 
-def advance(state: State, incidents: Sequence[Incident], now: float, settings: AlertSettings) -> list[Alert]:
-    """Bring the state up to `incidents`, which are all that were known at `now`. Returns what to say."""
+def advance(
+    state: State, incidents: Sequence[Incident], now: float, settings: AlertSettings, *, once: bool = False
+) -> list[Alert]:
+    """Bring the state up to `incidents`, which are all that were known at `now`. Returns what to send.
+
+    An incident is told again each time that it doubles, unless `once`.
+    """
     horizon, messages = state.horizon(now, settings), list[Alert]()
     state.recent = [entry for entry in state.recent if entry[0] > now - STORM_SECONDS]
     current = {_key(incident): incident for incident in incidents}
@@ -93,11 +100,11 @@ def advance(state: State, incidents: Sequence[Incident], now: float, settings: A
                 state.seen[key] = _first_seen(state, incident, mark, missing, now)
             else:
                 continue
-        messages += _follow(state, key, incident, now, settings)
+        messages += _follow(state, key, incident, now, settings, once)
     for key, seen in list(state.seen.items()):
         if key not in current and seen.seen_at < now - _SKEW_SECONDS:
             messages += _close(seen)
-            if seen.last_at < horizon - STORM_SECONDS:
+            if seen.last_at < horizon - (_ONCE_SECONDS if once else STORM_SECONDS):
                 del state.seen[key]
     messages += _follow_storms(state, now)
     # Kept coarse, so that an idle state is seldom written.
@@ -130,9 +137,11 @@ def _first_seen(
     return seen
 
 
-def _follow(state: State, key: int, incident: Incident, now: float, settings: AlertSettings) -> list[Alert]:
+def _follow(
+    state: State, key: int, incident: Incident, now: float, settings: AlertSettings, once: bool
+) -> list[Alert]:
     seen, messages = state.seen[key], []
-    doubled = incident.count >= 2 * seen.alerted
+    doubled = not seen.alerted if once else incident.count >= 2 * seen.alerted
     if not (seen.open or doubled):
         return []
     if not seen.open:

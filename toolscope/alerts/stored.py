@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any, get_args, get_type_hints
 
 import msgspec
+from msgspec.structs import replace
 
-from toolscope.alerts.incidents import Facts, Incident, find_incidents
+from toolscope.alerts.incidents import Cost, Facts, Incident, find_incidents
 from toolscope.settings import Settings
 from toolscope.store import Reader
-from toolscope.store.queries.alerts import AlertCandidates
+from toolscope.store.queries.alerts import AlertCandidates, task_costs
+from toolscope.store.queries.costs import Costs
 
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
@@ -26,11 +29,15 @@ class StoredIncidents:
         self._known: dict[int, tuple[dict[str, Any], list[Incident]]] = {}
 
     def read(self, reader: Reader, since: float) -> list[Incident]:
+        return self._read(reader, since, None)
+
+    def _read(self, reader: Reader, since: float, grown: Collection[int] | None) -> list[Incident]:
         settings = self._settings
         candidates = AlertCandidates(
             _EPOCH + timedelta(seconds=since),
             ceiling=settings.alerts.task_tokens or 2**62,
             lowest_budget=min([settings.budget, *map(settings.budget_for, settings.tools)]),
+            grown=grown,
         )
         tasks = candidates.tasks(reader, _COLUMNS["tasks"])
         known = {key: entry for key, entry in self._known.items() if tasks.get(key) == entry[0]}
@@ -43,12 +50,12 @@ class StoredIncidents:
                 if table != "tasks"
             }
             tables["tasks"] = {key: [tasks[key]] for key in keys}
+            costs = task_costs(reader, keys, Costs(settings.prices))
             for key in keys:
                 rows = {table: list(map(_timed, by_task[key])) for table, by_task in tables.items()}
-                known[key] = (
-                    tasks[key],
-                    find_incidents(msgspec.convert(rows, Facts, strict=False), settings),
-                )
+                facts, cost = msgspec.convert(rows, Facts, strict=False), costs.get(key)
+                found = find_incidents(facts, settings, logs=grown is not None)
+                known[key] = tasks[key], [replace(one, cost=Cost(*cost) if cost else None) for one in found]
         self._known = known
         return [incident for _, incidents in known.values() for incident in incidents]
 

@@ -23,7 +23,7 @@ from toolscope.analysis.tokens.results import Result
 from toolscope.measure import identity_hash
 from toolscope.records import Arguments, Held, ModelCall, Record, Size, ToolCall
 from toolscope.settings import Settings
-from toolscope.store.codec import unpack
+from toolscope.store.fold.merge import unpacked
 from toolscope.store.interface import Tasks, Waiting
 
 _ANY_ARGUMENTS = Arguments(0)
@@ -229,7 +229,7 @@ class AlertTrigger:
         packed = tasks.packed_tasks([*recalled, *chain.from_iterable(parcels.values())])
         for key in arrived:
             sources = packed.keys() & {*stored_in[key], *parcels[key]}
-            earlier = [record for source in sources for record in unpack(packed[source])]
+            earlier = unpacked({source: packed[source] for source in sources})
             signs = Signs(self._settings, tasks.settings.stalls.stale)
             signs.add(sorted(earlier, key=lambda record: record.started_at))
             self._followed[key] = _Followed(signs, stored_in[key])

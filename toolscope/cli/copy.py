@@ -9,7 +9,6 @@ import typer
 from msgspec.structs import replace
 
 from toolscope.cli.common import say
-from toolscope.cli.import_reading import store_all
 from toolscope.cli.importing import count_stored, describe_new
 from toolscope.cli.prune import warn_of_retention
 from toolscope.errors import ToolscopeError
@@ -26,6 +25,8 @@ def copy(
     target: Annotated[str, typer.Argument(help="Another, such as clickhouse://HOST/DATABASE.")],
 ) -> None:
     """Add one store's tasks to another. Copying twice changes nothing."""
+    from toolscope.importing.reading import store_all
+
     settings = load_settings(store=target)
     origin = open_store(load_settings(store=source).without_retention())
     destination = open_store(settings.without_retention())
@@ -36,6 +37,9 @@ def copy(
     before = count_stored(destination)
     with origin.reading() as reader:
         store_all(_records(reader), destination)
+    if applied := origin.shared_value("applied"):
+        with destination.shared_state("applied") as state:
+            state.data = state.data or applied
     news = describe_new(count_stored(destination) - before)
     say(f"Copied {count(tasks, 'task')} from {origin.location} to {destination.location}. {news}")
     warn_of_retention(destination, settings.retention)

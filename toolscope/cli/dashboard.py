@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import webbrowser
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
@@ -29,6 +30,12 @@ def dashboard(
     proxy_login: Annotated[
         bool, typer.Option("--proxy-login", help="A proxy in front does the login, so ask for none here.")
     ] = False,
+    harnesses: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--from", metavar="HARNESS", help="Also import and follow its logs, as `watch` does. Or: all."
+        ),
+    ] = None,
     store: StoreOption = None,
 ) -> None:
     """Open the dashboard: findings, tools, tasks, loops, replays and comparisons."""
@@ -44,8 +51,13 @@ def dashboard(
     local = ipaddress.ip_address(address).is_loopback
     if secrets and not local:
         login.require(secrets)
-    threading.Thread(target=_announce, args=(address, port, url, location), daemon=True).start()
-    launch.serve(address, port, any_host_name=proxy_login or not local)
+    with ExitStack() as stack:
+        if harnesses:
+            from toolscope.cli.watch import watching_in_background
+
+            stack.enter_context(watching_in_background(harnesses, url))
+        threading.Thread(target=_announce, args=(address, port, url, location), daemon=True).start()
+        launch.serve(address, port, any_host_name=proxy_login or not local)
 
 
 def _announce(address: str, port: int, url: str, location: str) -> None:

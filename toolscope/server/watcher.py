@@ -10,8 +10,10 @@ from collections import Counter
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 
+from toolscope.alerts.alerter import Alerter, in_store
 from toolscope.alerts.monitor import Monitor
 from toolscope.alerts.state import is_live
+from toolscope.alerts.stored import StoredIncidents
 from toolscope.alerts.targets import open_targets
 from toolscope.server.status import Status
 from toolscope.server.totals import Counters
@@ -27,9 +29,10 @@ def watch(settings: Settings, urls: Sequence[str], server: Connection) -> None:
     """Run until the server says to stop, or dies. It answers each status with whether to go on."""
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)  # they reach the whole process group, and the server drains first
-    counters, costs = Counters(), Costs(settings.prices)
+    store, counters, costs = open_store(settings), Counters(), Costs(settings.prices)
+    alerter = Alerter(open_targets(urls), settings.alerts, in_store(store))
     monitor = Monitor(
-        open_store(settings), open_targets(urls), lambda reader: counters.refresh(totals(reader, costs))
+        store, alerter, StoredIncidents(settings), lambda reader: counters.refresh(totals(reader, costs))
     )
 
     def next_status() -> Status:

@@ -72,8 +72,11 @@ def pack(records: Sequence[Record]) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(packed), 3)
 
 
-def unpack(data: bytes) -> list[Record]:
+def unpack(data: bytes, shared: dict[Held, Held] | None = None) -> list[Record]:
+    """Many parcels of one task repeat the same results. With `shared`, each of those takes memory once."""
     packed = _unpacker.decode(zlib.decompress(data))
+    if shared is not None:
+        packed.held = [shared.setdefault(result, result) for result in packed.held]
     for position, runs in packed.runs.items():
         held: list[Held] = []
         for start, end in runs:

@@ -16,7 +16,7 @@ from toolscope.analysis.tables.rows import TaskRows
 from toolscope.analysis.tables.tabulate import tabulate, task_key
 from toolscope.analysis.task import analyse
 from toolscope.errors import warn_once
-from toolscope.records import Record, TaskKey
+from toolscope.records import Held, Record, TaskKey
 from toolscope.settings import Settings
 from toolscope.store.codec import pack, unpack
 from toolscope.store.interface import Correlations
@@ -64,7 +64,8 @@ def merged(
 
 
 def unpacked(stored: Mapping[int, bytes]) -> list[Record]:
-    return [record for packed in stored.values() for record in unpack(packed)]
+    shared: dict[Held, Held] = {}
+    return [record for packed in stored.values() for record in unpack(packed, shared)]
 
 
 def analysed(

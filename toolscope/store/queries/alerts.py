@@ -8,6 +8,8 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from toolscope.store.interface import Reader
+from toolscope.store.queries.costs import Costs
+from toolscope.store.queries.selection import count_where
 
 # An incident on a result closes a day after it, even if its task still runs. That bounds the search.
 _CALL_REACH = timedelta(days=1)
@@ -21,11 +23,14 @@ class AlertCandidates(NamedTuple):
     since: datetime
     ceiling: int  # of a task's input tokens
     lowest_budget: int
+    # For `watch`, which also takes tasks from logs: the pair keys of those that grew, whatever their times say.
+    grown: Collection[int] | None = None
 
     def tasks(self, reader: Reader, columns: Iterable[str]) -> dict[int, dict[str, Any]]:
         """By key, with the columns that show whether a task has changed."""
+        recent = "ended_at > $since AND traced" if self.grown is None else recent_or_grown(self.grown)
         sql = f"""SELECT task_key, {_CHANGING}, {", ".join(columns)} FROM tasks
-            WHERE ended_at > $since AND traced AND (loops > 0 OR stalls > 0 OR input_tokens > $ceiling
+            WHERE {recent} AND (loops > 0 OR stalls > 0 OR input_tokens > $ceiling
                 OR task_key IN (SELECT task_key FROM tool_calls WHERE {_SUSPECT_CALL}))"""
         return {row["task_key"]: row for row in reader.query(sql, self._parameters())}
 
@@ -41,4 +46,22 @@ class AlertCandidates(NamedTuple):
         return grouped
 
     def _parameters(self) -> dict[str, Any]:
-        return {**self._asdict(), "calls_since": self.since - _CALL_REACH}
+        calls_since = datetime(1970, 1, 1) if self.grown else self.since - _CALL_REACH
+        return {**self._asdict(), "calls_since": calls_since}
+
+
+def recent_or_grown(grown: Collection[int]) -> str:
+    return f"(ended_at > $since OR pair_key IN ({', '.join(map(str, grown)) or 'NULL'}))"
+
+
+def task_costs(reader: Reader, keys: Collection[int], costs: Costs) -> dict[int, tuple[float, bool]]:
+    """The dollars that each task has cost where any are known, and whether that is all of its cost."""
+    unknown = count_where(f"usage_gap <> '' OR NOT ({costs.is_priced()})")
+    rows = reader.query(
+        f"""SELECT task_key, {costs.of_usage()} AS usd, {unknown} AS unknown
+        FROM model_totals WHERE task_key IN ({", ".join(map(str, keys))}) GROUP BY task_key""",
+        costs.parameters,
+    )
+    return {
+        row["task_key"]: (float(row["usd"]), not row["unknown"]) for row in rows if row["usd"] is not None
+    }

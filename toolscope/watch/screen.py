@@ -1,0 +1,111 @@
+"""What `watch` prints: one line for each event and, in a terminal, the live table below them."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from cachetools import LRUCache
+from rich.console import Console
+from rich.live import Live
+
+from toolscope.alerts.message import Alert
+from toolscope.figures import plain
+from toolscope.watch.sessions import Session
+from toolscope.watch.table import live_table, table_rows
+
+
+class Screen:
+    def __init__(self, *, with_table: bool) -> None:
+        self.is_gone = False  # whoever read our output has left, as `head` does
+        self._console = Console(markup=False, emoji=False, highlight=False)
+        self._live = Live(console=self._console, auto_refresh=False) if with_table else None
+        self._roots: set[str] = set()
+        self._sessions: LRUCache[int, bool] = LRUCache(1000)
+        self._drawn: object = None
+
+    @contextmanager
+    def progress(self) -> Iterator[Callable[[float], None]]:
+        """Nothing is printed to a pipe before the history is read, so its first line says that we are ready."""
+        from rich.progress import Progress
+
+        with Progress(
+            console=self._console, transient=True, disable=self._live is None, redirect_stdout=False
+        ) as bar:
+            task = bar.add_task("Reading what is already there", total=1)
+            yield lambda share: bar.update(task, completed=share)
+
+    def begin(
+        self,
+        roots: Mapping[str, Sequence[Path]],
+        harnesses: Sequence[str],
+        sessions: Sequence[Session],
+        about: str,
+    ) -> None:
+        self._roots, found = set(roots), "; ".join(_described(*root) for root in roots.items())
+        self._sessions.update((session.key, True) for session in sessions)
+        self._print(
+            f"Watching {found}. {about}"
+            if roots
+            else f"Watching for logs of {', '.join(harnesses)}: none is there yet. {about}"
+        )
+        if self._live:
+            self._live.start()
+
+    def refresh(self, roots: Mapping[str, Sequence[Path]], sessions: Sequence[Session]) -> None:
+        for name in roots.keys() - self._roots:
+            self.event("found", _described(name, roots[name]))
+        self._roots = set(roots)
+        if self._live:
+            # Drawing costs more than all else that an idle watch does, so it waits for something to show.
+            if (
+                shown := (rows := table_rows(sessions, time.time(), self._console.width), self._console.size)
+            ) != self._drawn:
+                self._live.update(live_table(rows), refresh=True)
+                self._drawn = shown
+            return
+        for session in sessions:
+            if not self._sessions.get(session.key):
+                self._sessions[session.key] = True
+                self.event(
+                    "session", f"{session.task_id} ({session.service or 'unknown harness'}) is active."
+                )
+
+    def alert(self, alert: Alert) -> None:
+        if alert.status == "resolved":
+            self.event("resolved", f"{alert.summary}.", "dim")
+        else:
+            self.event(
+                alert.kind,
+                f"{alert.summary}. {alert.brief}",
+                "red" if alert.severity == "warning" else "yellow",
+            )
+
+    def event(self, kind: str, text: str, style: str | None = None) -> None:
+        self._print(f"{time.strftime('%H:%M:%S')} {kind}: {text}", style)
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+
+    def _print(self, line: str, style: str | None = None) -> None:
+        if self._live:
+            self._console.print(plain(line), style=style)
+            return
+        try:
+            sys.stdout.write(f"{plain(line)}\n")
+            sys.stdout.flush()
+        except BrokenPipeError:
+            self.is_gone = True
+
+
+def _described(harness: str, paths: Sequence[Path]) -> str:
+    names = [
+        f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
+        for path in paths
+    ]
+    places = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more"
+    return f"{harness} in {places}" if harness else places

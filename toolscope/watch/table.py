@@ -1,0 +1,77 @@
+"""The live table of active sessions. It fits in 80 columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from toolscope.figures import UNKNOWN, dollars, number, plain, shortened
+from toolscope.watch.sessions import Session
+
+_FIGURES = ("idle", "cost", "context", "next call")
+_ID_CHARS = 8
+# The widths of the two columns of names at 80 columns. They share whatever a wider terminal adds.
+_RESULT_CHARS, _TROUBLE_CHARS = 16, 12
+
+
+def _name(session: Session) -> str:
+    """Some harnesses' ids begin with the time, so the end tells them apart."""
+    task_id = session.task_id if len(session.task_id) <= _ID_CHARS + 1 else f"…{session.task_id[-_ID_CHARS:]}"
+    return plain(
+        f"{shortened(session.service.removesuffix('-code').removesuffix('-cli'), 8)} {task_id}".strip()
+    )
+
+
+def table_rows(sessions: Sequence[Session], now: float, width: int) -> list[tuple[Text, ...]]:
+    rows, spare = [], max(0, width - 80) // 2
+    for session in sessions:
+        following = session.next_call
+        next_usd = following.usd(now) if following else None
+        cells = (
+            _name(session),
+            _idle(now - session.active_at),
+            f"{'' if session.cost.complete else '≥'}{dollars(session.cost.usd)}" if session.cost else UNKNOWN,
+            f"~{number(following.context_tokens)}" if following else UNKNOWN,
+            UNKNOWN if next_usd is None else f"~{dollars(next_usd)}",
+            _heaviest(session, _RESULT_CHARS + spare),
+        )
+        rows.append((*map(Text, cells), _trouble(session, _TROUBLE_CHARS + spare)))
+    return rows
+
+
+def live_table(rows: Sequence[tuple[Text, ...]]) -> RenderableType:
+    if not rows:
+        return Text("\nNo session is active. Ctrl+C stops watching.", "dim")
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="dim")
+    for heading in ("session", *_FIGURES, " heaviest result", "loop"):
+        table.add_column(heading, justify="right" if heading in _FIGURES else "left", no_wrap=True)
+    for row in rows:
+        table.add_row(*row)
+    key = Text("Context and results are in tokens. ~ marks an estimate. Ctrl+C stops watching.", "dim")
+    return Group("", table, key)
+
+
+def _idle(seconds: float) -> str:
+    return "" if seconds < 60 else f"{seconds // 60:.0f}m"
+
+
+def _heaviest(session: Session, chars: int) -> str:
+    if (result := session.heaviest) is None:
+        return UNKNOWN
+    size = f"{'' if result['tokens_basis'] == 'counted' else '~'}{number(result['tokens'])}"
+    return f" {size} {shortened(plain(result['operation'] or result['tool']), chars - len(size) - 1)}"
+
+
+def _trouble(session: Session, chars: int) -> Text:
+    if (found := session.trouble) is None:
+        return Text("")
+    times = f" ×{found['count']:,}"
+    name = "stall" if found["kind"] == "stall" else plain(found["tool"])
+    if not found["ongoing"]:
+        return Text(f"ended{times}", "dim")
+    return Text(
+        shortened(name, chars - len(times)) + times, "bold red" if found["kind"] == "loop" else "yellow"
+    )
