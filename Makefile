@@ -57,6 +57,7 @@ build/collector/otelcol: examples/deploy/collector-builder.yaml
 # Phoenix 20 does not start on the newest OTel SDK, so it has an environment to itself.
 .venv-peers/.all: .venv/.all
 	$(INSTALL) unwedge==0.2.0
+	npm install --silent --no-package-lock --prefix .venv-peers/ccusage ccusage@20.0.24
 	$(PYTHON) -m venv .venv-peers/decorators
 	.venv-peers/decorators/bin/python -m pip install --quiet logfire openinference-instrumentation
 	$(PYTHON) -m venv .venv-peers/phoenix

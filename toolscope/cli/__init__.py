@@ -24,6 +24,7 @@ _COMMANDS = {
     "diff": "diff.diff",
     "check": "check.check",
     "import": "importing.import_files",
+    "watch": "watch.watch",
     "outcomes": "outcomes.outcomes",
     "sql": "sql.sql",
     "prune": "prune.prune",
