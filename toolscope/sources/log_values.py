@@ -53,6 +53,12 @@ def text_of(content: Any) -> str:
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
+def compact_json(value: Any) -> str:
+    """A value from a log, as its harness sent it."""
+    encoded = encode(value)
+    return encoded if isinstance(encoded, str) else encoded.decode()
+
+
 def stated_usd(cost: Any) -> float | None:
     """What a log says that a call cost. Harnesses write zero for a model whose price they do not know."""
     try:

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 from toolscope.lookup import lookup
 from toolscope.measure import Measurer
-from toolscope.measure.content import encode
-from toolscope.sources.log_values import text_of
+from toolscope.sources.log_values import compact_json, text_of
 from toolscope.sources.messages import MessageText
 from toolscope.sources.pieces import REMINDER_END, REMINDER_START, Said, listed_entries, said_in
 from toolscope.sources.transcript import Transcript
@@ -55,7 +54,7 @@ class Opening(NamedTuple):
     def of(cls, system: Any, tools: Any, measurer: Measurer) -> Opening:
         # A deferred tool is sent to the provider, but reaches the model only once it has been searched for.
         loaded = [tool for tool in tools or () if not tool.get("defer_loading")]
-        sizes = ((str(tool.get("name")), measurer.repeated(encode(tool).decode())) for tool in loaded)
+        sizes = ((str(tool.get("name")), measurer.repeated(compact_json(tool))) for tool in loaded)
         return cls(measurer.repeated(text_of(system)), tuple(sizes))
 
     @classmethod
@@ -74,7 +73,7 @@ def add_attachment(transcript: Transcript, row: dict[str, Any], measurer: Measur
         transcript.briefing.shows(read_max_tokens=cap and cap[1])
     if kind == "deferred_tools_record":
         for tool in attachment["entries"]:
-            transcript.tell(Said("definitions", str(tool["name"]), encode(tool).decode(), True))
+            transcript.tell(Said("definitions", str(tool["name"]), compact_json(tool), True))
     elif kind in _LISTINGS:
         _add_listing(transcript, row, _LISTINGS[kind], measurer)
     elif kind in ("instructions", "nested_memory"):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolscope.measure import Measurer
-from toolscope.measure.content import encode
+from toolscope.sources.log_values import compact_json
 from toolscope.sources.logs.codex_tools import qualified
 
 _BYTES_PER_TOKEN = 4
@@ -20,7 +20,7 @@ def tool_definitions(tools: Any, measurer: Measurer, namespace: str = "") -> Ite
             yield from tool_definitions(tool["tools"], measurer, tool["name"])
         elif not tool.get("defer_loading"):
             name = qualified(namespace, tool.get("name") or tool["type"])
-            yield name, measurer.repeated(encode(tool).decode())
+            yield name, measurer.repeated(compact_json(tool))
 
 
 def as_sent(output: Any, limit: int) -> Any:
