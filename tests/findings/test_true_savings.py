@@ -216,3 +216,9 @@ def test_what_goes_unused_over_enough_tasks_is_left_out_of_every_call(found):
 
     with_opening(6, definitions=(("Read", 500),), pieces=(Piece("instructions", "CLAUDE.md", 2000),))
     assert list(found()) == ["claude-code-unused-skills"]
+
+
+def test_instructions_are_priced_as_cached_where_the_log_lacks_the_tools(found):
+    run, pieces = of("codex", opening=12_000), (Piece("instructions", "AGENTS.md", 6500),)
+    run.think(pieces=pieces).call("exec_command", words(100)).think(pieces=pieces).save()
+    assert found()["codex-instructions"]["saving_usd"] == approx(4000 * (WRITE + READ) / 1e6, rel=0.001)

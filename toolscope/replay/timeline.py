@@ -142,10 +142,8 @@ def _setup(
 
 def _system_end(first: ModelStep, opening: int, stretches: list[Stretch], harness: Harness) -> int:
     front = [one for one in stretches if one.part in ("definitions", "system") and one.start <= first.turn]
-    if {one.part for one in front} == {"definitions", "system"}:
+    if harness.compaction.cached_tokens is None or {one.part for one in front} == {"definitions", "system"}:
         return round(sum(one.tokens for one in front))
-    if harness.compaction.cached_tokens is None:
-        return opening
     # What a conversation's first call finds in the cache is the part that all conversations share.
     return first.read if 0 < first.read < opening else harness.compaction.cached_tokens
 
