@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Annotated
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
@@ -11,11 +14,16 @@ from rich.text import Text
 from toolscope.cli.common import JsonOption, StoreOption, console, plain, print_json, say
 from toolscope.cli.filters import with_filters
 from toolscope.cli.report_text import Indented, table
+from toolscope.errors import ToolscopeError
 from toolscope.render import replay_wording as wording
+from toolscope.render.loss_wording import VALUES_LOST, loss_lines
 from toolscope.replay.build import SAMPLE_CALLS, PolicyFigures, Replay, build_replay
-from toolscope.settings import load_settings
+from toolscope.settings import Settings, load_settings
 from toolscope.store import open_store
 from toolscope.store.queries import Filter, Selection
+
+if TYPE_CHECKING:
+    from toolscope.importing.importer import Reading
 
 
 @with_filters
@@ -26,6 +34,20 @@ def replay(
         typer.Argument(help="Policies to price. With none, a small grid is tried.", metavar="[POLICY]..."),
     ] = None,
     as_json: JsonOption = False,
+    logs: Annotated[
+        list[Path] | None,
+        typer.Option(help="Replay these logs themselves, and store nothing. Repeatable.", metavar="PATH"),
+    ] = None,
+    harnesses: Annotated[
+        list[str] | None,
+        typer.Option("--from", help="Replay a harness's own logs, as with --logs.", metavar="HARNESS"),
+    ] = None,
+    timeout: Annotated[
+        float,
+        typer.Option(
+            help="The time that a cut may take for one result.", metavar="SECONDS", min=0.01, max=86_400
+        ),
+    ] = 5,
     sample: Annotated[
         int,
         typer.Option(
@@ -51,19 +73,50 @@ def replay(
     * The `policy` of any finding in `toolscope report --json`, such as `tool_output_token_limit=5000`.
 
     Join policies with `+`, as in `mask=10,every=30+cache=1h`.
+
+    With `--logs` or `--from`, each policy also shows what it would have hidden, and any cut is a policy:
+
+    * `rewrite=FILE.py:FUNCTION`: call `function(result, tool, arguments)` on each result.
+    * `pipe=COMMAND`: pass each result through a shell command.
     """
     settings = load_settings(store=store)
-    source = open_store(settings)
-    with source.reading() as reader:
-        built = build_replay(
-            Selection(reader, chosen), settings, policies or (), seed=seed, sample_calls=sample
-        )
+    if logs or harnesses:
+        built = _replay_logs(logs or [], harnesses or [], policies or [], settings, chosen, timeout)
+        nothing = "These logs hold no tasks."
+    else:
+        source = open_store(settings)
+        with source.reading() as reader:
+            selection = Selection(reader, chosen)
+            built = build_replay(selection, settings, policies or (), seed=seed, sample_calls=sample)
+        nothing = f"{source.location} has no tasks yet. Run `toolscope import LOGS`, or try `toolscope demo`."
     if as_json:
         print_json(built)
     elif built["tasks"] or built["notes"]:
         print_replay(built, grid=not policies)
     else:
-        say(f"{source.location} has no tasks yet. Run `toolscope import LOGS`, or try `toolscope demo`.")
+        say(nothing)
+
+
+def _replay_logs(
+    paths: list[Path],
+    harnesses: list[str],
+    policies: list[str],
+    settings: Settings,
+    chosen: Filter,
+    timeout: float,
+) -> Replay:
+    from toolscope.cli.import_summary import say_problems
+    from toolscope.cli.importing import logs_in
+    from toolscope.replay.content.build import replay_logs
+
+    def on_read(readings: Mapping[Path, Reading]) -> None:
+        say_problems(readings)
+        if not any(reading.readable for reading in readings.values()):
+            raise ToolscopeError("No file could be read.")
+
+    with redirect_stdout(sys.stderr):  # what reading has to say must not get into the JSON
+        files, _ = logs_in(paths, harnesses)
+        return replay_logs(files, policies, settings, chosen, cut_seconds=timeout, on_read=on_read)
 
 
 def print_replay(built: Replay, *, grid: bool) -> None:
@@ -73,6 +126,10 @@ def print_replay(built: Replay, *, grid: bool) -> None:
             _print_grid(built)
         else:
             _print_table("Policy", built["policies"])
+    for row in () if grid else built["policies"]:
+        if "values_lost" in row and (lines := list(loss_lines(row))):
+            say("\n".join(("", *lines)))
+    if built["tasks"]:
         console().print("", Text(plain("Assumed: " + " ".join(built["assumptions"])), "dim"), sep="\n")
     for note in built["notes"]:
         say(note["text"], "yellow")
@@ -95,12 +152,11 @@ def _print_grid(built: Replay) -> None:
 def _print_table(title: str, rows: Sequence[PolicyFigures]) -> None:
     if not rows:
         return
+    columns = (*wording.POLICIES[:-1], VALUES_LOST) if "values_lost" in rows[0] else wording.POLICIES
     headers = (
         title,
-        *((">" if column.style == "number" else "") + column.label for column in wording.POLICIES[1:]),
+        *((">" if column.style == "number" else "") + column.label for column in columns[1:]),
     )
-    console().print(
-        "", table(headers, ([column.show(row) for column in wording.POLICIES] for row in rows)), sep=""
-    )
+    console().print("", table(headers, ([column.show(row) for column in columns] for row in rows)), sep="")
     for line in wording.reason_lines(rows):
         console().print(Text(plain(line)))

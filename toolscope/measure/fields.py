@@ -49,12 +49,13 @@ def fields_named(known: Collection[str], wanted: Iterable[str]) -> set[str]:
     )
 
 
+def field_names(document: Any) -> set[str]:
+    return {name for name, _, _ in _all_places(document)}
+
+
 def without_fields(document: Any, names: Iterable[str]) -> Any:
     document = copy.deepcopy(document)
-    rows, envelopes = _unwrap(document)
-    places = [(key, holder, key) for holder, inner in envelopes for key in holder if key != inner]
-    places += [place for name, holder, key in places for place in _places(holder[key], f"{name}.")]
-    places += _places(rows, "")
+    places = _all_places(document)
     dropped = fields_named({name for name, _, _ in places}, names)
     for name, holder, key in places:
         if name in dropped:
@@ -89,6 +90,15 @@ def path_of(rows: list[Object], document: Any) -> Path | None:
 
 def _ancestors(name: str) -> Iterator[str]:
     return (name[: dot.start()] for dot in re.finditer(r"\.", name))
+
+
+def _all_places(document: Any) -> list[tuple[str, Object, str]]:
+    """Each field's name, with the object that has it and its key there."""
+    rows, envelopes = _unwrap(document)
+    places = [(key, holder, key) for holder, inner in envelopes for key in holder if key != inner]
+    places += [place for name, holder, key in places for place in _places(holder[key], f"{name}.")]
+    places += _places(rows, "")
+    return places
 
 
 def _places(value: Any, prefix: str) -> Iterator[tuple[str, Object, str]]:

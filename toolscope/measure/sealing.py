@@ -34,7 +34,9 @@ Holder = TypeVar("Holder", ToolCall, Held)
 class Sealer:
     """Every record that this process measured passes through one before it is stored or sent."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, shares: bool = True) -> None:
+        """One that `shares` nothing goes by its own sightings, and writes none down."""
+        self._shares = shares
         local = not (settings.endpoint or settings.store_is_url)
         self._store = os.path.realpath(settings.store) if local else settings.endpoint or settings.store
         self._proven = set(settings.names)
@@ -104,7 +106,8 @@ class Sealer:
         tasks_of = self._tasks_of
         names = [name for name in names if name not in self._proven and task not in tasks_of.get(name, ())]
         hashes = {name: _hex(f"{self._store}\0{name}") for name in names}
-        shared = _share([b"%s %s\n" % (hashed, task) for hashed in hashes.values()]) if hashes else b""
+        sightings = [b"%s %s\n" % (hashed, task) for hashed in hashes.values()]
+        shared = _share(sightings) if sightings and self._shares else b""
         for name, hashed in hashes.items():
             tasks = tasks_of.setdefault(name, set())
             tasks.update([task], _tasks_in(shared, hashed))
