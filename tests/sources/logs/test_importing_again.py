@@ -121,10 +121,10 @@ def test_chats_in_any_mix_of_copies_and_snapshots(seed, tasks):
     )
 
 
-def claude_session(chance, measurer):
+def claude_session(chance, measurer, share_with_request_ids=0.7):
     """The rows of a session's log, the records of its events, and its input tokens."""
     session, rows, events, now, billed = str(uuid.UUID(int=chance.getrandbits(128))), [], [], START, []
-    with_request_ids = chance.random() < 0.7
+    with_request_ids = chance.random() < share_with_request_ids
 
     def row(kind, message, **more):
         rows.append({"type": kind, "sessionId": session, "timestamp": now, "message": message, **more})
@@ -165,6 +165,16 @@ def test_claude_code_by_its_log_and_its_events(seed, tasks, measurer):
         store.add(batch)
     billed = [tokens for *_, own in sessions for tokens in own]
     assert store.totals() == (3, len(billed), 2 * len(billed), sum(billed))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_resumed_session_beside_the_events_of_the_one_before(seed, tasks, measurer):
+    chance, store = random.Random(seed), tasks()
+    (first, events, billed), (second, _, more) = (claude_session(chance, measurer, 1) for _ in range(2))
+    resumed = [{**row, "sessionId": second[0]["sessionId"]} for row in (*first, *second)]
+    for batch in chance.sample([events, store.read("a.jsonl", first), store.read("b.jsonl", resumed)], 3):
+        store.add(batch)
+    assert store.totals()[1:] == (len(billed + more), 2 * len(billed + more), sum(billed + more))
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,9 @@ def attempts(records: list[Record]) -> tuple[list[int], set[str]]:
         if record.ended_at > record.started_at > 0 and not record.agent
     ]
     billed = [
-        (it.started_at, it.input_tokens) for it in records if isinstance(it, ModelCall) and it.input_tokens
+        (call.started_at, call.input_tokens)
+        for call in records
+        if isinstance(call, ModelCall) and call.input_tokens
     ]
     starts = [started_at for started_at, _ in billed]
     ids = {block.id for block in blocks}
@@ -34,8 +36,12 @@ def attempts(records: list[Record]) -> tuple[list[int], set[str]]:
         busy_until = max(busy_until, block.ended_at)
         if following is not None and following.started_at < busy_until:
             continue
-        at = bisect_right(starts, busy_until)
-        if billed[at][1] <= billed[at - 1][1] if 0 < at < len(billed) else block.outcome != "unknown":
+        position = bisect_right(starts, busy_until)
+        if 0 < position < len(billed):
+            is_over = billed[position][1] <= billed[position - 1][1]
+        else:
+            is_over = block.outcome != "unknown"
+        if is_over:
             ends.append(busy_until)
     return ends, concurrent
 
@@ -56,10 +62,10 @@ def split_side_calls(calls: list[Call]) -> list[list[Call]]:
             billed.append((call, call.input_tokens, returned))
     aside: list[Call] = []
     main = None
-    for at, (call, tokens, before) in enumerate(billed):
+    for position, (call, tokens, before) in enumerate(billed):
         if main and call.held is None and call.compaction == "none" and not call.previous_response_id:
             small = tokens < main[1] * (0.5 if call.model == main[0].model else 0.9)
-            later = billed[at + 1 : at + 1 + _SIDE_CALLS] if small else ()
+            later = billed[position + 1 : position + 1 + _SIDE_CALLS] if small else ()
             if any(back - 1.3 * (after - before) >= 0.9 * main[1] for _, back, after in later):
                 aside.append(call)
                 continue

@@ -61,17 +61,17 @@ class _Places:
         under, agent = self._known.get(chain[-1].id, ("", ""))
         missing = self._missing.get(chain[-1].id, chain[-1].parent_id)
         above: Record | None = None
-        for link in reversed(chain):
-            if link.id not in self._known:
+        for span in reversed(chain):
+            if span.id not in self._known:
                 if isinstance(above, ToolCall):
                     under, agent = above.id, ""
-                starts_agent = isinstance(link, TaskEvent) and link.agent and agent and link.agent != agent
-                if starts_agent or link.id in self._concurrent:
-                    under = link.id
-                agent = link.agent or agent
-                self._known[link.id] = (under, agent)
-                self._missing[link.id] = missing
-            above = link
+                starts_agent = isinstance(span, TaskEvent) and span.agent and agent and span.agent != agent
+                if starts_agent or span.id in self._concurrent:
+                    under = span.id
+                agent = span.agent or agent
+                self._known[span.id] = (under, agent)
+                self._missing[span.id] = missing
+            above = span
         return under, agent
 
 

@@ -12,8 +12,12 @@ _ORIGIN = "google_genai"
 
 def after_their_tools(records: list[Record]) -> list[Record]:
     """Put each such model call after the tool calls inside it, whose results its request held."""
-    loops = {it.id: it for it in records if isinstance(it, ModelCall) and it.origin.endswith(_ORIGIN)}
-    last_tool = {it.parent_id: it for it in records if isinstance(it, ToolCall) and it.parent_id in loops}
+    loops = {
+        call.id: call for call in records if isinstance(call, ModelCall) and call.origin.endswith(_ORIGIN)
+    }
+    last_tool = {
+        call.parent_id: call for call in records if isinstance(call, ToolCall) and call.parent_id in loops
+    }
     if not last_tool:
         return records
     ordered: list[Record] = []

@@ -6,6 +6,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from toolscope.analysis.assemble.evidence import (
     NEAR_NS,
     UUID,
@@ -34,6 +36,27 @@ class _Task(NamedTuple):
     task_id: str
     logged: bool
     has_ids: bool
+
+
+def in_reported_sessions(records: list[Record]) -> list[Record]:
+    """A resumed session's log repeats the calls of the one before. A live report shows which session made each."""
+    repeatable = {record.service for record in records if record.trace_id and is_logged(record)}
+    sessions = {
+        (record.service, name): record.task_id
+        for record in records
+        if record.origin and record.service in repeatable and record.named_by == "conversation"
+        if not isinstance(record, TaskEvent)
+        for name in provider_ids(record)
+    }
+
+    def placed(record: Record) -> Record:
+        if record.trace_id and is_logged(record) and not isinstance(record, TaskEvent):
+            for name in provider_ids(record):
+                if (session := sessions.get((record.service, name), record.task_id)) != record.task_id:
+                    return replace(record, task_id=session)
+        return record
+
+    return list(map(placed, records)) if sessions else records
 
 
 def join_logs(tasks: dict[TaskKey, list[Record]]) -> dict[TaskKey, TaskKey]:

@@ -33,7 +33,7 @@ class _Kept:
 def merge_overlaps(records: list[Record], combine: Callable[[Call, Call], Call]) -> list[Record]:
     """`combine` fills the gaps of a call from its duplicate."""
     logs: dict[tuple[str, int], list[Record]] = defaultdict(list)
-    others = []
+    others: list[Record] = []
     for record in records:
         logged = not isinstance(record, TaskEvent) and is_logged(record)
         (logs[record.task_id, record.run] if logged else others).append(record)

@@ -12,11 +12,11 @@ def with_thread_definitions(records: list[Record]) -> list[Record]:
 
     OpenAI's `previous_response_id` carries no tools over, so its calls stay as they are.
     """
-    calls = [it for it in records if isinstance(it, ModelCall) and it.response_id.startswith("msg_")]
+    calls = [call for call in records if isinstance(call, ModelCall) and call.response_id.startswith("msg_")]
     if not any(call.previous_response_id for call in calls):
         return records
     completed: dict[str, ModelCall] = {}
-    for call in sorted(calls, key=lambda it: it.started_at):
+    for call in sorted(calls, key=lambda call: call.started_at):
         earlier = completed.get(call.previous_response_id)
         if earlier and not call.definitions:
             request = call.request
@@ -25,4 +25,4 @@ def with_thread_definitions(records: list[Record]) -> list[Record]:
             call = replace(call, definitions=earlier.definitions, request=request)
         completed[call.response_id] = call
     continued = {call.id: call for call in completed.values() if call.previous_response_id}
-    return [continued.get(it.id, it) if isinstance(it, ModelCall) else it for it in records]
+    return [continued.get(call.id, call) if isinstance(call, ModelCall) else call for call in records]
