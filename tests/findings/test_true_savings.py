@@ -112,6 +112,11 @@ def test_the_gentlest_compaction_with_most_of_the_saving_is_advised(cli, found):
     assert 0.6 * harsh["saving_usd"] < compact["saving_usd"] < harsh["saving_usd"]
 
 
+def test_no_window_is_advised_that_would_put_off_the_harnesss_own_compaction(found):
+    of("codex", model="claude-opus-4-6", opening=20_000).reads(*[1000] * 900).end().save()
+    assert found()["codex-compact"]["changes"][0]["value"] == 200_000
+
+
 def test_a_compaction_writes_the_instructions_to_the_cache_again():
     run = of("claude-code", model="claude-opus-4-6", opening=47_000).reads(*[3000] * 70).end()
     after = next(billed for billed in run.replayed("compact=67000") if billed.edited)

@@ -58,7 +58,8 @@ def context_policy(sample: Sample, beside: Policy | None = None) -> Policy | Non
     harness = sample.harness
     policies: list[Policy] = []
     if harness.is_own_code or harness.compaction.key or harness.untried_compaction:
-        policies += (policy for policy in _COMPACTIONS if (policy.compact or 0) < sample.largest_input)
+        highest = min(sample.largest_input, harness.compaction.usual_tokens)
+        policies += (policy for policy in _COMPACTIONS if (policy.compact or 0) < highest)
     if policies:
         policies = _with_summary(policies, sample.real_summary(policies[-1]))
     if harness.is_own_code:

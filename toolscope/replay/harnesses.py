@@ -7,6 +7,7 @@ The settings of the others were only read in their documentation, so no saving i
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypedDict
 
@@ -43,6 +44,7 @@ class Compaction(NamedTuple):
 
     key: Key = ()
     buffer_tokens: int = 0  # it compacts this much before the setting's value
+    usual_tokens: float = math.inf  # where it compacts by default; a higher value would put that off
     chars_per_token: float | None = None  # by which it estimates the results that it has not yet sent
     prompt_tokens: int = 0  # of the request for the summary
     added_tokens: int = 0  # what stands around the summary afterwards
@@ -121,6 +123,7 @@ HARNESSES = {
         compaction=Compaction(
             ("autoCompactWindow",),
             buffer_tokens=33_000,
+            usual_tokens=367_000,
             chars_per_token=2.15,
             prompt_tokens=1130,
             added_tokens=500,
@@ -160,6 +163,7 @@ HARNESSES = {
         ),
         compaction=Compaction(
             ("model_auto_compact_token_limit",),
+            usual_tokens=244_800,
             chars_per_token=4,
             prompt_tokens=90,
             added_tokens=80,
