@@ -42,7 +42,8 @@ class _Passage(NamedTuple):
 
 def quotes_in(context: Context, texts: Texts) -> Iterator[Quote]:
     passages: dict[str, list[_Passage]] = defaultdict(list)  # by each of their words
-    arriving, asked = defaultdict(list), defaultdict(list)
+    arriving: dict[int, list[Stay]] = defaultdict(list)
+    asked: dict[int, list[str]] = defaultdict(list)
     for stay in context.stays:
         arriving[stay.start].append(stay)
     for result in context.results:

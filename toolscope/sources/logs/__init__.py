@@ -11,7 +11,6 @@ from itertools import chain, islice
 from typing import Any
 
 from toolscope.errors import ToolscopeError
-from toolscope.readers import Reader
 from toolscope.records import ModelCall, Record, ToolCall
 from toolscope.sources.files import MALFORMED, UNKNOWN_FORMAT, Source, UnreadableFile, open_utf8, values_of
 from toolscope.sources.logs import (
@@ -39,6 +38,7 @@ from toolscope.sources.logs import (
     tau2,
 )
 from toolscope.sources.logs.understanding import read_if_understood, recognises, unknown_format
+from toolscope.sources.reader import Reader
 
 # The more particular formats come first.
 _BUILT_IN: dict[str, Reader] = {

@@ -8,26 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from toolscope.labels import as_labels
-from toolscope.measure.usage import as_count
-from toolscope.readers import (
-    MessageText,
-    Record,
-    Source,
-    ToolRequest,
-    ToolResult,
-    Transcript,
-    UnknownRole,
-    Usage,
-    lookup,
-    nanoseconds,
-    outcome_of,
-    read_usage,
-    run_name,
-    text_of,
-    usage_of,
-)
+from toolscope.lookup import lookup
+from toolscope.measure.usage import Usage, as_count, read_usage
+from toolscope.records import Record
+from toolscope.sources.files import Source, UnknownRole
+from toolscope.sources.log_values import run_name, text_of, usage_of
 from toolscope.sources.logs.atif_files import result_of, side_files
+from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
+from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.runs import RunMarks
+from toolscope.sources.transcript import Transcript
+from toolscope.times import nanoseconds
 
 __all__ = ["NAME", "read", "recognises", "side_files"]
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from toolscope.readers import Source, UnreadableFile, lookup
-from toolscope.sources.files import open_utf8, plain_name
+from toolscope.lookup import lookup
+from toolscope.sources.files import Source, UnreadableFile, open_utf8, plain_name
 
 _IS_ATIF = re.compile(rb'"schema_version":\s*"(?:ATIF-|1\.\d)')
 _REFERENCE = re.compile(rb'"(?:trajectory_path|continued_trajectory_ref)":\s*"([^"]{1,1000})"')

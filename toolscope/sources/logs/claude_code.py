@@ -12,24 +12,15 @@ from typing import Any
 
 from cachetools import FIFOCache
 
-from toolscope.readers import (
-    Mark,
-    MessageText,
-    Record,
-    Source,
-    ToolResult,
-    Transcript,
-    Usage,
-    folder_from,
-    lookup,
-    nanoseconds,
-    parts_of,
-    read_usage,
-)
-from toolscope.records import ModelCall
+from toolscope.lookup import lookup
+from toolscope.measure.usage import Usage, read_usage
+from toolscope.records import ModelCall, Record
+from toolscope.sources.files import Source, folder_from
 from toolscope.sources.logs.claude_code_prompt import Opening, add_attachment
-from toolscope.sources.messages import COMPACTION, has_thinking
+from toolscope.sources.messages import COMPACTION, MessageText, ToolResult, has_thinking, parts_of
 from toolscope.sources.pieces import said_in
+from toolscope.sources.transcript import Mark, Transcript
+from toolscope.times import nanoseconds
 
 NAME = "Claude Code logs"
 ROWS = True

@@ -7,23 +7,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from toolscope.readers import (
-    Mark,
-    MessageText,
-    Record,
-    Source,
-    ToolRequest,
-    ToolResult,
-    Transcript,
-    UnknownRole,
-    lookup,
-    nanoseconds,
-    parts_of,
-    run_name,
-    text_of,
-)
+from toolscope.lookup import lookup
+from toolscope.records import Record
+from toolscope.sources.files import Source, UnknownRole
+from toolscope.sources.log_values import run_name, text_of
 from toolscope.sources.logs.cline_requests import Request, requests_of
+from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, parts_of
 from toolscope.sources.runs import opening_marked
+from toolscope.sources.transcript import Mark, Transcript
+from toolscope.times import nanoseconds
 
 NAME = "Cline and Roo task histories"
 

@@ -6,8 +6,11 @@ import json
 from bisect import bisect_right
 from typing import Any, NamedTuple
 
-from toolscope.measure.usage import as_count
-from toolscope.readers import Source, Usage, lookup, nanoseconds, usage_of
+from toolscope.lookup import lookup
+from toolscope.measure.usage import Usage, as_count
+from toolscope.sources.files import Source
+from toolscope.sources.log_values import usage_of
+from toolscope.times import nanoseconds
 
 
 class Request(NamedTuple):

@@ -7,17 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from toolscope.readers import (
-    Record,
-    Source,
-    ToolResult,
-    Transcript,
-    UnknownRole,
-    lookup,
-    nanoseconds,
-    parts_of,
-    usage_of,
-)
+from toolscope.lookup import lookup
+from toolscope.records import Record
+from toolscope.sources.files import Source, UnknownRole
+from toolscope.sources.log_values import usage_of
+from toolscope.sources.messages import ToolResult, parts_of
+from toolscope.sources.transcript import Transcript
+from toolscope.times import nanoseconds
 
 NAME = "Cline sessions"
 

@@ -13,27 +13,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from toolscope.lookup import lookup
 from toolscope.measure import identity_hash
-from toolscope.measure.usage import as_count, is_billed_search
-from toolscope.readers import (
-    MessageText,
-    Record,
-    Source,
-    ToolRequest,
-    Transcript,
-    folder_from,
-    lookup,
-    nanoseconds,
-    parts_of,
-    read_usage,
-    text_of,
-)
-from toolscope.records import ModelCall
+from toolscope.measure.usage import as_count, is_billed_search, read_usage
+from toolscope.records import ModelCall, Record
+from toolscope.sources.files import Source, folder_from
+from toolscope.sources.log_values import text_of
 from toolscope.sources.logs.codex_prompt import LIMIT_MARGIN, as_sent, tool_definitions
 from toolscope.sources.logs.codex_tools import failed, inner_request, qualified
-from toolscope.sources.messages import COMPACTION, Part
+from toolscope.sources.messages import COMPACTION, MessageText, Part, ToolRequest, parts_of
 from toolscope.sources.pieces import Said, listed_entries, said_in
-from toolscope.sources.transcript import TICK_NS
+from toolscope.sources.transcript import TICK_NS, Transcript
+from toolscope.times import nanoseconds
 
 NAME = "Codex rollouts"
 ROWS = True

@@ -10,18 +10,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from toolscope.readers import (
-    Record,
-    Source,
-    ToolRequest,
-    ToolResult,
-    Transcript,
-    lookup,
-    read_usage,
-    run_name,
-)
-from toolscope.records import ToolCall
+from toolscope.lookup import lookup
+from toolscope.measure.usage import read_usage
+from toolscope.records import Record, ToolCall
+from toolscope.sources.files import Source
+from toolscope.sources.log_values import run_name
 from toolscope.sources.logs.codex_tools import qualified
+from toolscope.sources.messages import ToolRequest, ToolResult
+from toolscope.sources.transcript import Transcript
 
 NAME = "the output of `codex exec --json`"
 ROWS = True

@@ -9,7 +9,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from toolscope.readers import ToolRequest, lookup
+from toolscope.lookup import lookup
+from toolscope.sources.messages import ToolRequest
 
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
 _EXIT_FIELD = re.compile(r'"metadata":\s*\{"exit_code":\s*(-?\d+)')

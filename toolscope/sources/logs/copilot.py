@@ -8,22 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from toolscope.measure.usage import as_count
-from toolscope.readers import (
-    Mark,
-    MessageText,
-    Record,
-    Source,
-    ToolRequest,
-    ToolResult,
-    Transcript,
-    Usage,
-    folder_from,
-    lookup,
-    nanoseconds,
-    usage_of,
-)
+from toolscope.lookup import lookup
+from toolscope.measure.usage import Usage, as_count
+from toolscope.records import Record
+from toolscope.sources.files import Source, folder_from
+from toolscope.sources.log_values import usage_of
+from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
 from toolscope.sources.pieces import Said
+from toolscope.sources.transcript import Mark, Transcript
+from toolscope.times import nanoseconds
 
 NAME = "Copilot CLI sessions"
 ROWS = True

@@ -7,21 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from toolscope.readers import (
-    Mark,
-    MessageText,
-    Record,
-    Source,
-    ToolRequest,
-    ToolResult,
-    Transcript,
-    UnknownRole,
-    folder_from,
-    nanoseconds,
-    parts_of,
-    read_usage,
-    text_of,
-)
+from toolscope.measure.usage import read_usage
+from toolscope.records import Record
+from toolscope.sources.files import Source, UnknownRole, folder_from
+from toolscope.sources.log_values import text_of
+from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, parts_of
+from toolscope.sources.transcript import Mark, Transcript
+from toolscope.times import nanoseconds
 
 NAME = "Gemini CLI chats"
 ROWS = True

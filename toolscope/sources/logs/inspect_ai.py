@@ -6,25 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolscope.labels import as_labels
-from toolscope.measure.usage import as_count
-from toolscope.readers import (
-    MessageText,
-    Record,
-    Source,
-    ToolRequest,
-    ToolResult,
-    Transcript,
-    Usage,
-    lookup,
-    nanoseconds,
-    outcome_of,
-    run_name,
-    text_of,
-    usage_of,
-)
-from toolscope.records import Outcome
+from toolscope.lookup import lookup
+from toolscope.measure.usage import Usage, as_count
+from toolscope.records import Outcome, Record
+from toolscope.sources.files import Source
+from toolscope.sources.log_values import run_name, text_of, usage_of
 from toolscope.sources.logs.inspect_archive import MAGIC, unpack
-from toolscope.sources.messages import definitions_of
+from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, definitions_of
+from toolscope.sources.outcomes import outcome_of
+from toolscope.sources.transcript import Transcript
+from toolscope.times import nanoseconds
 
 __all__ = ["MAGIC", "NAME", "read", "recognises", "unpack"]
 

@@ -10,8 +10,7 @@ from typing import IO, Any
 
 import zstandard
 
-from toolscope.readers import Source, UnreadableFile
-from toolscope.sources.files import MAX_VALUE_BYTES, UNKNOWN_FORMAT, parse_value
+from toolscope.sources.files import MAX_VALUE_BYTES, UNKNOWN_FORMAT, Source, UnreadableFile, parse_value
 
 MAGIC = b"PK\x03\x04"
 

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from toolscope.readers import Record, Source, lookup, nanoseconds
+from toolscope.lookup import lookup
+from toolscope.records import Record
+from toolscope.sources.files import Source
 from toolscope.sources.logs.trace_stores import (
     KIND,
     STATED_USD,
@@ -17,6 +19,7 @@ from toolscope.sources.logs.trace_stores import (
     tool_attributes,
 )
 from toolscope.sources.spans import Span
+from toolscope.times import nanoseconds
 
 NAME = "LangSmith runs"
 

@@ -6,8 +6,10 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
+from toolscope.lookup import lookup
 from toolscope.measure.json_text import parse_json
-from toolscope.readers import Record, Source, lookup, nanoseconds
+from toolscope.records import Record
+from toolscope.sources.files import Source
 from toolscope.sources.logs.scopes import likely_scope
 from toolscope.sources.logs.trace_stores import (
     KIND,
@@ -19,6 +21,7 @@ from toolscope.sources.logs.trace_stores import (
     tool_attributes,
 )
 from toolscope.sources.spans import Span
+from toolscope.times import nanoseconds
 
 NAME = "MLflow traces"
 

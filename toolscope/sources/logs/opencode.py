@@ -8,25 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from toolscope.measure.usage import as_count
-from toolscope.readers import (
-    Mark,
-    MessageText,
-    Record,
-    Source,
-    ToolRequest,
-    ToolResult,
-    Transcript,
-    UnknownRole,
-    Usage,
-    folder_from,
-    lookup,
-    nanoseconds,
-    run_name,
-    text_of,
-    usage_of,
-)
+from toolscope.lookup import lookup
+from toolscope.measure.usage import Usage, as_count
+from toolscope.records import Record
+from toolscope.sources.files import Source, UnknownRole, folder_from
+from toolscope.sources.log_values import run_name, text_of, usage_of
 from toolscope.sources.logs.opencode_storage import MAGIC, side_files, unpack, with_messages
+from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
+from toolscope.sources.transcript import Mark, Transcript
+from toolscope.times import nanoseconds
 
 __all__ = ["MAGIC", "NAME", "read", "recognises", "side_files", "unpack"]
 

@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from toolscope.readers import Source, UnreadableFile, lookup
-from toolscope.sources.files import UNKNOWN_FORMAT, UnavailableFile, parse_value
+from toolscope.lookup import lookup
+from toolscope.sources.files import UNKNOWN_FORMAT, Source, UnavailableFile, UnreadableFile, parse_value
 
 MAGIC = b"SQLite format 3\0"
 

@@ -9,9 +9,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from toolscope.readers import Record, Source, Transcript, lookup, nanoseconds, outcome_of, run_name
+from toolscope.lookup import lookup
+from toolscope.records import Record
+from toolscope.sources.files import Source
+from toolscope.sources.log_values import run_name
 from toolscope.sources.logs.openhands_events import AppEvents, SdkEvents
+from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.runs import opening_marked
+from toolscope.sources.transcript import Transcript
+from toolscope.times import nanoseconds
 
 NAME = "OpenHands events"
 

@@ -5,21 +5,12 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from typing import Any
 
-from toolscope.measure.usage import as_count
-from toolscope.readers import (
-    Mark,
-    MessageText,
-    Source,
-    ToolRequest,
-    ToolResult,
-    Transcript,
-    Usage,
-    lookup,
-    parts_of,
-    read_usage,
-    text_of,
-    usage_of,
-)
+from toolscope.lookup import lookup
+from toolscope.measure.usage import Usage, as_count, read_usage
+from toolscope.sources.files import Source
+from toolscope.sources.log_values import text_of, usage_of
+from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, parts_of
+from toolscope.sources.transcript import Mark, Transcript
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens")
 _NO_FAILURE = (None, 0, -1, "0", "-1")  # exit codes; -1 is a command that still runs

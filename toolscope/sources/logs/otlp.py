@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from toolscope.readers import Record, Source, lookup
+from toolscope.lookup import lookup
+from toolscope.records import Record
+from toolscope.sources.files import Source
 from toolscope.sources.logs.trace_stores import records_of
 from toolscope.sources.spans import MalformedSpans, Span, spans_from_json
 

@@ -11,24 +11,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from toolscope.measure.usage import as_count
-from toolscope.readers import (
-    Mark,
-    Record,
-    Source,
-    ToolRequest,
-    ToolResult,
-    Transcript,
-    Usage,
-    folder_from,
-    lookup,
-    nanoseconds,
-    parts_of,
-    read_usage,
-    text_of,
-)
-from toolscope.records import Size
+from toolscope.lookup import lookup
+from toolscope.measure.usage import Usage, as_count, read_usage
+from toolscope.records import Record, Size
+from toolscope.sources.files import Source, folder_from
+from toolscope.sources.log_values import text_of
+from toolscope.sources.messages import ToolRequest, ToolResult, parts_of
 from toolscope.sources.pieces import Said
+from toolscope.sources.transcript import Mark, Transcript
+from toolscope.times import nanoseconds
 
 NAME = "Qwen Code chats"
 ROWS = True

@@ -13,9 +13,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from toolscope.readers import Reader
 from toolscope.records import ModelCall, Record, ToolCall
 from toolscope.sources.files import MALFORMED, UNKNOWN_FORMAT, Source, UnreadableFile
+from toolscope.sources.reader import Reader
 
 _ROWS_COMPARED = 200
 _MAX_HELD_RECORDS = 5000
