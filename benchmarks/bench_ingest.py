@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import otlp
 import phoenix_server
@@ -27,8 +28,14 @@ SENDERS = 4
 TARGETS = {("no messages", "tiktoken"): 35, ("no messages", "`fast`"): 80, ("whole requests", "tiktoken"): 30}
 
 
+class Rates(NamedTuple):
+    stored: float  # spans a second
+    acknowledged: float
+    megabytes: float  # the peak of the largest process
+
+
 def measure(command, env, port, batches, stored):
-    """Spans a second from the first request until a query sees the last span, and one process's peak megabytes."""
+    """From the first request until the last is answered, and until a query sees the last span."""
     server = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     peak, done = 0.0, threading.Event()
 
@@ -51,8 +58,10 @@ def measure(command, env, port, batches, stored):
         start = time.perf_counter()
         with ThreadPoolExecutor(SENDERS) as senders:
             list(senders.map(send, timed))
+        answered = time.perf_counter()
         wait_for(lambda: stored() >= otlp.SPANS * len(batches), timeout=900, every=0.05)
-        return otlp.SPANS * len(timed) / (time.perf_counter() - start), peak
+        spans = otlp.SPANS * len(timed)
+        return Rates(spans / (time.perf_counter() - start), spans / (answered - start), peak)
     finally:
         done.set()
         server.terminate()
@@ -103,19 +112,20 @@ def figures(folder):
     whole = [plain[0], *otlp.interleaved_batches()]
     for number, (workload, batches) in enumerate((("no messages", plain), ("whole requests", whole))):
         # Phoenix gets fewer batches, spread over the run, so that their requests are as long on average.
-        theirs, _ = phoenix(folder / f"phoenix-{number}", batches[:: len(batches) // THEIR_BATCHES])
+        theirs = phoenix(folder / f"phoenix-{number}", batches[:: len(batches) // THEIR_BATCHES]).stored
         for counter, fast in (("tiktoken", False), ("`fast`", True)):
             if batches is plain:
                 most = floor(batches, fast)
                 name = f"Only decoding and counting, on one core, {counter}: to Phoenix"
                 yield Figure(name, most / theirs, detail=f"{most:,.0f} spans a second against {theirs:,.0f}")
             runs = [ours(folder / f"{number}-{fast}-{workers}", batches, workers, fast) for workers in (1, 2)]
-            (one, two), peaks = zip(*runs, strict=True)
+            (one, two), acknowledged, peaks = zip(*runs, strict=True)
             yield Figure(
                 f"`serve`, {workload}, {counter}: to Phoenix",
                 max(one, two) / theirs,
                 at_least=TARGETS.get((workload, counter)),
-                detail=f"{max(one, two):,.0f} spans a second against {theirs:,.0f}",
+                detail=f"{max(one, two):,.0f} spans a second against {theirs:,.0f}; "
+                f"{max(acknowledged):,.0f} acknowledged, which is on disk but not yet analysed",
             )
             yield Figure(
                 "Two workers against one",
