@@ -1,5 +1,6 @@
 """The store at ten million calls: reports, folds, long tasks and disk."""
 
+import os
 import shutil
 from functools import partial
 
@@ -24,7 +25,8 @@ from toolscope.store.queries import Selection, lists, loops, tools
 from toolscope.store.schema import TASK_TABLES
 
 SEED_CALLS = 100_000
-COPIES = 100
+COPIES = int(os.environ.get("STORE_MILLIONS", 10)) * 10**6 // SEED_CALLS
+SIZE = f"{COPIES * SEED_CALLS // 10**6} million calls"
 
 
 def store_at(folder):
@@ -94,7 +96,7 @@ def figures(folder):
     at_small, at_large = (small_folds(store, Runs(Measurer(), seed=1)) for store in (small, large))
     detail = f"{at_large * 1000:.0f} ms against {at_small * 1000:.0f} ms"
     yield Figure(
-        "Folding 1,000 records at 10 million calls against 100,000",
+        f"Folding 1,000 records at {SIZE} against 100,000",
         at_large / at_small,
         at_most=2,
         detail=detail,
@@ -102,8 +104,9 @@ def figures(folder):
     yield from queries(large)
 
 
-def pages(settings, tool, key):
-    """The queries that each page runs when nothing is cached."""
+def pages(store, tool, key):
+    """The queries that each page runs when nothing is remembered."""
+    settings = store.settings
 
     def report(selection):
         return build_report(selection, settings)
@@ -113,6 +116,9 @@ def pages(settings, tool, key):
 
     return {
         "`report`, and the Tools page": [report],
+        "`report` again, with its replays remembered": [
+            partial(build_report, settings=settings, store=store)
+        ],
         "Overview": [
             report,
             lambda selection: build_overview(selection, settings, 1),
@@ -156,9 +162,7 @@ def queries(store):
         [lambda selection: selection.rows("SELECT tool, sum(tokens) FROM tool_calls GROUP BY tool")]
     )
     _, (key,) = store.user_query("SELECT variant, task_id FROM tasks LIMIT 1")
-    for name, work in pages(store.settings, TOOLS[0], key).items():
+    for name, work in pages(store, TOOLS[0], key).items():
         took = timed(work)
         detail = f"{took:.2f} s against {floor:.2f} s"
-        yield Figure(
-            f"{name} at 10 million calls, against one sum by tool", took / floor, at_most=8, detail=detail
-        )
+        yield Figure(f"{name} at {SIZE}, against one sum by tool", took / floor, at_most=8, detail=detail)

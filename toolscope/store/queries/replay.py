@@ -97,26 +97,40 @@ def draw(selection: Selection, seed: int, limit: int, reaches: Sequence[Reach]) 
     chance = random.Random(seed)
     factor, shift = chance.randrange(2**20, _PRIME), chance.randrange(_PRIME)
     uniform = f"((task_key % {_PRIME} * {factor} + {shift}) % {_PRIME} + 1) / {_PRIME}"
-    parts, parameters = [], {}
-    for index, reach in enumerate(reaches):
-        name, tool = f"reach_{index}_name", f"reach_{index}_tool"
-        parameters.update({name: reach.name, tool: reach.tool})
-        rows, weight = (
-            sql.format(
-                number=int(reach.number), name=f"${name}", tool=f"tool = ${tool}" if reach.tool else "TRUE"
-            )
-            for sql in REACHES[reach.kind]
+    moved, parameters = _moved_by(reaches)
+    weights = f"SELECT task_key, sum(moved) AS weight FROM ({' UNION ALL '.join(moved)}) GROUP BY task_key"
+    if len(moved) == 1 and REACHES[reaches[0].kind][0].startswith("tasks "):
+        weights = (
+            f"SELECT task_key, moved AS weight FROM ({moved[0]})"  # grouping would take most of the time
         )
-        parts.append(f"SELECT task_key, CAST(ceil({weight}) AS BIGINT) AS moved FROM {rows} AND {{selected}}")
     return selection.rows(
-        f"""SELECT task_key, {_CALLS} AS calls, weight, weight / ({uniform}) AS priority,
-            sum(weight) OVER () AS all_weight
+        f"""SELECT task_key, {_CALLS} AS calls, weight, priority, all_weight
         FROM tasks JOIN (
-            SELECT task_key, sum(moved) AS weight FROM ({" UNION ALL ".join(parts)}) GROUP BY task_key
-        ) AS weights USING (task_key)
-        WHERE weight > 0 ORDER BY priority DESC, task_key LIMIT {int(limit)}""",
+            SELECT task_key, weight, weight / ({uniform}) AS priority, sum(weight) OVER () AS all_weight
+            FROM ({weights}) WHERE weight > 0 ORDER BY priority DESC, task_key LIMIT {int(limit)}
+        ) AS drawn USING (task_key) ORDER BY priority DESC, task_key""",
         **parameters,
     )
+
+
+def _moved_by(reaches: Sequence[Reach]) -> tuple[list[str], dict[str, str]]:
+    """Queries for the tokens that are moved in each row. Reaches that differ only in their tool share one."""
+    tools_of: dict[Reach, list[str]] = {}
+    for reach in reaches:
+        tools_of.setdefault(reach._replace(tool=""), []).append(reach.tool)
+    queries, parameters = [], {}
+    for index, (reach, tools) in enumerate(tools_of.items()):
+        name = f"reach_{index}_name"
+        named = {f"reach_{index}_tool_{number}_name": tool for number, tool in enumerate(tools)}
+        parameters.update(named, **{name: reach.name})
+        among = f"tool IN ({', '.join(f'${key}' for key in named)})" if all(tools) else "TRUE"
+        rows, weight = (
+            sql.format(number=int(reach.number), name=f"${name}", tool=among) for sql in REACHES[reach.kind]
+        )
+        queries.append(
+            f"SELECT task_key, CAST(ceil({weight}) AS BIGINT) AS moved FROM {rows} AND {{selected}}"
+        )
+    return queries, parameters
 
 
 def tool_sizes(selection: Selection, tool: str) -> dict[str, Any]:
