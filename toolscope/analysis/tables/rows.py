@@ -183,6 +183,7 @@ class ModelTotalRow(Row, kw_only=True):
     usage_gap: str
     listed: bool
     day: int
+    has_outcome: bool = False  # its task has, which spares every bill a join
     calls: int = 0
     input_tokens: int = 0
     cache_read_tokens: int = 0

@@ -83,6 +83,8 @@ class _Table:
             self._totals.add_caveat("mixed_keys", "")
         for unbilled in unbilled_compactions([[*context.model_calls] for context in contexts]):
             self._totals.add_caveat("unbilled_summaries", unbilled.before.model)
+        for usage in self._rows.model_totals:
+            usage.has_outcome = self._analysis.outcome != "unknown"
         self._add_labels()
         self._add_task()
         return self._rows

@@ -65,7 +65,7 @@ class _Listed:
     def parts(self, start: int = 0) -> list[Part]:
         return self._parts[start:]
 
-    def turns(self) -> Iterator[tuple[bytes, int]]:
+    def turns(self) -> Iterator[tuple[memoryview, int]]:
         for start in range(len(self._parts) - 1, 0, -1) if self.whole else ():
             opens_turn = is_the_models(self._parts[start]) and not is_the_models(self._parts[start - 1])
             if opens_turn and (before := _packed(self._parts[:start])):
@@ -128,9 +128,9 @@ def _weight(found: Exchange) -> int:
     return min(_CAPACITY, _ENTRY_WEIGHT + len(found["held"]))
 
 
-def _packed(parts: Sequence[Part]) -> bytes | None:
+def _packed(parts: Sequence[Part]) -> memoryview | None:
     try:
-        return msgspec.msgpack.encode(parts)
+        return memoryview(msgspec.msgpack.encode(parts))
     except (TypeError, ValueError, OverflowError, RecursionError):  # such a request is read whole
         return None
 

@@ -12,7 +12,6 @@ class PartSums(TypedDict):
     part: str
     name: str
     operation: str  # of results and arguments, when asked for
-    tasks: int
     tokens: int | None  # its largest size in one request; unknown for results and arguments
     billed_tokens: int
     missed_tokens: int
@@ -33,7 +32,7 @@ def parts(selection: Selection, costs: Costs, *, by_operation: bool = False) -> 
     """The largest first. Their `billed_tokens` sum to the input."""
     rows = selection.rows(
         f"""SELECT part, name, {"operation" if by_operation else "''"} AS operation,
-            count(DISTINCT task_key) AS tasks, max(tokens) AS tokens, {costs.charge_sums()},
+            max(tokens) AS tokens, {costs.charge_sums()},
             sum(CASE WHEN opening THEN billed_tokens ELSE 0 END) AS opening_tokens,
             sum(CASE WHEN estimated THEN billed_tokens ELSE 0 END) AS estimated_tokens
         FROM breakdown WHERE {{selected}} GROUP BY part, name{", operation" if by_operation else ""}""",

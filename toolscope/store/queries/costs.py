@@ -107,8 +107,7 @@ def usage(selection: Selection, costs: Costs, grouping: Grouping | None = None) 
         value = "value"
         source = f"model_totals JOIN ({grouping.members}) AS members USING (task_key) WHERE {grouping.usage}"
     rows = selection.rows(
-        f"""SELECT {value} AS value, variant, model, usage_gap, listed,
-            CAST(task_key IN (SELECT task_key FROM tasks WHERE outcome <> 'unknown') AS BOOLEAN) AS decided,
+        f"""SELECT {value} AS value, variant, model, usage_gap, listed, has_outcome AS decided,
             sum(calls) AS calls, sum(input_tokens) AS input_tokens, sum(cache_read_tokens) AS cache_read_tokens,
             sum(cache_stated_tokens) AS cache_stated_tokens,
             {costs.of_usage("fresh")} AS fresh_input_usd, {costs.of_usage("cache_read")} AS cache_read_usd,

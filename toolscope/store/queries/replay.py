@@ -118,7 +118,8 @@ def _moved_by(reaches: Sequence[Reach]) -> tuple[list[str], dict[str, str]]:
     tools_of: dict[Reach, list[str]] = {}
     for reach in reaches:
         tools_of.setdefault(reach._replace(tool=""), []).append(reach.tool)
-    queries, parameters = [], {}
+    queries: list[str] = []
+    parameters: dict[str, str] = {}
     for index, (reach, tools) in enumerate(tools_of.items()):
         name = f"reach_{index}_name"
         named = {f"reach_{index}_tool_{number}_name": tool for number, tool in enumerate(tools)}
