@@ -1,6 +1,7 @@
 """Live reports of one call, from several routes at once."""
 
 import random
+from itertools import pairwise
 
 import pytest
 from runs import MEASURER, SECOND, START
@@ -10,7 +11,8 @@ from toolscope.analysis.assemble.identity import distinct
 from toolscope.analysis.assemble.ownership import assign_tasks
 from toolscope.analysis.task import analyse
 from toolscope.records import Held, ModelCall, RequestDigests, Size, ToolCall
-from toolscope.settings import Settings
+from toolscope.settings import Settings, load_settings
+from toolscope.store import open_store
 
 
 def test_two_calls_of_one_tool_at_once_from_one_origin_stay_two():
@@ -91,3 +93,16 @@ def test_runs_side_by_side_count_each_call_once(seed):
     assert len(tasks) == (1 if in_task else runs)
     assert sum(call.input_tokens for context in contexts for call in context.model_calls) == 220 * runs
     assert sum(len(context.results) for context in contexts) == runs
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_runs_side_by_side_that_a_store_takes_in_as_they_go(seed):
+    chance, store = random.Random(seed), open_store(load_settings())
+    records = side_by_side(chance, 60, in_task=False, ids=True, same_results=False)
+    records.sort(key=lambda record: record.ended_at)
+    ends = sorted(chance.sample(range(len(records)), 5))
+    for start, end in pairwise([0, *ends, None]):
+        store.append(records[start:end])
+        with store.reading() as reader:
+            found = reader.query("SELECT DISTINCT model_calls, tool_calls FROM tasks")
+    assert found == [{"model_calls": 2, "tool_calls": 1}]

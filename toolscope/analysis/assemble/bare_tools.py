@@ -60,31 +60,23 @@ def asked_calls(calls: Iterable[ModelCall]) -> list[AskedCall]:
 
 
 def pair_off(tools: Sequence[ToolCall], asked: list[AskedCall]) -> Iterator[tuple[ToolCall, AskedCall]]:
-    """Those whose result or arguments a request shows go first, so that no guess takes their place."""
-    for by_content in (True, False):
-        coming = sorted(asked, key=lambda one: -one.asker.started_at)
-        by_deadline: dict[tuple[str, str, str], list[AskedCall]] = defaultdict(list)
+    """The surest pairs are made first, so that no guess takes their place."""
+    for kinds in (("result", "arguments"), ("arguments",), ("result",), ()):
+        coming = sorted(asked, key=lambda one: -one.asker.started_at) if tools else []
+        by_deadline: dict[tuple[str, ...], list[AskedCall]] = defaultdict(list)
         left = []
         for call in tools:
             while coming and coming[-1].asker.started_at <= call.started_at:
                 one = coming.pop()
-                for key in _keys(one.keys, by_content):
-                    insort(by_deadline[one.asker.variant, one.tool, key], one, key=_DEADLINE)
-            keys = _keys(content_keys(call), by_content)
-            found = (_soonest(by_deadline[call.variant, call.tool, key], call) for key in keys)
-            if chosen := next(filter(None, found), None):
+                if len(keys := [key for key in one.keys if key.startswith(kinds)]) == len(kinds):
+                    insort(by_deadline[(one.asker.variant, one.tool, *keys)], one, key=_DEADLINE)
+            keys = [key for key in content_keys(call) if key.startswith(kinds)]
+            if chosen := _soonest(by_deadline[(call.variant, call.tool, *keys)], call):
                 chosen.taken_by.add(call.origin)
                 yield call, chosen
             else:
                 left.append(call)
         tools = left
-
-
-def _keys(content: list[str], by_content: bool) -> list[str]:
-    """The most telling first."""
-    if not by_content:
-        return [""]
-    return [" ".join(content), *content] if len(content) > 1 else content
 
 
 def _soonest(by_deadline: list[AskedCall], call: ToolCall) -> AskedCall | None:
