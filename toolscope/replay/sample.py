@@ -89,7 +89,7 @@ class Sample:
     def __init__(self, agent: Agent, settings: Settings, calls: int, seed: int, memo: Memo | None) -> None:
         self.agent, self.harness = agent, harness_of(agent.stack)
         self._settings, self._calls, self._seed = settings, calls, seed
-        self._memo = memo if agent.calls > _WORTH_REMEMBERING_CALLS else None
+        self._memo = memo
         self._draws: dict[tuple[Reach, ...], tuple[list[_Drawn], float]] = {}
         self._tasks: dict[int, ReplayTask] = {}
         self._estimates: dict[Policy, Estimate] = {}
@@ -228,10 +228,10 @@ class Samples:
     ) -> None:
         """`calls` limits each sample. By default they are small enough for every report."""
         self.selection = selection
-        self.each = [
-            Sample(agent, settings, calls or _quick_size(agent), seed, memo)
-            for agent in find_agents(selection)
-        ]
+        agents = find_agents(selection)
+        if sum(agent.calls for agent in agents) <= _WORTH_REMEMBERING_CALLS:
+            memo = None
+        self.each = [Sample(agent, settings, calls or _quick_size(agent), seed, memo) for agent in agents]
 
     @property
     def recorded(self) -> Recorded:
