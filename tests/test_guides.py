@@ -1,18 +1,18 @@
 """Each guide, followed step by step: its files are written and its commands are run."""
 
+import io
 import os
 import re
 import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
-from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
 from peers import REPOSITORY, hook, serving, until
 from scripted_model import Call
-from sources.logs.made_logs import claude_turns, write
+from sources.logs.made_logs import claude_reply, claude_result, write
 
 _STEPS = r"(?:`(\w+\.py)`:\n\n)?^```(sh|python|toml)\n(.*?)^```"
 
@@ -50,20 +50,34 @@ def follow(cli, monkeypatch):
         yield follow
 
 
+def long_session():
+    """Its context grows by 4,000 tokens a step, which makes compacting earlier pay."""
+    rows = []
+    for step in range(1, 71):
+        reply = claude_reply(step)
+        reply["message"]["usage"] = {
+            "input_tokens": 3,
+            "cache_read_input_tokens": 12_000 + 4000 * step,
+            "cache_creation_input_tokens": 4000,
+            "output_tokens": 50,
+        }
+        reply["message"]["content"][0]["name"] = "Bash"
+        rows += [reply, claude_result(step, f"step {step} " + "word " * 3900)]
+    return rows
+
+
 def test_cutting_a_coding_agents_bill(follow, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
-    for days in (2, 9):
-        rows = claude_turns(*range(days * 10, days * 10 + 4), sessionId=f"s{days}")
-        began = datetime.now(timezone.utc) - timedelta(days=days)
-        for second, row in enumerate(rows):
-            row["timestamp"] = (began + timedelta(seconds=second)).isoformat()
-        write(tmp_path / "home" / ".claude" / "projects" / "shop" / f"s{days}.jsonl", rows)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("y\n"))
+    write(tmp_path / "home/.claude/projects/shop/s1.jsonl", long_session())
     printed = follow("guide-coding-agent.md", {})
-    assert "2 tasks" in printed["toolscope report"]
-    assert "compact=60000" in printed["toolscope replay compact=100000 compact=60000"]
-    assert "1 task against 1 task" in printed["toolscope diff --last 7d"]
+    assert "claude-code-compact" in printed["toolscope apply"]
+    assert "autoCompactWindow" in printed["toolscope apply claude-code-compact"]
+    assert "compact=60000" in printed["toolscope replay compact=200000 compact=60000"]
+    assert "promised to save" in " ".join(printed["toolscope report"].split())
+    assert "Took back claude-code-compact" in printed["toolscope apply --undo"]
 
 
 def test_from_a_production_agent_to_an_alert(follow, scripted):

@@ -1,4 +1,4 @@
-"""What a reader of a log format is written with. docs/readers.md has a worked example.
+"""What a reader of a log format is written with. docs/development.md has a worked example.
 
 A reader is a module that fits `Reader`. Another package registers one under the entry-point group
 `toolscope.readers`.

@@ -1,4 +1,4 @@
-# A server, a Collector in front of it, and the dashboard. docs/deploy.md explains the set-up.
+# A server, a Collector in front of it, and the dashboard. docs/server.md explains the set-up.
 #   TOOLSCOPE_TOKEN=... docker compose -f examples/deploy/compose.yaml up
 # Every port is published on loopback only. Put a proxy with TLS and a login in front before you open one up.
 

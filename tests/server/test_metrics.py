@@ -94,7 +94,7 @@ def test_the_example_rules_and_query_on_a_real_prometheus():
                 until(lambda: values("toolscope_tasks_total") == [3])
                 three_tasks(1)
                 (query,) = re.findall(
-                    r"```promql\n(.*?)```", (REPOSITORY / "docs/metrics.md").read_text(), re.S
+                    r"```promql\n(.*?)```", (REPOSITORY / "docs/server.md").read_text(), re.S
                 )
                 # Prometheus extrapolates each rate by itself, so their ratios are close, not exact.
                 for asked, value in {

@@ -1,4 +1,8 @@
-"""Removes the parts of a result that change on every call without telling the model anything."""
+"""Removes the parts of a result that change on every call without telling the model anything.
+
+They would hide a repeat. They are timestamps, durations, memory addresses, appended loop warnings, and the ids of
+processes, requests and traces. Dates without a time, counts, and ids in a list or a path are data, and stay.
+"""
 
 from __future__ import annotations
 

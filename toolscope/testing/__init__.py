@@ -1,4 +1,4 @@
-"""Size budgets for tests, in any test runner. `docs/testing.md` has the pytest plugin too.
+"""Size budgets for tests, in any test runner. `docs/guide-ci.md` has the pytest plugin too.
 
 pytest imports this package in every suite, so what it offers is imported on first use.
 """

@@ -1,4 +1,9 @@
-"""Stalls: stretches in which many steps bring nothing new. `docs/diagnosis.md` states the rule."""
+"""Stalls: stretches in which many steps bring nothing new. `docs/loops.md` states the rule.
+
+An edit that gets the same long result as an earlier edit is itself stale. An exit code of 1 with no output is
+not, since that is how `grep` finds nothing. Parallel calls are stale only if all of them are. A stall is named
+after its commonest cause, and the commonest tool with that cause.
+"""
 
 from __future__ import annotations
 
