@@ -32,8 +32,6 @@ MALFORMED = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError
 UNKNOWN_FORMAT = "unknown format"
 TORN = "torn last line"
 _PROBE_LINES = 20
-# Text that is not Unicode was most likely saved by Windows.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _END = b"\n"
 _SPACE = re.compile(r"[\s\ufeff]*")
 
@@ -72,7 +70,9 @@ class Source:
     warnings: list[str] = field(default_factory=list)  # why the numbers that were read may mislead
     requested: int = 0  # the tool calls that the model asked for, answered or not
     counts: Counter[str] = field(default_factory=Counter)  # of the records so far, to warn of gaps by
-    others: dict[bytes, Signature] = field(default_factory=dict)  # the files and folders that are read with it
+    others: dict[bytes, Signature] = field(
+        default_factory=dict
+    )  # the files and folders that are read with it
     format: str = ""  # its reader's name
     state: Any = None  # the reader's, from `resumable`
     position: Position | None = None  # how far its lines have been read. Reading starts here
@@ -166,7 +166,9 @@ def plain_name(path: Path) -> str:
 
 
 @contextmanager
-def open_utf8(path: Path, on_progress: Callable[[int], None] | None = None, offset: int = 0) -> Iterator[Iterator[bytes]]:
+def open_utf8(
+    path: Path, on_progress: Callable[[int], None] | None = None, offset: int = 0
+) -> Iterator[Iterator[bytes]]:
     """The file's lines, decompressed, without a byte-order mark, and with UTF-16 turned into UTF-8."""
     try:
         raw: io.BufferedReader = io.BufferedReader(io.FileIO(path), 2**20)
@@ -186,9 +188,11 @@ def read_document(path: Path) -> Any:
 
 
 def as_text(data: bytes | bytearray) -> str:
-    from charset_normalizer import from_bytes
+    """Text that is not Unicode was most likely saved by Windows."""
+    from bs4.dammit import UnicodeDammit
 
-    return str(from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best() or "")
+    encodings = [json.detect_encoding(data), "utf-8", "windows-1252", "latin-1"]
+    return UnicodeDammit(bytes(data), encodings).unicode_markup or ""
 
 
 def values_of(lines: Iterator[bytes], source: Source) -> Iterator[Any]:
@@ -204,8 +208,10 @@ def values_of(lines: Iterator[bytes], source: Source) -> Iterator[Any]:
             number += 1
             yield last
 
-    found = _json_lines(counted(), source.skipped, number) if resumed else json_values(counted(), source.skipped)
-    for source.line, value in found:  # noqa: B020
+    found = (
+        _json_lines(counted(), source.skipped, number) if resumed else json_values(counted(), source.skipped)
+    )
+    for source.line, value in found:
         yield value
     if is_lines and last:
         unended = not last.endswith(_END)
@@ -270,7 +276,9 @@ def _lines(raw: io.BufferedReader, on_progress: Callable[[int], None] | None) ->
         # The JSON parser takes bytes as they are, unless each character has several, most of them zero.
         if b"\0" in stream.peek(8)[:8].strip(b"\0"):
             if len(wide := stream.read(MAX_VALUE_BYTES)) == MAX_VALUE_BYTES:
-                raise UnreadableFile(f"it is in UTF-16 and over {MAX_VALUE_BYTES // 2**20} MB; save it in UTF-8")
+                raise UnreadableFile(
+                    f"it is in UTF-16 and over {MAX_VALUE_BYTES // 2**20} MB; save it in UTF-8"
+                )
             lines = io.BytesIO(as_text(wide[: len(wide) // 2 * 2]).encode())
         elif stream.peek(3).startswith(codecs.BOM_UTF8):
             stream.read(3)
@@ -326,7 +334,7 @@ def _documents(lines: Iterator[bytes]) -> Iterator[tuple[int, Any]]:
 def parse_value(line: bytes) -> Any:
     """One JSON value. A `ValueError` says what is wrong with it."""
     try:
-        return decode_json(line, lambda data: as_text(data).strip("\ufeff\0\r\n"))
+        return decode_json(line, lambda data: as_text(data.lstrip(b"\0")).strip("\ufeff\0\r\n"))
     except (ValueError, RecursionError) as error:
         raise ValueError(_why(error)) from None
 

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from made_logs import claude_turns, codex_meta, codex_turn, timed, write
 
 from toolscope.sources.logs import all_readers
 
@@ -117,3 +118,14 @@ def test_the_reader_in_the_docs_works_from_another_package(cli, sql, tmp_path, m
     assert sql("SELECT task_id, outcome, input_tokens, carried_tokens FROM tasks") == [
         {"task_id": "ticket-7", "outcome": "resolved", "input_tokens": 1840, "carried_tokens": 6}
     ]
+
+
+def test_from_all_reads_every_harness_that_has_logs(home, cli, totals, monkeypatch):
+    for name in ("QWEN_HOME", "QWEN_RUNTIME_DIR", "COPILOT_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    assert "Found no logs of any harness" in cli("import", "--from", "all", code=2)
+    write(home / ".claude/projects/p/s1.jsonl", claude_turns(1))
+    write(home / ".codex/sessions/c1.jsonl", timed([codex_meta("c1"), *codex_turn("t1", 0)]))
+    printed = cli("import", "--from", "all")
+    assert re.findall(r"Looking for (\S+) logs", printed) == ["claude-code", "codex"]
+    assert totals() == (2, 3, 2, 3250)

@@ -25,7 +25,7 @@ from made_logs import (
 from toolscope.analysis.assemble.identity import distinct
 from toolscope.importing import importer
 from toolscope.settings import load_settings
-from toolscope.sources.files import Source, UnreadableFile
+from toolscope.sources.files import Source, UnreadableFile, as_text, open_utf8
 from toolscope.sources.logs import read_file
 from toolscope.store import open_store
 from toolscope.store.codec import from_lines, to_lines
@@ -195,3 +195,11 @@ def test_two_processes_give_what_one_does(cli, rows_in, tmp_path, monkeypatch):
     assert cli("import", "logs", "--store", "two") == re.sub(r"(?<=[/ ])one\b", "two", alone)
     assert "Read 4 of 5 files" in alone and alone.count("torn last line") == 4
     assert rows_in(tmp_path / "two") == rows_in(tmp_path / "one")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "windows-1252"])
+@pytest.mark.parametrize("name", ["€5", "“x”", "Müller"])
+def test_a_short_text_is_read_in_its_own_encoding(name, encoding, tmp_path):
+    (path := tmp_path / "outcomes.csv").write_bytes(f"id,outcome\n{name},pass\n".encode(encoding))
+    with open_utf8(path) as lines:
+        assert as_text(b"".join(lines)) == f"id,outcome\n{name},pass\n"

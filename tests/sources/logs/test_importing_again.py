@@ -5,7 +5,7 @@ import random
 import uuid
 
 import pytest
-from made_logs import ORDERS, openai_messages, trajectory, wrapped, write
+from made_logs import ORDERS, codex_meta, codex_turn, openai_messages, timed, trajectory, wrapped, write
 from msgspec.structs import replace
 
 from toolscope.analysis.assemble.correlation import correlation_keys
@@ -203,6 +203,14 @@ def test_a_real_log_renamed_and_with_its_head_cut_off(name, shared, tasks):
         for batch in chance.sample([whole, store.read("rotated.jsonl", rows[start:])], 2):
             store.add(batch)
         assert store.totals() == clean.totals(), start
+
+
+@pytest.mark.parametrize("order", ["call count output", "call output count"])
+def test_a_cut_log_whose_call_ids_are_only_counted(order, tasks):
+    rows = timed([codex_meta("c1"), *(row for n in range(3) for row in codex_turn(f"t{n}", 2050 * n, order))])
+    for start in range(1, len(rows)):
+        store = tasks().load("rotated.jsonl", rows[start:]).load("whole.jsonl", rows)
+        assert store.totals() == (1, 6, 3, 6150), start
 
 
 def test_a_chat_log_beside_the_hook_that_saw_its_calls(tasks):

@@ -238,3 +238,17 @@ def test_other_options_and_an_emptied_store_read_the_files_again(cli, sql, total
     shutil.rmtree(tmp_path / "store")
     cli("import", path)
     assert totals() == (1, 2, 2, 3400)
+
+
+@pytest.mark.outside
+def test_clickhouse_remembers_its_files_and_joins_their_copies(cli, totals, tmp_path, front, monkeypatch):
+    monkeypatch.setenv("TOOLSCOPE_STORE", front.url("imports"))
+    whole, cut = (
+        write(tmp_path / "log.jsonl", MADE["codex"]),
+        write(tmp_path / "cut.jsonl", MADE["codex"][14:]),
+    )
+    time.sleep(0.03)
+    cli("import", cut)
+    assert "Labelled 1 task team=ads." in cli("import", whole, "--label", "team=ads")
+    assert "Unchanged since the last import: 2 files." in cli("import", whole, cut)
+    assert totals() == (1, 10, 5, 10_250)

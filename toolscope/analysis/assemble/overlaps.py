@@ -13,6 +13,7 @@ from toolscope.analysis.assemble.evidence import (
     call_ids,
     is_logged,
     provider_ids,
+    result_chars,
     usage_key,
     with_bills,
 )
@@ -140,6 +141,11 @@ def _is_same_turn(kept: _Kept, call: Call) -> bool:
 def _keys(log: list[Billed]) -> list[list[Hashable]]:
     """Each call's ids. A call without any is known by how far it lies from the nearest ones that have."""
     keys: list[list[Hashable]] = [[*call_ids(call)] for call, _ in log]
+    for own, (call, _) in zip(keys, log, strict=True):
+        if (
+            isinstance(call, ToolCall) and not call.run
+        ):  # a counted id tells a call, with the time of its result
+            own.append((call.call_id, call.ended_at // _SPREAD_NS, result_chars(call)))
     positions = range(len(log))
     for direction, order in (("before", reversed(positions)), ("after", positions)):
         for position, anchor, distance in _distances(log, order):

@@ -8,23 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from toolscope.readers import (
-    Mark,
-    MessageText,
-    Record,
-    Source,
-    ToolRequest,
-    ToolResult,
-    Transcript,
-    UnknownRole,
-    UnreadableFile,
-    folder_from,
-    lookup,
-    nanoseconds,
-    text_of,
-    usage_of,
-)
-from toolscope.sources.files import read_document
+from toolscope.lookup import lookup
+from toolscope.records import Record
+from toolscope.sources.files import Source, UnknownRole, UnreadableFile, folder_from, read_document
+from toolscope.sources.log_values import text_of, usage_of
+from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
+from toolscope.sources.transcript import Mark, Transcript
+from toolscope.times import nanoseconds
 
 NAME = "pi and OpenClaw sessions"
 ROWS = True
