@@ -105,7 +105,7 @@ def test_a_database_of_another_program_is_refused_by_name(cli, tmp_path):
 
 
 def test_the_reader_in_the_docs_works_from_another_package(cli, sql, tmp_path, monkeypatch, request):
-    page = (Path(__file__).parents[3] / "docs/readers.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/development.md").read_text()
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
     put(tmp_path / "site/acme_reader.py", blocks["python"].encode())
     put(tmp_path / "site/acme-1.dist-info/METADATA", b"Name: acme\nVersion: 1\n")
