@@ -1,6 +1,7 @@
 """Each guide, followed step by step: its files are written and its commands are run."""
 
 import io
+import json
 import os
 import re
 import shlex
@@ -48,6 +49,47 @@ def follow(cli, monkeypatch):
 
     with ExitStack() as running:
         yield follow
+
+
+def assert_quoted_from(page, output):
+    """Every line of the page's `text` blocks was really printed, whatever the width of the terminal."""
+    quoted = "".join(re.findall(r"^```text\n(.*?)^```", (REPOSITORY / page).read_text(), re.S | re.M))
+    assert quoted
+    output = " ".join(output.split())
+    assert [line for line in quoted.splitlines() if " ".join(line.split()) not in output] == []
+
+
+def test_the_readme_quotes_a_real_report(cli, shared):
+    cli("import", shared / "claude-code")
+    assert_quoted_from("README.md", cli("report"))
+
+
+def test_from_a_fat_tool_to_a_proven_saving(follow, cli):
+    pytest.importorskip("pydantic_ai")
+    printed = follow("guide-proof.md", {"python examples/": f"python {REPOSITORY}/examples/"})
+    assert_quoted_from("docs/guide-proof.md", "".join(printed.values()))
+
+    def figures(*arguments):
+        return json.loads(cli(*arguments, "--json", "--store", ".toolscope-proof"))
+
+    before = figures("report", "--variant", "before")
+    (fix,) = (finding for finding in before["findings"] if finding["kind"] == "format")
+    minify, trim = (figures("diff", "--experiment", name) for name in ("minify", "trim"))
+
+    realised = minify["cost_per_task_change"]
+    assert (minify["conclusion"], minify["conclusion_basis"]) == ("better", "cost_per_task")
+    assert realised["low"] < -fix["saving_usd"] / before["cost"]["usd"] < realised["high"]
+
+    assert trim["conclusion"] == "worse"
+    changes = ("cost_at_equal_length", "model_calls_per_task", "cost_per_task", "resolve_rate")
+    assert [trim[f"{name}_change"]["verdict"] for name in changes] == ["lower", "higher", "higher", "lower"]
+    query = (
+        "SELECT outcome, step_limit, count(*) AS n FROM tasks WHERE variant = 'trim' GROUP BY ALL ORDER BY n"
+    )
+    assert [tuple(row.values()) for row in figures("sql", query)] == [
+        ("failed", True, 8),
+        ("resolved", False, 112),
+    ]
 
 
 def long_session():
