@@ -13,7 +13,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
-from peers import hook, until
+from peers import free_port, hook, until
 from rich.console import Console
 
 from toolscope.settings import AlertSettings, Settings, ToolSettings, load_settings
@@ -154,6 +154,19 @@ def test_a_named_file_is_followed_and_a_half_written_row_waits(sql):
     assert lines.of("problem") == []
 
 
+def test_the_dashboard_imports_follows_and_alerts_with_links_to_itself(sql, monkeypatch):
+    Log("history").step("ls", times=3)
+    with hook() as target:
+        monkeypatch.setenv("TOOLSCOPE_ALERTS", target.url)
+        with watching("--from", "claude-code", "--port", port := free_port(), command="dashboard") as lines:
+            until(lambda: any("The dashboard for" in line for line in lines))
+            assert sql("SELECT task_id FROM tasks") == [{"task_id": "history"}]
+            Log("new").step("ls", times=3)
+            until(lambda: target.taken)
+    (alert,) = target.taken
+    assert alert["data"]["link"].startswith(f"http://127.0.0.1:{port}/tasks?task=new")
+
+
 def test_bad_usage_is_named(cli, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert "nowhere does not exist" in cli("watch", "nowhere", code=2)
@@ -184,5 +197,5 @@ def test_the_table_prices_the_next_call_and_fits_in_80_columns(cli):
     console = Console(width=80, record=True, color_system=None)
     console.print(live_table(table_rows([session], now + 130, 80)))
     cells = " ".join(console.export_text().splitlines()[2].split())
-    assert cells == "claude …89abcdef 2m $0.17 ~41,000 ~$0.02 12,000 pwd Bash ×3"
+    assert cells == "claude …89abcdef 2m $0.17 ~41,000 ~$0.02 12,000 Bash pwd Bash ×3"
     assert sessions.shown(now + 3600) == []

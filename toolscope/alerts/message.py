@@ -86,6 +86,8 @@ class Alert(Struct, frozen=True, kw_only=True):
     @property
     def brief(self) -> str:
         """The cause and the cost, in one line."""
+        if self.tasks > 1:
+            return self.explanation
         return f"{self.explanation} Cost so far: {self.cost or 'unknown'}."
 
     @property

@@ -17,7 +17,6 @@ from toolscope.store.fold.background import BacklogRunner
 _BUSY_SECONDS = 120
 # A reading brings every task up to date, so readings may take only one part in this many of our time.
 _READING_FACTOR = 20
-_LONGEST_PAUSE_SECONDS = 30
 # Tasks fall due as time passes. While some wait, the store is looked at this often even if nothing arrives.
 _LOOK_SECONDS = 0.5
 _LONG_ROUND_SECONDS = 0.5
@@ -26,14 +25,20 @@ _DRAIN_SECONDS = 5
 
 class Monitor:
     def __init__(
-        self, store: Store, alerter: Alerter, stored: StoredIncidents, read: Callable[[Reader], None]
+        self,
+        store: Store,
+        alerter: Alerter,
+        stored: StoredIncidents,
+        read: Callable[[Reader], None],
+        *,
+        read_within: float = 30,
     ) -> None:
-        """`read` is called when the store has changed, as often as is cheap."""
+        """`read` is called when the store has changed, as often as is cheap, but `read_within` seconds."""
         self.alerter = alerter
         self.incidents: list[Incident] = []
         self.problem = ""
         self.looked_at = 0.0
-        self._store, self._read = store, read
+        self._store, self._read, self._read_within = store, read, read_within
         self._trigger, self._stored = AlertTrigger(store.settings), stored
         self._backlog = BacklogRunner(store)
         self._revision: object = object()
@@ -95,6 +100,6 @@ class Monitor:
                 self._read(snapshot)
                 self._read_revision, self._unread = snapshot.revision, False
                 pause = _READING_FACTOR * (time.monotonic() - began)
-                self._next_reading = began + min(pause, _LONGEST_PAUSE_SECONDS)
+                self._next_reading = began + min(pause, self._read_within)
             if differences := own_settings.differences(snapshot.settings, self._store.settings):
                 warn_once("store settings", own_settings.describe(differences))

@@ -45,13 +45,16 @@ class Screen:
         sessions: Sequence[Session],
         about: str,
     ) -> None:
-        self._roots, found = set(roots), "; ".join(_described(*root) for root in roots.items())
+        self._roots, found = set(roots), [_described(*root) for root in roots.items()]
         self._sessions.update((session.key, True) for session in sessions)
-        self._print(
-            f"Watching {found}. {about}"
-            if roots
-            else f"Watching for logs of {', '.join(harnesses)}: none is there yet. {about}"
-        )
+        if not found:
+            self._print(f"Watching for logs of {', '.join(harnesses)}: none is there yet. {about}")
+        elif self._live:
+            for place in found:
+                self._print(f"Watching {place}")
+            self._print(about, "dim")
+        else:
+            self._print(f"Watching {'; '.join(found)}. {about}")
         if self._live:
             self._live.start()
 

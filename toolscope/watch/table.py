@@ -62,7 +62,9 @@ def _heaviest(session: Session, chars: int) -> str:
     if (result := session.heaviest) is None:
         return UNKNOWN
     size = f"{'' if result['tokens_basis'] == 'counted' else '~'}{number(result['tokens'])}"
-    return f" {size} {shortened(plain(result['operation'] or result['tool']), chars - len(size) - 1)}"
+    room, tool = chars - len(size) - 1, plain(result["tool"])
+    use = f"{tool} {plain(result['operation'] or '')}".strip()
+    return f" {size} {use if len(use) <= room else shortened(tool, room)}"
 
 
 def _trouble(session: Session, chars: int) -> Text:

@@ -28,6 +28,7 @@ from toolscope.watch.sessions import Sessions
 
 _BUSY_REST_SECONDS = 0.2
 _IDLE_REST_SECONDS = 1
+_TABLE_SECONDS = 1.5
 _KINDS: tuple[AlertKind, ...] = ("loop", "stall", "token_ceiling")
 
 
@@ -46,7 +47,9 @@ class LogWatcher:
         self._importer, self._incidents = Importer(self._store), NewIncidents(settings)
         # Its record of alerts is its own, since a `serve` on this store sees other incidents.
         alerter = Alerter(targets, settings.alerts, in_store(self._store, "watch"), once=True)
-        self._monitor = Monitor(self._store, alerter, self._incidents, self._read_sessions)
+        self._monitor = Monitor(
+            self._store, alerter, self._incidents, self._read_sessions, read_within=_TABLE_SECONDS
+        )
         self._screen, self._targets = screen, ", ".join(target.name for target in targets)
         self._complained: LRUCache[object, bool] = LRUCache(1000)
         self._unread: set[Path] = set()
