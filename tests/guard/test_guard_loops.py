@@ -169,3 +169,26 @@ def test_it_acts_in_the_round_in_which_the_report_finds_the_loop(sql, logs):
         results = [(other(**logs(n)[0]), find())[1] for n in range(3)]
     assert told(results) == [False, False, True]
     assert sql("select calls from loops") == [{"calls": 6}]
+
+
+def test_other_tools_are_measured_in_the_background_and_their_results_let_go(monkeypatch):
+    measured, rough = [], _loops._rough_measurer
+    monkeypatch.setattr(_loops, "_rough_measurer", lambda: measured.append(1) or rough())
+    find, other = guard.break_loops(lambda: "[]"), toolscope.tool(lambda: "the same", name="other")
+    with toolscope.task("t"):
+        results = []
+        for _ in range(3):
+            other()
+            toolscope.flush()
+            assert not _loops._history(None).waiting
+            results.append(find())
+    assert told(results) == [False, False, True] and len(measured) == 3
+
+
+def test_stalls_count_from_before_the_guarded_tools_first_call():
+    other = toolscope.tool(picky_search)
+    guarded = guard.break_loops(picky_search, stalls=True)
+    with toolscope.task("t"):
+        for query in "abcdefg":
+            other(query)
+        assert told_of_stall([guarded("h")]) == [0]

@@ -242,8 +242,8 @@ def test_with_no_task_a_cursor_gives_only_the_callers_own_rows():
     cursor = paged()["next_cursor"]
     user[0] = "bob"
     theirs = paged(cursor=cursor)
-    assert "ada" not in str(theirs) and theirs["notes"][0] == "bob 20" and "has changed" in theirs["notice"]
+    assert "ada" not in str(theirs) and theirs["notes"][0] == "bob 0" and "has changed" in theirs["notice"]
     user[0] = "eve"
-    assert paged(cursor=cursor).startswith("Error: the result has changed")
+    assert paged(cursor=cursor)["notes"] == ["eve 0", "eve 1", "eve 2"]
     user[0] = "ada"
     assert paged(cursor=cursor)["notes"][0] == "ada 20"

@@ -22,10 +22,11 @@ ECHO = "import os\nwhile chunk := os.read(0, 65536):\n    os.write(1, chunk)\n"
 
 
 class Wire:
-    def __init__(self, guard=None):
-        self.session = Session("run", guard and Guarding(guard))
+    def __init__(self, guard=None, minify=False):
+        guarded = guard is not None or minify
+        self.session = Session("run", Guarding(guard, minify=minify) if guarded else None)
         self.up = Relay(0, 1, self.session.from_client, rewrites=False)
-        self.down = Relay(0, 1, self.session.from_server, rewrites=guard is not None)
+        self.down = Relay(0, 1, self.session.from_server, rewrites=guarded)
 
     def client(self, message):
         self.up.feed(line(message))
@@ -310,3 +311,23 @@ def test_a_rewritten_reply_keeps_the_servers_digits():
         b'{"id":2,"result":{"content":[],"structuredContent":{"rows":[%b]}}}\n' % rows.encode()
     )
     assert 2 < sent.count(b"total") == sent.count(b"12345678901234567.89") < 50
+
+
+@pytest.mark.parametrize("client", ["claude-code", "codex-mcp-client"])
+def test_minify_reaches_a_client_that_sends_the_model_only_the_structured_copy(sql, client):
+    wire = Wire(minify=True)
+    wire.client([ask(0, "initialize", clientInfo={"name": client}), ask(1, "tools/list"), call(2, "a")])
+    listed = wire.server(reply(1, tools=[{"name": "a", "outputSchema": {"type": "object"}}]))["result"]
+    rows = {"orders": [{"id": n, "status": "paid"} for n in range(9)]}
+    image = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+    given = {"content": [{"type": "text", "text": "Nine orders."}, image], "structuredContent": rows}
+    sent = wire.server(reply(2, **given))["result"]
+    if client != "claude-code":  # its scripts may compute with the copy
+        assert sent == given and "outputSchema" in listed["tools"][0]
+        return
+    table = "\n".join(["orders[9]:", "id\tstatus", *(f"{n}\tpaid" for n in range(9))])
+    assert listed == {"tools": [{"name": "a"}]}
+    assert sent == {"content": [{"type": "text", "text": table}, image]}
+    assert sql("select guard, chars, unguarded_chars from tool_calls") == [
+        {"guard": "minify", "chars": len(table), "unguarded_chars": len(json.dumps(rows).replace(" ", ""))}
+    ]

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 from toolscope.errors import ToolscopeError
 from toolscope.instrument.calls import current_call
-from toolscope.instrument.runtime import active, current_scope
+from toolscope.instrument.runtime import active
 from toolscope.measure import Measurer
-from toolscope.records import TaskKey
 from toolscope.settings import Settings, load_settings
 
 # Room for the shortest marker, `{"truncated": true}`, even at a token for each byte.
@@ -36,10 +35,6 @@ def check_count(name: str, value: int | None, least: int = 1) -> None:
 def current_settings() -> Settings:
     """Guards work with recording off, too."""
     return runtime.settings if (runtime := active()) is not None else _settings_alone()
-
-
-def current_task() -> TaskKey | None:
-    return None if (scope := current_scope.get()) is None else (scope.variant, scope.task_id)
 
 
 @functools.cache

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Literal, overload
+from typing import Any, Literal, NamedTuple, overload
 
 from cachetools import LRUCache
 
@@ -27,9 +28,10 @@ from toolscope.guard._limit import GuardError, check_count, current_settings
 from toolscope.guard._payload import Payload
 from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, Raise, T, guarded
 from toolscope.instrument.calls import Call, current_call, watchers
+from toolscope.instrument.jobs import ToolJob
 from toolscope.instrument.runtime import active, current_scope
 from toolscope.measure import Content, Measurer
-from toolscope.records import ToolCall
+from toolscope.records import Record, ToolCall
 from toolscope.settings import Settings
 
 Action = Literal["tell", "raise"]
@@ -98,6 +100,8 @@ def break_loops(
     check_count("rounds", rounds or 0, MIN_ROUNDS)
     if action not in ("tell", "raise"):
         raise GuardError(f'action is "tell" or "raise", not {action!r}.')
+    global _stalls_wanted
+    _stalls_wanted = _stalls_wanted or stalls
     if _watch not in watchers:
         watchers.append(_watch)
     return guarded(tool, BreakLoops(rounds, action, stalls), experiment)
@@ -113,11 +117,13 @@ class BreakLoops(Guard):
 
     def apply(self, payload: Payload, request: GuardedCall) -> Any:
         settings, call = current_settings(), current_call.get()
-        step = _step(request.tool, request.arguments, payload.content, call)
+        step, history = _step(request, payload.content, call), _history(call)
+        for waiting in history.waiting.copy():
+            waiting.measure_now()
         with _lock:
-            history = _history(call)
-            if self.stalls and history.stale is None:
-                history.stale = StaleSteps(settings.stalls, _STALL_MEMORY)
+            history.catch_up()
+            if self.stalls:
+                history.look_for_stalls()
             if call is None or not call.watched:  # of two such guards on one tool, the first adds the step
                 history.add(step)
             if call is not None:
@@ -135,13 +141,7 @@ class BreakLoops(Guard):
         )
         return payload.with_text(f"{payload.text}\n\n{note}")
 
-    def _on_loop(
-        self,
-        loop: tuple[list[Result], int, float],
-        payload: Payload,
-        request: GuardedCall,
-        settings: Settings,
-    ) -> Any:
+    def _on_loop(self, loop: _RunningLoop, payload: Payload, request: GuardedCall, settings: Settings) -> Any:
         cycle, rounds, seconds = loop
         cause, _ = cause_of(cycle, find_cuts(cycle * MIN_ROUNDS), seconds / (rounds - 1))
         if rounds < self.rounds or (
@@ -155,6 +155,30 @@ class BreakLoops(Guard):
         return payload.with_text(f"{payload.text}\n\n{note}")
 
 
+class _RunningLoop(NamedTuple):
+    cycle: list[Result]
+    rounds: int
+    seconds: float
+
+
+class _WaitingStep:
+    """Another tool's call. The recorder measures it in the background, so that tool is not held up."""
+
+    def __init__(self, job: ToolJob) -> None:
+        self.job: ToolJob | None = job
+        self.records: list[Record] = []
+
+    def fill(self, records: list[Record]) -> None:
+        if (job := self.job) is not None:
+            self.records = records
+            self.job = job.on_measured = None
+
+    def measure_now(self) -> None:
+        """For a guard that needs the step before the recorder has come to it."""
+        if (job := self.job) is not None:
+            self.fill(list(job.records(_rough_measurer())))
+
+
 class _History:
     """The last few steps of one task."""
 
@@ -163,8 +187,22 @@ class _History:
         self._cycles = Cycles()
         self._times: deque[int] = deque(maxlen=_LOOK_BACK)
         self._loop_start, self._loop_started_at = -1, 0  # the latest loop's first step, and its time
-        self.stale: StaleSteps | None = None  # set once a guard asks for stalls
+        self._stale: StaleSteps | None = None
         self._last_was_stale = False
+        self.waiting: deque[_WaitingStep] = deque(maxlen=_STALL_MEMORY)
+
+        if _stalls_wanted:
+            self.look_for_stalls()
+
+    def look_for_stalls(self) -> None:
+        self._stale = self._stale or StaleSteps(current_settings().stalls, _STALL_MEMORY)
+
+    def catch_up(self) -> None:
+        """Add the waiting steps that have been measured, in the order of their calls."""
+        while self.waiting and self.waiting[0].job is None:
+            for record in self.waiting.popleft().records:
+                if isinstance(record, ToolCall):
+                    self.add(Result(record, record.result))
 
     def add(self, step: Result) -> None:
         cycles = self._cycles
@@ -173,7 +211,7 @@ class _History:
             if earlier.call.ended_at > step.call.started_at and same == signature(step):
                 return
         cycles.add(step)
-        self._last_was_stale = bool(self.stale and self.stale.add_calls([step]))
+        self._last_was_stale = bool(self._stale and self._stale.add_calls([step]))
         self._times.append(step.call.started_at)
         del cycles.found[:-_LOOK_BACK]
         if cycles.found and (start := cycles.found[-1][0]) != self._loop_start:
@@ -182,17 +220,17 @@ class _History:
 
     def stall(self) -> tuple[int, StallCause] | None:
         """The stale steps and cause of the stall that the last step is in. A new result is left alone."""
-        if self.stale and self.stale.stalled and self._last_was_stale:
-            return len(self.stale.window), main_cause(self.stale.window)[0]
+        if self._stale and self._stale.stalled and self._last_was_stale:
+            return len(self._stale.window), main_cause(self._stale.window)[0]
         return None
 
-    def current(self) -> tuple[list[Result], int, float] | None:
-        """The cycle, rounds and seconds of the loop that the last step is in."""
+    def current(self) -> _RunningLoop | None:
+        """The loop that the last step is in."""
         cycles = self._cycles
         if not cycles.found or cycles.found[-1][1] != cycles.steps:
             return None
         start, end, length = cycles.found[-1]
-        return (
+        return _RunningLoop(
             list(cycles.results)[-length:],
             (end - start) // length,
             (self._times[-1] - self._loop_started_at) / 1e9,
@@ -201,6 +239,7 @@ class _History:
 
 _histories: LRUCache[Hashable, _History] = LRUCache(_TASKS)
 _measurer: Measurer | None = None
+_stalls_wanted = False  # finding stalls takes memory for each task
 _lock = threading.RLock()
 
 
@@ -221,18 +260,18 @@ def _history(call: Call | None) -> _History:
         return _histories[key]
 
 
-def _step(tool: str, arguments: Any, content: Content | None, call: Call | None) -> Result:
+def _step(request: GuardedCall, content: Content, call: Call | None) -> Result:
     """A call, measured as its record will be, so that `signature` finds the repeats that the report finds."""
     measurer, now = _rough_measurer(), time.time_ns()
     record = ToolCall(
         id="",
         task_id="",
-        tool=tool,
-        arguments=measurer.arguments(arguments, tool),
+        tool=request.tool,
+        arguments=measurer.arguments(request.arguments, request.tool),
         started_at=call.common["started_at"] if call else now,
         ended_at=now,
     )
-    return Result(record, content and measurer.result(content))
+    return Result(record, measurer.result(content))
 
 
 def _rough_measurer() -> Measurer:
@@ -244,8 +283,25 @@ def _rough_measurer() -> Measurer:
     return measurer
 
 
-def _watch(call: Call, content: Content | None) -> None:
+def _watch(call: Call, job: ToolJob) -> None:
     """Other tools' calls are steps too: a test that is run again after each edit is no loop."""
-    step = _step(call.tool.name, call.arguments or "", content, call)
+    history, step = _history(call), _WaitingStep(job)
+
+    def on_measured(records: list[Record]) -> None:
+        step.fill(records)
+        with _lock:
+            history.catch_up()
+
+    job.on_measured = on_measured
     with _lock:
-        _history(call).add(step)
+        history.waiting.append(step)
+
+
+def _after_fork() -> None:
+    """The measuring thread may have held the lock, and the child has no such thread."""
+    global _lock, _measurer
+    _lock, _measurer = threading.RLock(), None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,12 +1,12 @@
 """`page`: a page at a time. Later pages come from a copy of the first result, so none skips or repeats.
 
-A copy belongs to its task. With no task there is no telling who holds a cursor, so the tool runs again,
-and the caller gets only rows that it has just returned to them.
+A copy belongs to its task or conversation. With neither there is no telling who holds a cursor, so the tool runs
+again, and the caller gets only rows that it has just returned to them. A call that may change something is never
+run again, so it is then not paged.
 """
 
 from __future__ import annotations
 
-import hashlib
 import json
 import threading
 from collections.abc import Callable
@@ -16,24 +16,28 @@ from typing import Any, overload
 
 from cachetools import TTLCache
 
+from toolscope.errors import warn_once
 from toolscope.guard._cut_json import cut_json
 from toolscope.guard._frameworks import Parameter
-from toolscope.guard._limit import NO_LIMIT, check_count, current_task, outer_limit
+from toolscope.guard._limit import NO_LIMIT, check_count, outer_limit
+from toolscope.guard._owner import current_owner
 from toolscope.guard._payload import Payload, annotated
+from toolscope.guard._rerun import may_change_something, starts_alike
 from toolscope.guard._rows import Path, locate_columns, with_columns
 from toolscope.guard._spill_files import seconds_in
 from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
-from toolscope.measure import Content
+from toolscope.measure import Content, digest
 from toolscope.measure.content import encode
 from toolscope.measure.exact_json import read_exactly, write_exactly
 from toolscope.measure.truncation import find_cut, write_notice
 from toolscope.measure.truncation.in_json_fields import cut_in_fields
 from toolscope.measure.truncation.verdict import strongest
-from toolscope.records import TaskKey, Truncation
+from toolscope.records import Truncation
 
 # For each guarded tool. Past either, the cursor that was used longest ago expires.
 _KEPT_RESULTS = 1000
 _KEPT_CHARS = 32_000_000
+_CLIPPED = " Long values were cut to fit."
 
 
 @overload
@@ -72,12 +76,11 @@ class _Listing:
     @classmethod
     def of(cls, payload: Payload, request: GuardedCall) -> _Listing:
         columns, arguments = locate_columns(payload.document), _canonical(request.arguments)
-        # The same result gets the same cursor, so that a loop still shows as one.
-        seed = f"{arguments}\0{payload.text}".encode("utf-8", "surrogatepass")
         without_rows = with_columns(payload.document, {path: [] for path in columns})
         envelope = write_exactly(without_rows)
         return cls(
-            key=hashlib.blake2b(seed, digest_size=8).hexdigest(),
+            # The same result gets the same cursor, so that a loop still shows as one.
+            key=f"{digest(arguments + payload.text):016x}",
             arguments=arguments,
             envelope=envelope,
             columns={path: list(map(write_exactly, column)) for path, column in columns.items()},
@@ -107,16 +110,23 @@ class Page(Guard):
 
     def __init__(self, size: int, seconds: float) -> None:
         self._size = size
-        self._listings: TTLCache[tuple[TaskKey | None, str], _Listing] = TTLCache(
+        self._listings: TTLCache[tuple[str, str], _Listing] = TTLCache(
             _KEPT_CHARS, seconds, getsizeof=_room_taken
         )
         self._lock = threading.Lock()
 
     def apply(self, payload: Payload, request: GuardedCall) -> Any:
+        if request.added is not None:
+            return UNCHANGED if payload.document is None else self._page_of_rerun(payload, request)
         rows = max(map(len, locate_columns(payload.document).values()))
-        if rows and request.added is not None:
-            return self._page_of_rerun(_Listing.of(payload, request), request)
         if rows <= 1 or (rows <= self._size and payload.fits(outer_limit.get())):
+            return UNCHANGED
+        if not current_owner() and may_change_something(request.tool, request.arguments):
+            warn_once(
+                f"page {request.tool}",
+                f"{request.tool} seems to change something, so guard.page will not run it again for a later "
+                "page, and its result goes on whole. Call it inside `with toolscope.task(...)` to page it.",
+            )
             return UNCHANGED
         return self._page(_Listing.of(payload, request), 0, request)
 
@@ -128,7 +138,7 @@ class Page(Guard):
             return _error("this cursor was altered. Copy next_cursor exactly.", request)
         if listing.arguments != _canonical(request.arguments):
             return _error("this cursor is for other arguments. Repeat those in next_call exactly.", request)
-        if current_task() is None:
+        if not current_owner():
             return UNCHANGED
         result = self._page(listing, start, request)
         # LangChain's message names the first call, so LangChain is left to make one for this call.
@@ -138,16 +148,20 @@ class Page(Guard):
         key, _, position = str(request.added).strip().partition("-")
         start = int(position) if position.isdecimal() and len(position) < 13 else 0
         with self._lock:
-            return self._listings.get((current_task(), key)), start
+            return self._listings.get((current_owner(), key)), start
 
-    def _page_of_rerun(self, fresh: _Listing, request: GuardedCall) -> Any:
-        kept, start = self._find(request)
-        if kept and list(kept.columns) == list(fresh.columns) and kept.rows_from(start) <= fresh.rows_from(0):
-            return self._page(replace(fresh, key=kept.key, columns=kept.columns), start, request)
-        if start >= fresh.total:
-            return fresh.form.with_text(_error("the result has changed since the page before.", request))
-        changed = " The result has changed since the page before, so rows may be skipped or repeated."
-        return self._page(fresh, start, request, changed)
+    def _page_of_rerun(self, payload: Payload, request: GuardedCall) -> Any:
+        fresh, (kept, start) = _Listing.of(payload, request), self._find(request)
+        if kept is not None and list(kept.columns) == list(fresh.columns):
+            if kept.rows_from(start) <= fresh.rows_from(0):
+                return self._page(replace(fresh, key=kept.key, columns=kept.columns), start, request)
+            pairs = zip(kept.columns.values(), fresh.columns.values(), strict=True)
+            if start < fresh.total and any(starts_alike(before, after, start) for before, after in pairs):
+                return self._page(fresh, start, request)
+        if not fresh.total:
+            return payload.with_text(_error("the result has changed, and now has no rows.", request))
+        # To go on from the cursor would skip rows that the model has never seen.
+        return self._page(fresh, 0, request, " The result has changed, so this is its first page again.")
 
     def _page(self, listing: _Listing, start: int, request: GuardedCall, remark: str = "") -> Any:
         """A trim around the page would drop rows that the cursor has passed, so the page holds its limit."""
@@ -165,7 +179,7 @@ class Page(Guard):
         elif fitting := limit.most(lambda end: form.written(page_to(end)), start + 1, end - 1):
             end, document = fitting, page_to(fitting)
         else:
-            end, remark = start + 1, f"{remark} Long values were cut to fit."
+            end, remark = start + 1, remark + _CLIPPED
             clipped = cut_json(
                 listing.document(start, end),
                 limit,
@@ -180,7 +194,7 @@ class Page(Guard):
 
     def _keep(self, listing: _Listing, next_start: int) -> None:
         """Keeping it again renews its time. Cursors from an earlier, equal result stay good."""
-        key = current_task(), listing.key
+        key = current_owner(), listing.key
         with self._lock:
             listing.starts |= self._listings.get(key, listing).starts
             if next_start < listing.total:
@@ -197,17 +211,18 @@ def _fields(listing: _Listing, start: int, end: int, request: GuardedCall, remar
     if end < total:
         cursor = f"{listing.key}-{end}"
         arguments = {**json.loads(listing.arguments), request.parameter: cursor}
+        again = "" if current_owner() else ", which runs the tool again"
         return {
             "total": total,
             "next_cursor": cursor,
             "next_call": {"name": request.tool, "arguments": read_exactly(json.dumps(arguments))},
-            "notice": write_notice("paged", f"{extent} For more, make next_call."),
+            "notice": write_notice("paged", f"{extent} For more, make next_call{again}."),
         }
     last = (
         "This is the last page." if listing.own_cut == "none" else "For more, follow the tool's own fields."
     )
     kind = listing.own_cut
-    if kind == "silent" or (kind == "none" and remark):
+    if kind == "silent" or (kind == "none" and _CLIPPED in remark):
         kind = "marked"
     return {"total": total, "next_cursor": None, "notice": write_notice(kind, f"{extent} {last}")}
 

@@ -33,8 +33,6 @@ def read_spilled(
         length: The most characters to read. By default, as many as fit.
         search: Plain text to find, in any case. Each match is listed with its offset.
     """
-    if _spill_files.is_for_another_task(str(reference).strip()):
-        return _UNKNOWN
     return read_back(Limit(), reference, offset, length, search)
 
 

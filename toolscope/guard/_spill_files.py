@@ -1,4 +1,4 @@
-"""The spill folder: a private subfolder for each task, and a file for each call.
+"""The spill folder: a private subfolder for each owner, and a file for each call.
 
 A file's modification time is set to the moment when it expires, so any process can tell.
 """
@@ -6,7 +6,6 @@ A file's modification time is set to the moment when it expires, so any process 
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import re
 import stat
@@ -14,8 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from toolscope.guard._limit import GuardError, current_settings, current_task
-from toolscope.records import TaskKey
+from toolscope.guard._limit import GuardError, current_settings
+from toolscope.guard._owner import current_owner
+from toolscope.measure import digest, identity_hash
 from toolscope.settings import parse_duration
 
 REFERENCE = re.compile(r"([0-9a-f]{8})-([0-9a-f]{16})")
@@ -38,9 +38,10 @@ def seconds_in(expires: float | str) -> float:
 def write(call: str, text: str, seconds: float) -> str:
     """Store a result and return its reference, the same for the same call and result. May raise `OSError`."""
     raw = text.encode("utf-8", "surrogatepass")
-    task, name = _task_hash(current_task()), _hash(ascii(call).encode() + raw, 8)
+    # The name is keyed, so that it cannot be worked out from a guess at the result.
+    owner, name = _owner_hash(), f"{digest(ascii((call, current_owner())).encode() + raw):016x}"
     root = _root()
-    folder = root / f"task-{task}"
+    folder = root / f"task-{owner}"
     root.mkdir(0o700, parents=True, exist_ok=True)
     _sweep(root)
     folder.mkdir(0o700, exist_ok=True)
@@ -54,12 +55,12 @@ def write(call: str, text: str, seconds: float) -> str:
     except OSError:
         os.unlink(partial)
         raise
-    return f"{task}-{name}"
+    return f"{owner}-{name}"
 
 
 def read(reference: str) -> str | None:
-    """None when there is no such result, or no longer."""
-    if not (parts := REFERENCE.fullmatch(reference)):
+    """None when there is no such result, or no longer, or it is another owner's."""
+    if not (parts := REFERENCE.fullmatch(reference)) or parts[1] != _owner_hash():
         return None
     root = _root()
     _sweep(root)
@@ -74,13 +75,8 @@ def read(reference: str) -> str | None:
         return None
 
 
-def is_for_another_task(reference: str) -> bool:
-    reader = current_task()
-    return reader is not None and not reference.startswith((_task_hash(reader), _task_hash(None)))
-
-
-def _task_hash(task: TaskKey | None) -> str:
-    return _hash(ascii(task).encode(), 4)
+def _owner_hash() -> str:
+    return f"{identity_hash(current_owner()):016x}"[-8:]
 
 
 def _root() -> Path:
@@ -112,7 +108,3 @@ def _sweep(root: Path) -> None:
                         path.unlink()
                 if idle:
                     folder.rmdir()  # fails unless it is empty
-
-
-def _hash(data: bytes, size: int) -> str:
-    return hashlib.blake2b(data, digest_size=size).hexdigest()

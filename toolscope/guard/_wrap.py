@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import copy_context
 from types import CoroutineType
 from typing import Annotated, Any, NamedTuple, TypeVar, cast
@@ -18,6 +18,7 @@ from toolscope.guard._payload import Payload, open_payload
 from toolscope.instrument.calling_tool import calling_tool, has_artifact, model_parameters, returns_artifact
 from toolscope.instrument.calls import Tool, current_call
 from toolscope.instrument.experiments import is_treated
+from toolscope.instrument.scopes import setting
 from toolscope.instrument.tools import describe, name_of, wrap
 from toolscope.labels import experiment_label
 from toolscope.measure import Content
@@ -153,14 +154,8 @@ def _guard_function(
     return wrap(runner, described)
 
 
-@contextmanager
-def _limiting_pages(guard: Guard) -> Iterator[None]:
-    before = outer_limit.get()
-    outer_limit.set(before.within(guard.limit_on_pages()))
-    try:
-        yield
-    finally:
-        outer_limit.set(before)  # `reset` raises when a coroutine is closed from another context
+def _limiting_pages(guard: Guard) -> AbstractContextManager[None]:
+    return setting(outer_limit, outer_limit.get().within(guard.limit_on_pages()))
 
 
 def _add_parameter(runner: Any, function: Callable[..., Any], name: str, description: str) -> None:

@@ -16,6 +16,7 @@ from toolscope.errors import shield
 from toolscope.hooks._jobs import ModelJob, PendingRequest, Reply
 from toolscope.instrument.jobs import Job, KeptResult, Measured, ToolJob
 from toolscope.instrument.runtime import active
+from toolscope.instrument.scopes import current_conversation, setting
 from toolscope.instrument.tasks import STEP_LIMIT_ERRORS
 from toolscope.measure import snapshot
 from toolscope.measure.content import encode
@@ -135,7 +136,8 @@ def inside(step: HookStep | None) -> Iterator[None]:
         return
     token, attached = current_step.set(step), context.attach(trace.set_span_in_context(step.span))
     try:
-        yield
+        with setting(current_conversation, step.conversation):
+            yield
     except BaseException as error:
         with shield:
             step.failed(error)

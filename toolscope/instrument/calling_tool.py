@@ -7,6 +7,7 @@ from enum import Enum
 from types import FrameType
 from typing import Any
 
+from toolscope.lookup import lookup
 from toolscope.measure.content import is_blocks, snapshot
 from toolscope.measure.encoding import is_data
 
@@ -24,6 +25,12 @@ def calling_tool(first_argument: Any) -> Any:
             return frame.f_locals["self"]
         frame = frame.f_back
     return None
+
+
+def langchain_thread() -> str:
+    """The `thread_id` of the LangGraph run that the code is in, if there is one."""
+    config = getattr(sys.modules.get("langchain_core.runnables.config"), "var_child_runnable_config", None)
+    return str((config and lookup(config.get(), "configurable.thread_id")) or "")
 
 
 def returns_artifact(tool: Any) -> bool:

@@ -22,7 +22,7 @@ _STREAM_CHARS = 4_000_000
 
 current_call: ContextVar[Call | None] = ContextVar("toolscope_call", default=None)
 # Told of each call as it ends, in the agent's thread. Empty unless `guard.break_loops` is in use.
-watchers: list[Callable[[Call, Content | None], None]] = []
+watchers: list[Callable[[Call, ToolJob], None]] = []
 
 
 class Options(NamedTuple):
@@ -170,14 +170,13 @@ class Call:
             self._span.set_attribute("error.type", error)
             self._fields["error"] = error
         self._fields["budget"] = self.budget
-        # Taken before the queue can lighten the job.
-        content = result.content if result and watchers and not self.watched else None
         job = ToolJob(
             self.common, self._span, self._fields, self.arguments, result, self._unguarded, self.tool.binder
         )
-        (active() or runtime).recorder.submit(job)
         for watcher in () if self.watched else watchers:
-            watcher(self, content)
+            with shield:
+                watcher(self, job)
+        (active() or runtime).recorder.submit(job)
 
 
 class _Stream:

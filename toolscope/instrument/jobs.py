@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -28,6 +28,7 @@ class Job:
     queued_at = 0.0
     saved = False  # its records are written, if only as estimates
     delivered = False  # its measured records are
+    on_measured: Callable[[list[Record]], None] | None = None  # called in the measuring thread
 
     def __init__(self, common: dict[str, Any], span: Span | None = None) -> None:
         self.common, self.span = common, span

@@ -124,6 +124,10 @@ class Recorder:
         entries = [
             [Outgoing(record, self._repeat_count(record)) for record in made or ()] for _, made in done
         ]
+        for job, made in done:
+            if (on_measured := job.on_measured) is not None:
+                with shield:
+                    on_measured(made or [])
         self._deliver(outputs, done, entries, durable)
         for number, ((job, _), own) in enumerate(zip(done, entries, strict=True), 1):
             self._end_span(job, own)

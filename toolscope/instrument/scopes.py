@@ -10,14 +10,17 @@ import contextlib
 import inspect
 import sys
 import threading
+from collections.abc import Iterator
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, replace
 from types import FrameType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from opentelemetry.trace import Span
 
 from toolscope.records import Labels
+
+T = TypeVar("T")
 
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _ENTERING = frozenset({"__enter__", "__aenter__", "enter_context", "enter_async_context"})
@@ -126,3 +129,16 @@ def _with_statement(frame: FrameType | None) -> FrameType | None:
 
 
 current_scope = _CurrentScope()
+# The id that a framework or an MCP session gives the conversation, where a hook sees it.
+current_conversation: ContextVar[str] = ContextVar("toolscope_conversation", default="")
+
+
+@contextlib.contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Give a context variable this value for the length of a block."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):  # closed from another asyncio task, with nothing to undo there
+            variable.reset(token)

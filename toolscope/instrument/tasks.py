@@ -39,7 +39,8 @@ class Task:
         self._outcome: Outcome = "unknown"
         self._step_limit = False
         self._runtime: Runtime | None = None
-        self._tokens: tuple[TaskBlock, Token[context.Context]] | None = None
+        self._block: TaskBlock | None = None
+        self._attached: Token[context.Context] | None = None
 
     def resolve(self) -> None:
         self._decide("resolved", step_limit=False)
@@ -52,14 +53,17 @@ class Task:
         with shield:
             if (runtime := active()) is not None:
                 runtime.tracing.look_for_provider()
-                variant = runtime.variant if self._variant is None else self._variant
+                if self._variant is None:
+                    self._variant = runtime.variant
                 if self._labels:
                     self._labels = as_labels(dict((*runtime.labels, *self._labels)))
-                self._variant = variant
-                block = current_scope.set(Scope(self.id, variant, self._labels), sys._getframe(1))
+            # Guards keep tasks apart with recording off, too.
+            scope = Scope(self.id, self._variant or "", self._labels)
+            self._block = current_scope.set(scope, sys._getframe(1))
+            if runtime is not None:
                 self._span, self._common = runtime.begin(TASK_SPAN)
-                block.span = self._span
-                self._tokens = block, context.attach(trace.set_span_in_context(self._span))
+                self._block.span = self._span
+                self._attached = context.attach(trace.set_span_in_context(self._span))
                 self._runtime = runtime
         return self
 
@@ -67,10 +71,12 @@ class Task:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         with shield:
-            if self._tokens is None:
+            block, attached = self._block, self._attached
+            self._block = self._attached = None
+            in_own_context = block is not None and current_scope.reset(block)
+            if attached is None:
                 return
-            (block, attached), self._tokens = self._tokens, None
-            if current_scope.reset(block):
+            if in_own_context:
                 context.detach(attached)
             clean_exit = isinstance(error, GeneratorExit) or (
                 isinstance(error, SystemExit) and not error.code
@@ -93,7 +99,7 @@ class Task:
     def _decide(self, outcome: Outcome, step_limit: bool) -> None:
         self._outcome, self._step_limit = outcome, step_limit
         with shield:
-            if self._runtime is not None and self._tokens is None:  # decided after the block ended
+            if self._runtime is not None and self._block is None:  # decided after the block ended
                 span, common = self._runtime.begin(TASK_SPAN)
                 common.update(task_id=self.id, variant=self._variant, named_by="task", labels=self._labels)
                 self._record(span, common)

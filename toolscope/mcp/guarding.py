@@ -16,7 +16,7 @@ from toolscope.guard._spill import Spill
 from toolscope.guard._spill_files import REFERENCE
 from toolscope.guard._trim import Trim
 from toolscope.guard._wrap import UNCHANGED, GuardedCall, apply_guard
-from toolscope.mcp.copies import Fields, as_sent, visible
+from toolscope.mcp.copies import Fields, as_sent, as_text_only, only_forwards_structured, visible
 from toolscope.mcp.recording import ClientCall, listed_tools
 from toolscope.measure import Content, snapshot
 from toolscope.measure.exact_json import write_exactly
@@ -46,12 +46,16 @@ class Guarding:
         self.adds_tool = isinstance(guard, Spill)
         self._schemas: dict[str, Any] = {}  # of each listed tool's output; None when it declares none
 
-    def listed(self, result: Fields) -> Fields | None:
+    def listed(self, result: Fields, client: str = "") -> Fields | None:
         """Take a page of `tools/list`. The last page gains the tool that reads spilled results back."""
-        self._schemas.update((tool["name"], tool.get("outputSchema")) for tool in listed_tools(result))
+        tools = listed_tools(result)
+        if self._minifies_structured(client):
+            # A client refuses a result that is only text from a tool that has an output schema.
+            tools = [{key: field for key, field in tool.items() if key != "outputSchema"} for tool in tools]
+        self._schemas.update((tool["name"], tool.get("outputSchema")) for tool in tools)
         if self.provides(_read_back.NAME) and not result.get("nextCursor") and "tools" in result:
-            return {**result, "tools": [*result["tools"], _READ_BACK]}
-        return None
+            tools = [*tools, _READ_BACK]
+        return None if tools == listed_tools(result) else {**result, "tools": tools}
 
     def provides(self, tool: str) -> bool:
         return self.adds_tool and tool == _read_back.NAME and tool not in self._schemas
@@ -63,28 +67,42 @@ class Guarding:
         return {"content": [{"type": "text", "text": text}], "isError": failed, "resultType": "complete"}
 
     def rewrite(self, call: ClientCall, result: Fields) -> Fields | None:
-        seen, request = visible(result), GuardedCall(call.tool.name, {})
-        before, structured = snapshot(seen), seen["structuredContent"]
-        if before is None or (not seen["content"] and structured is None):
+        request, given = GuardedCall(call.tool.name, {}), result
+        acted: list[str] = []
+        if self._becomes_text(call, result):
+            result, acted = as_text_only(result), [Minify.name]
+        seen = visible(result)
+        before, blocks, structured = snapshot(seen), seen["content"], seen["structuredContent"]
+        if before is None or (not blocks and structured is None):
             return None
-        blocks, acted = seen["content"], []
-        if self._minify and (minified := apply_guard(Minify(), blocks, request))[1]:
-            blocks, acted = minified[0], [Minify.name]
+        if self._minify:
+            blocks, unguarded = apply_guard(Minify(), blocks, request)
+            acted = acted if unguarded is None else [Minify.name]
         # With no blocks, the structured copy is the result, and the marker needs a block to stand in.
         blocks = blocks or [{"type": "text", "text": write_exactly(structured)}]
-        if self._guard and (limited := apply_guard(self._guard, blocks, request))[1]:
-            blocks, acted = limited[0], [*acted, self._guard.name]
+        if self._guard:
+            blocks, unguarded = apply_guard(self._guard, blocks, request)
+            acted += [] if unguarded is None else [self._guard.name]
         other = {**result, "content": blocks} if acted else dict(result)
         if structured is not None:
             with shield:
                 mirrored = (before.text(), blocks[0]["text"]) if acted else None
                 if (smaller := self._structured(request.tool, structured, mirrored)) is not UNCHANGED:
                     other["structuredContent"] = smaller
-        if other == result:
+        if other == given:
             return None
         for name in acted or [self._guard.name if self._guard else ""]:
-            call.guarded(name, as_sent(result, call.client)[0] or before)
+            call.guarded(name, as_sent(given, call.client)[0] or before)
         return other
+
+    def _minifies_structured(self, client: str) -> bool:
+        return self._minify and only_forwards_structured(client)
+
+    def _becomes_text(self, call: ClientCall, result: Fields) -> bool:
+        """Only text can be minified. The client must know of no schema, so we must have listed the tool."""
+        has_no_schema = call.tool.name in self._schemas and self._schemas[call.tool.name] is None
+        has_copy = result.get("structuredContent") is not None and not result.get("isError")
+        return has_copy and has_no_schema and self._minifies_structured(call.client)
 
     def _structured(self, tool: str, structured: Any, mirrored: tuple[str, str] | None) -> Any:
         """A smaller structured copy that the schema allows, if there is one."""

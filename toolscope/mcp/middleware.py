@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from toolscope.errors import shield
+from toolscope.instrument.scopes import current_conversation, setting
 from toolscope.lookup import lookup
 from toolscope.mcp import recording
 from toolscope.mcp.copies import client_name
@@ -36,6 +37,7 @@ def middleware_for(task: str | None) -> Middleware:
         with ExitStack() as stack:
             with shield:
                 session = _session(context)
+                stack.enter_context(setting(current_conversation, session or ""))
                 # A client's own trace says more than its session, which may serve many of its tasks.
                 untraced = None if lookup(context, "params._meta.traceparent") else session
                 stack.enter_context(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -26,6 +27,8 @@ Rewrite = Callable[["ClientCall", Fields], Fields | None]
 MAX_OPEN_CALLS = 10_000
 # The parts of a definition that hosts send to the model.
 _DEFINING = ("name", "description", "inputSchema")
+# `break_loops` keeps a history for each scope, so the calls of one task must share theirs.
+_scope_for = functools.lru_cache(MAX_OPEN_CALLS)(Scope)
 
 
 class Cancelled(BaseException):
@@ -44,8 +47,8 @@ def new_task_id() -> str:
 def in_task(task_id: str | None) -> Iterator[None]:
     """Calls belong to this task, unless one is already under way."""
     runtime, scope = active(), current_scope.get()
-    if scope is None and task_id is not None and runtime is not None:
-        scope = Scope(task_id, runtime.variant)
+    if scope is None and task_id is not None:
+        scope = _scope_for(task_id, runtime.variant if runtime else "")
     token = current_scope.set(scope)
     try:
         yield

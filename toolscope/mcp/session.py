@@ -86,7 +86,7 @@ class Session:
             return self._results.of_call(call, result)
         if method != "tools/list":
             return self._results.of_task(method, params.get("taskId"), result)
-        other = self._guarding.listed(result) if self._guarding else None
+        other = self._guarding.listed(result, self._client) if self._guarding else None
         recording.record_definitions(other or result)
         return other
 
