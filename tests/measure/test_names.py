@@ -116,3 +116,31 @@ def test_nothing_unproven_reaches_spans_spool_or_store(traced, tmp_path, sql):
     assert not any(word in written for word in ("annsmith", "bobjones", "hunter2", "‹", "\\u2039"))
     assert sql("SELECT DISTINCT operation FROM tool_calls") == [{"operation": OTHER}]
     assert {row["field"] for row in sql("SELECT field FROM fields")} == {"id", "Price ($)", OTHER}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["alice"],
+        ["bob", "zbigniew", "xiuying"],
+        ["jsmith"],
+        ["maria_orders"],
+        ["JOSÉ"],
+        ["priyavenkat", "carol99"],
+        ["zelda.quist", "odile.varga"],
+        ["王伟", "李娜"],
+    ],
+)
+def test_people_are_not_proven_by_recurring(measurer, settings, keys):
+    calls = [
+        call(measurer, task, {"command": f"{keys[0]} -l"}, table(*keys, "zorb_level")) for task in range(5)
+    ]
+    for sealed in Sealer(settings).seal_all(calls):
+        assert set(fields_of(sealed.result)) == {"id", "zorb_level", OTHER}
+        assert sealed.arguments.operation in (OTHER, "script")
+
+
+def test_jargon_side_by_side_is_proven(measurer, settings):
+    calls = [call(measurer, task, result=table("ebitda", "capex", "订单号")) for task in range(3)]
+    for sealed in Sealer(settings).seal_all(calls):
+        assert set(fields_of(sealed.result)) == {"id", "ebitda", "capex", "订单号"}

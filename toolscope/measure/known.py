@@ -1,11 +1,11 @@
 """Names that are common knowledge, so that keeping one says nothing about a user."""
 
 
-def _listed(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-PROGRAMS = _listed("""
+PROGRAMS = word_set("""
     7z ab ack adb ag alembic ansible ansible-playbook ant apk apply_patch apt apt-cache apt-get ar as asdf
     autoconf automake awk aws az babel bandit base64 basename bash bat bazel bc behave biome black brew
     buf build bun bundle bzip2 c++ cabal cal cargo cat cc chgrp chown clang clang++ clang-format
@@ -32,7 +32,7 @@ PROGRAMS = _listed("""
     yamllint yarn yes yq yum zcat zig zip zsh
 """)
 
-EXTENSIONS = _listed("""
+EXTENSIONS = word_set("""
     adoc astro avro bash bat bin bmp bzl c cc cfg cjs clj cmake cmd conf cpp crt cs css csv cts cu cxx
     dart dat db diff doc docx eex ejs el elm env erb erl ex exs f90 feature fish fs gif glsl go gql gradle
     graphql groovy gz h haml hbs hcl heex hh hpp hs htm html ico in ini ipynb j2 jar java jinja jl jpeg
@@ -43,7 +43,7 @@ EXTENSIONS = _listed("""
 """)
 
 # What fields and arguments are named with, without endings such as -s and -ed. First names do not belong here.
-WORDS = _listed("""
+WORDS = word_set("""
     a about above absolute abstract accept access account accuracy acl action activate active activity
     actor actual add additional addr address adjust admin after age agent aggregate airline airport alarm
     album alert algorithm alias align all allow alt altitude amount analysis ancestor and annotation

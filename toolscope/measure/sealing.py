@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from toolscope.measure.fingerprint import digest, key_id
 from toolscope.measure.names import MARK, OTHER, PLACEHOLDER, candidate, has_known_word
+from toolscope.measure.people import is_person
 from toolscope.measure.secret import state
 from toolscope.records import Arguments, Field, Held, Record, Size, TaskEvent, ToolCall
 from toolscope.settings import Settings
@@ -26,6 +27,7 @@ TASKS_TO_PROVE = 3
 _MAX_SIGHTINGS_BYTES = 2**20
 _MAX_REMEMBERED = 20_000
 _MAX_WAITING_RECORDS = 5000
+_TWO_WORDS = re.compile(r"[^\W\d_]+[ .][^\W\d_]+")
 _PROCESS = os.urandom(8).hex()
 
 Holder = TypeVar("Holder", ToolCall, Held)
@@ -117,10 +119,14 @@ class Sealer:
 
 def _without_people(names: list[str]) -> list[str]:
     """A pivot table's columns are the same people or places in every task, so their recurring proves nothing."""
-    proper = {name for name in names if name.istitle()}
-    if sum(not has_known_word(name) for name in proper) < 2:
-        return names
-    return [name for name in names if name not in proper]
+    strange = {name for name in names if not has_known_word(name)}
+    doubted = set(filter(is_person, names))
+    if doubted:
+        doubted |= strange  # what stands beside a person may be another, of a rarer name
+    proper = {name for name in names if name.istitle() or _TWO_WORDS.fullmatch(name)}
+    if len(proper & strange) > 1:
+        doubted |= proper
+    return [name for name in names if name not in doubted]
 
 
 def _task_of(record: Record) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from toolscope.measure.known import PROGRAMS
+from toolscope.measure.known import PROGRAMS, word_set
 from toolscope.measure.names import placeholder
 
 # The program stands near the start, so a long script is not read to its end.
@@ -29,41 +29,37 @@ _VERSIONED = re.compile(r"(python|pip|ruby|perl|php|gcc|g\+\+|clang)-?[\d.]*")
 _INSTALLED = re.compile(r"(?:^|/)\.?s?bin/[^/]+$")
 
 
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_SHELLS = _names("sh bash zsh dash ksh fish")
+_SHELLS = word_set("sh bash zsh dash ksh fish")
 # These print little or nothing, so they name a command only when nothing else does.
-_PREPARING = _names(
+_PREPARING = word_set(
     "cd pushd popd export unset set source . alias umask ulimit trap echo printf true : sleep mkdir touch chmod "
     "clear test [ [[ for select case done fi esac } read local declare"
 )
-_KEYWORDS = _names("if then else elif while until do ! {")
+_KEYWORDS = word_set("if then else elif while until do ! {")
 # Programs that run another, each with those of its options that take a value.
 _WRAPPERS = {
-    "sudo": _names("-u -g -C -D -h -p -U -R -T -r -t --user --group --chdir --host --prompt"),
-    "env": _names("-u -C --unset --chdir"),
-    "timeout": _names("-s -k --signal --kill-after"),
-    "nice": _names("-n"),
-    "xargs": _names("-n -I -P -L -d -a -s"),
-    "npx": _names("-p --package"),
-    "uvx": _names("--from --with --python -p"),
-    **dict.fromkeys(_names("time nohup command exec builtin stdbuf setsid bunx xvfb-run"), frozenset()),
+    "sudo": word_set("-u -g -C -D -h -p -U -R -T -r -t --user --group --chdir --host --prompt"),
+    "env": word_set("-u -C --unset --chdir"),
+    "timeout": word_set("-s -k --signal --kill-after"),
+    "nice": word_set("-n"),
+    "xargs": word_set("-n -I -P -L -d -a -s"),
+    "npx": word_set("-p --package"),
+    "uvx": word_set("--from --with --python -p"),
+    **dict.fromkeys(word_set("time nohup command exec builtin stdbuf setsid bunx xvfb-run"), frozenset()),
 }
 _RUNNERS = {
-    **dict.fromkeys(_names("uv poetry pipenv pdm hatch conda mamba micromamba pipx"), "run"),
-    **dict.fromkeys(_names("bundle pnpm"), "exec"),
+    **dict.fromkeys(word_set("uv poetry pipenv pdm hatch conda mamba micromamba pipx"), "run"),
+    **dict.fromkeys(word_set("bundle pnpm"), "exec"),
 }
-_RUNNER_OPTIONS = _names(
+_RUNNER_OPTIONS = word_set(
     "-n --name -p --prefix --python --with --group --extra --project --directory --package"
 )
 # Options with a value that may stand before a sub-command, as in `git -C repo diff`.
-_GLOBAL_OPTIONS = _names(
+_GLOBAL_OPTIONS = word_set(
     "-C -c -n -H -R -w --git-dir --work-tree --namespace --context --kubeconfig --prefix --filter --repo --cwd"
 )
 # Only listed words become part of a name, since the word after a program is as often a value.
-_SUBCOMMANDS = _names(
+_SUBCOMMANDS = word_set(
     "add api apply audit bench bisect blame branch build cat-file check checkout cherry-pick ci clean clippy clone "
     "commit compile compose config credo delete deps describe diff doc download exec fetch fmt format freeze generate "
     "get grep images info init inspect install issue lint list lock log logs ls ls-files ls-tree merge mod mv "
@@ -71,14 +67,14 @@ _SUBCOMMANDS = _names(
     "rev-list rev-parse revert rm rollout run search shortlog show start stash status stop submodule switch sync tag "
     "test top tree uninstall update upgrade validate verify vet view workflow worktree"
 )
-_WITH_SUBCOMMANDS = _names(
+_WITH_SUBCOMMANDS = word_set(
     "git gh hg svn jj npm pnpm yarn bun deno pip uv poetry conda cargo go mix dotnet mvn gradle docker podman "
     "kubectl helm terraform apt apt-get brew systemctl ruff"
 )
-_KNOWN_MODULES = _names("pytest unittest pip mypy ruff black flake8 pylint coverage tox venv build")
-_READERS = _names("cat head tail sed nl bat less more")
-_READER_OPTIONS = _names("-n -c -e -r")
-_WRITERS = _names("tee patch apply_patch cp mv rm touch")
+_KNOWN_MODULES = word_set("pytest unittest pip mypy ruff black flake8 pylint coverage tox venv build")
+_READERS = word_set("cat head tail sed nl bat less more")
+_READER_OPTIONS = {"sed": ("-e",), "head": ("-n", "-c"), "tail": ("-n", "-c")}
+_WRITERS = word_set("tee patch apply_patch cp mv rm touch")
 
 
 class Command(NamedTuple):
@@ -149,7 +145,9 @@ def _unwrapped(simple: _Simple, depth: int) -> Iterator[_Simple]:
             continue
         program, rest = _program(words[0]), words[1:]
         if program in _WRAPPERS:
-            inner = _past_options(rest, _WRAPPERS[program])[program == "timeout" :]
+            inner = _past_options(rest, _WRAPPERS[program])
+            if program == "timeout":
+                inner = inner[1:]  # its duration
         elif rest and _RUNNERS.get(program) == rest[0]:
             inner = _past_options(rest[1:], _RUNNER_OPTIONS)
         else:
@@ -202,9 +200,7 @@ def _file_read(words: list[str]) -> str:
     """Empty for a program that reads a pipe, or that is no reader."""
     if words[0] not in _READERS:
         return ""
-    with_value = (
-        _names("-e") if words[0] == "sed" else _READER_OPTIONS if words[0] in ("head", "tail") else ()
-    )
+    with_value = _READER_OPTIONS.get(words[0], ())
     operands = [
         word for before, word in pairwise(words) if not word.startswith("-") and before not in with_value
     ]
