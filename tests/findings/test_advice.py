@@ -110,7 +110,7 @@ def test_the_first_screen_has_the_cost_the_tools_and_three_things_to_do(cli):
     assert printed.index("input tokens") < printed.index("Carried") < printed.index("5 fixes would save")
     assert printed.count("Fix: ") == printed.count("break-even at") == 3
     everything = " ".join(cli("report", "--all").split())
-    assert everything.rindex("Fix: ") < everything.index("no sure fix") < everything.index("[refetch]")
+    assert everything.rindex("Fix: ") < everything.index("no sure fix") < everything.index("[refetch-a]")
     assert everything.count("Fix: ") == everything.count("To try: ") == 5
 
 

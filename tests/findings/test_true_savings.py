@@ -227,3 +227,13 @@ def test_instructions_are_priced_as_cached_where_the_log_lacks_the_tools(found):
     run, pieces = of("codex", opening=12_000), (Piece("instructions", "AGENTS.md", 6500),)
     run.think(pieces=pieces).call("exec_command", words(100)).think(pieces=pieces).save()
     assert found()["codex-instructions"]["saving_usd"] == approx(4000 * (WRITE + READ) / 1e6, rel=0.001)
+
+
+def test_a_cap_is_not_advised_where_a_lossless_fix_brings_the_results_under_it(report):
+    Run().step("fetch", json.dumps({"total": 120, "rows": orders(120)}, indent=2)).think().end().save()
+    built = report()
+    assert {one["id"]: bool(one["policy"]) for one in built["findings"]} == {
+        "format": True,
+        "cap-fetch": False,
+    }
+    assert built["total_saving_usd"] == built["lossless_saving_usd"]

@@ -9,6 +9,12 @@ from hypothesis import strategies as st
 from pytest import approx
 from runs import words
 
+from toolscope.analysis.task import analyse
+from toolscope.records import ModelCall
+from toolscope.replay.policy import Policy
+from toolscope.replay.task import ReplayTask
+from toolscope.settings import Settings
+
 
 def four_results(**options):
     """Its five calls have 2000, 3027, 4054, 5081 and 6108 input tokens. The nth result starts at 993 + 1027n."""
@@ -177,3 +183,26 @@ def test_usage_that_does_not_add_up_still_gives_possible_calls(steps, spec):
     for billed in run.replayed(spec):
         assert 0 <= billed.read <= billed.input <= billed.step.input + 10 * len(steps)
         assert 0 <= billed.usd < math.inf
+
+
+def compacting_by_itself(service, tokens, files=24, limit=60_000):
+    """As Codex does: it sends the request that was due to be summarised, and goes on from the summary."""
+    run = CachedRun(model="claude-opus-4-6", opening=10_000)
+    run.common["service"], compaction = service, "none"
+    for page in range(files):
+        run.think(compaction=compaction).call("read", words(tokens), {"page": page})
+        if (compaction := "all" if run.input > limit else "none") == "all":
+            run.input += 90
+            run.think(2000, writes_summary=True).compact(2080)
+    return run.think(compaction=compaction)
+
+
+@pytest.mark.parametrize("cap", [500, 2000, 4000])
+def test_a_harness_compacts_later_when_a_cap_keeps_its_context_smaller(cap):
+    def whole_bill(run):
+        calls = [record for record in run.records if isinstance(record, ModelCall)]
+        return run.usd() + sum(call.writes_summary for call in calls) * 2000 * 25 / 1e6
+
+    before, after = compacting_by_itself("codex", 5000), compacting_by_itself("codex", cap)
+    saved = ReplayTask(0, analyse(before.records, Settings()), {}).saved(Policy(cap=cap))
+    assert saved.usd == approx(whole_bill(before) - whole_bill(after), abs=0.02 * whole_bill(before))

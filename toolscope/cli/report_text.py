@@ -165,7 +165,7 @@ def _title(mark: str, finding: Figures, report: Report) -> Text:
     return Text.assemble(
         (plain(title), "bold" if is_fix else ""),
         (amount and f": {amount}", "bold cyan" if is_fix else "cyan"),
-        (f" [{finding['id'] if is_fix else finding['kind']}]", "dim"),
+        (f" [{finding['id']}]", "dim"),
     )
 
 

@@ -117,7 +117,7 @@ def cap_by_guard(tool: ToolEvidence, evidence: AgentEvidence, cap: int, lines: s
             chars = cap * _CHARS_PER_TOKEN
             advice += f" Or: {untried.format(chars=chars, half_chars=chars // 2)} {UNTRIED}"
         return advice, None
-    at_source = "Return less: add filters and a default limit, or a tool that returns counts."
+    at_source = "Add filters and a default limit, or a tool that returns counts."
     at_source += f" {instruction(evidence, lines)}" if lines else ""
     if guarded := already_guarded(tool, *SIZE_GUARDS):
         return f"{guarded} {at_source}", None
@@ -133,4 +133,4 @@ def cap_by_guard(tool: ToolEvidence, evidence: AgentEvidence, cap: int, lines: s
     if tool.over_mcp:
         capped = f"Start its server as `toolscope mcp --trim --max-tokens {cap} -- COMMAND`."
     risk = f"The model gets only the start of a longer result. {fix.risk}"
-    return f"{capped} Better still: {at_source[0].lower()}{at_source[1:]}", Fix(fix.policy, risk)
+    return f"{capped} The better fix is at the source. {at_source}", Fix(fix.policy, risk)

@@ -27,7 +27,7 @@ from toolscope.findings import (
     thinking,
 )
 from toolscope.findings.evidence import AgentEvidence
-from toolscope.findings.finding import Finding
+from toolscope.findings.finding import Finding, Fix
 from toolscope.measure import identity_hash
 from toolscope.replay.policy import Policy
 from toolscope.replay.sample import Estimate, Sample
@@ -38,6 +38,7 @@ _FINDERS = (
     *(opening.find, thinking.find),
 )
 _ID_CHARS = 48
+_LEAST_LEFT = 0.1
 
 
 class Found(NamedTuple):
@@ -62,7 +63,7 @@ def find_all(agents: Iterable[AgentEvidence], applied: Collection[str] = ()) -> 
             for finding in find(evidence)
             if not _is_in_force(finding, evidence) and _id(finding, evidence.sample) not in applied
         ]
-        for finding in _compatible(findings, evidence.sample):
+        for finding in _compatible(_worth_their_risk(findings, evidence.sample), evidence.sample):
             name = _id(finding, evidence.sample, taken=found)
             found[name] = Found(name, finding, evidence.sample)
     return sorted(found.values(), key=lambda one: (_size(one.finding, one.sample), one.id), reverse=True)
@@ -85,6 +86,23 @@ def _is_in_force(finding: Finding, evidence: AgentEvidence) -> bool:
     """Runs from before a setting was changed still show the fault."""
     changes = finding.fix.changes if finding.fix else ()
     return bool(changes) and all(map(evidence.is_in_force, changes))
+
+
+def _worth_their_risk(findings: Sequence[Finding], sample: Sample) -> list[Finding]:
+    """A fix that loses something becomes an observation where the lossless ones leave it next to nothing to save."""
+    lossless = Policy.joined(one.fix.policy for one in findings if one.fix and one.fix.lossless)
+
+    def is_needless(fix: Fix | None) -> bool:
+        if fix is None or fix.lossless or lossless == Policy():
+            return False
+        added = sample.estimate(Policy.joined((lossless, fix.policy))).saved.tokens
+        return (
+            added - sample.estimate(lossless).saved.tokens
+            < _LEAST_LEFT * sample.estimate(fix.policy).saved.tokens
+        )
+
+    advice = "The lossless fixes remove nearly all of this."
+    return [replace(one, fix=None, advice=advice) if is_needless(one.fix) else one for one in findings]
 
 
 def _compatible(findings: Sequence[Finding], sample: Sample) -> list[Finding]:

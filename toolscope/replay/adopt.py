@@ -86,4 +86,7 @@ def risk_of_context_policy(policy: Policy) -> str:
             "The model may fetch a masked result again. In published paired runs, masking changed the steps by "
             "-11% to +127%."
         )
-    return "A summary loses detail, so the model may read files again or repeat work."
+    return (
+        "A summary loses detail, so the model may read files again or repeat work. The saving is for summaries "
+        f"of {policy.summary:,} tokens."
+    )

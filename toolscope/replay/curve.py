@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from toolscope.errors import ToolscopeError
 from toolscope.replay.build import InputCost, PolicyFigures, cost_of, policy_figures
-from toolscope.replay.engine import replay
+from toolscope.replay.engine import replay, replay_in_turn
 from toolscope.replay.notes import assumptions, notes_for
 from toolscope.replay.policy import Policy
 from toolscope.replay.reasons import check_names
@@ -130,9 +130,9 @@ def _costliest(samples: Samples, policy: Policy) -> TaskFigures | None:
 
 def _calls(timelines: Sequence[Timeline], policy: Policy) -> list[CallFigures]:
     calls: list[CallFigures] = []
-    for timeline in timelines:
+    for timeline, replayed in replay_in_turn(timelines, policy):
         recorded, added_usd = {one.step.turn: one.usd for one in replay(timeline, Policy())}, 0.0
-        for billed in replay(timeline, policy):
+        for billed in replayed:
             if billed.added:
                 added_usd += billed.usd or 0
                 continue

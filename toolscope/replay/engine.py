@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 from toolscope.analysis.cost.cache import NOT_CACHING, states_cache
@@ -18,6 +19,7 @@ from toolscope.replay.shrink import ASKING_TOKENS, shrinks_results
 from toolscope.replay.timeline import ModelStep, Timeline, is_wholly_cached
 
 _NOTHING = LeftOut()
+_LEAST_TURN_TOKENS = 1000
 
 
 class BilledCall(NamedTuple):
@@ -50,10 +52,17 @@ class _RequestPlaces(NamedTuple):
     cached: float  # and up to where it is left there
 
 
-def total(timelines: Iterable[Timeline], policy: Policy) -> ReplayedTotals:
+class _PutOff(NamedTuple):
+    """A recorded compaction that the policy has put off, so that the context runs on into the next timeline."""
+
+    previous: _RequestPlaces  # the last call before it
+    end: float  # of the history, without the results that arrive with the next call
+
+
+def total(timelines: Sequence[Timeline], policy: Policy) -> ReplayedTotals:
     totals = ReplayedTotals()
-    for timeline in timelines:
-        for billed in replay(timeline, policy):
+    for _, calls in replay_in_turn(timelines, policy):
+        for billed in calls:
             totals.input_tokens += billed.input
             totals.read_tokens += billed.read
             totals.usd += billed.usd or 0
@@ -81,7 +90,21 @@ def may_act(timeline: Timeline, policy: Policy) -> bool:
 
 
 def replay(timeline: Timeline, policy: Policy) -> Iterator[BilledCall]:
+    """By itself: it begins and ends with the compactions that really happened."""
     return _Replay(timeline, policy).calls()
+
+
+def replay_in_turn(
+    timelines: Sequence[Timeline], policy: Policy
+) -> Iterator[tuple[Timeline, list[BilledCall]]]:
+    """A harness compacts by itself at a size, not at a step, so a policy that changes the size moves the compaction."""
+    put_off: _PutOff | None = None
+    for timeline, following in zip_longest(timelines, timelines[1:]):
+        replayed = _Replay(
+            timeline, policy, put_off, following if following and following.compacted_at else None
+        )
+        yield timeline, list(replayed.calls())
+        put_off = replayed.put_off
 
 
 def _could_ask_for_caching(timeline: Timeline) -> bool:
@@ -94,7 +117,21 @@ class _Replay:
     _step: ModelStep
     _hour_share: float
 
-    def __init__(self, timeline: Timeline, policy: Policy) -> None:
+    def __init__(
+        self,
+        timeline: Timeline,
+        policy: Policy,
+        before: _PutOff | None = None,
+        following: Timeline | None = None,
+    ) -> None:
+        """`following` is the context's next timeline, if the harness's own compaction began that."""
+        self._before, self._following = before, following
+        self.put_off: _PutOff | None = None
+        self._summary = (
+            policy.summary if policy.compact is not None or timeline.summary <= 0 else timeline.summary
+        )
+        own_limit = timeline.compacted_at if before else None
+        self._limit = min((limit for limit in (policy.compact, own_limit) if limit is not None), default=None)
         self._timeline, self._setup, self._policy = timeline, timeline.setup, policy
         self._history = History(timeline, policy)
         self._lifetime = (policy.main_cache if self._setup.is_main else None) or policy.cache
@@ -107,19 +144,31 @@ class _Replay:
 
     def calls(self) -> Iterator[BilledCall]:
         policy, history = self._policy, self._history
-        previous: _RequestPlaces | None = None
-        for step in self._timeline.steps:
+        before, steps = self._before, self._timeline.steps
+        previous = before.previous if before else None
+        for step in steps:
             self._step = step
             further_calls = history.advance(step)
+            if before and step is steps[0]:
+                last_turn = max(0, self._timeline.last_turn - (step.input - history.input()))
+                history.resume(before.end + (last_turn if before.end <= before.previous.end else 0))
             if step.ended_by is not None and step.ended_by in policy.what_ifs:
                 continue
             if self._opening:
                 self._left_out = self._opening.left_out(step.turn)
             first_change = math.inf if step.call.writes_summary else history.mask()
             request = self._request(first_change)
+            if before and step is steps[0]:
+                request = self._reading_on(request, before.previous)
+            if step.call.writes_summary and step is steps[-1] and previous and self._is_moved(request):
+                facts = self._setup.harness.compaction
+                end = previous.end if facts.keeps_last_turn else request.end - facts.prompt_tokens
+                self.put_off = _PutOff(previous, end)
+                yield self._sparing_summary()
+                return
             if further_calls:
                 yield self._fetching(request, previous or request, further_calls)
-            compacted = None if policy.compact is None else self._compacted(request, previous, policy.compact)
+            compacted = None if self._limit is None else self._compacted(request, previous, self._limit)
             if compacted is None:
                 yield self._bill(request, edited=first_change < math.inf)
             else:
@@ -127,6 +176,26 @@ class _Replay:
                 history.compact(compacted.end)
                 yield self._bill(compacted, edited=True)
             previous = compacted or request
+        if previous and self._is_moved(previous):  # the log has no call for the summary
+            self.put_off = _PutOff(previous, previous.end)
+
+    def _reading_on(self, request: _RequestPlaces, previous: _RequestPlaces) -> _RequestPlaces:
+        """With no compaction between them, a request finds the previous one in the cache."""
+        if not self._setup.cached or self._step.pause > self._step.lifetime:
+            return request
+        read = min(previous.cached if self._setup.reports_writes else previous.end, request.end)
+        return _RequestPlaces(request.end, read, max(read, request.cached))
+
+    def _sparing_summary(self) -> BilledCall:
+        """Recorded output is in no replay's sum, so that of a summary which is never written is a credit."""
+        step = self._step
+        usd = -step.rates.cost(Tokens(output=step.call.output_tokens or 0)) if step.rates else None
+        return BilledCall(step, 0, 0, usd, added=True, summary_usd=usd or 0)
+
+    def _is_moved(self, last: _RequestPlaces) -> bool:
+        """Whether the context ends more than a turn away from the size at which the harness compacted it."""
+        distance = abs(self._step.input - (last.end - sum(self._left_out)))
+        return self._following is not None and distance > max(self._following.last_turn, _LEAST_TURN_TOKENS)
 
     def _request(self, first_change: float) -> _RequestPlaces:
         history, step = self._history, self._step
@@ -180,13 +249,13 @@ class _Replay:
         if size + self._history.overestimate(facts.chars_per_token) <= limit:
             return None
         last_turn = max(0, request.end - previous.end) if facts.keeps_last_turn and previous else 0
-        end = setup.opening + self._policy.summary + facts.added_tokens + last_turn
+        end = setup.opening + self._summary + facts.added_tokens + last_turn
         if end >= request.end:
             return None
         # The summary's own call has just left the opening in the cache.
         read = min(setup.opening if facts.cached_tokens is None else setup.system_end, request.cached)
         uncached_end = request.end - request.cached
-        return _RequestPlaces(end, read, end - uncached_end if uncached_end < self._policy.summary else read)
+        return _RequestPlaces(end, read, end - uncached_end if uncached_end < self._summary else read)
 
     def _summarising(self, request: _RequestPlaces, previous: _RequestPlaces | None) -> BilledCall:
         facts = self._setup.harness.compaction
@@ -197,10 +266,10 @@ class _Replay:
         elif facts.uncached_models and re.fullmatch(facts.uncached_models, self._step.call.model):
             request = _RequestPlaces(request.end, 0, 0)
         asked = request._replace(end=request.end + facts.prompt_tokens)
-        billed = self._bill(asked, output=self._policy.summary)
+        billed = self._bill(asked, output=self._summary)
         rates = self._step.rates
         return billed._replace(
-            added=True, summary_usd=rates.cost(Tokens(output=self._policy.summary)) if rates else 0
+            added=True, summary_usd=rates.cost(Tokens(output=self._summary)) if rates else 0
         )
 
     def _bill(self, request: _RequestPlaces, *, edited: bool = False, output: float = 0) -> BilledCall:

@@ -97,6 +97,10 @@ class History:
             self._masked.append(self._masked[-1] + size - self._replayed[index])
         return first_change
 
+    def resume(self, tokens: float) -> None:
+        """The present request has this size, as it goes on from a history that the recorded one had lost."""
+        self._compacted += self.input() - tokens
+
     def compact(self, tokens: float) -> None:
         """The present request becomes one of this size."""
         self._compacted = self._step.input - tokens

@@ -57,7 +57,8 @@ class ReplayTask:
 
     def saved(self, policy: Policy) -> Saving:
         saved = Saving(unbilled_tokens=self._unbilled_tokens(policy))
-        if lines := [line for line in self.timelines if may_act(line, policy)]:
+        changed = {line.setup.context for line in self.timelines if may_act(line, policy)}
+        if lines := [line for line in self.timelines if line.setup.context in changed]:
             before = self.recorded if len(lines) == len(self.timelines) else total(lines, Policy())
             after = total(lines, policy)
             saved.tokens = before.input_tokens - after.input_tokens

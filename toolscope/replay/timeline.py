@@ -25,6 +25,8 @@ from toolscope.settings import Price
 # Providers that cache by themselves round a read down to a block: 128 tokens at OpenAI, 64 at DeepSeek.
 _BLOCK_TOKENS = 128
 _LEAST_SIZES = 5
+# A compaction at this share of a context's largest input, or more, is taken for the harness's own.
+_AUTOMATIC_SHARE = 0.8
 _MOST_FRAMING_TOKENS = 30
 
 
@@ -82,6 +84,9 @@ class Timeline:
 
     setup: Setup
     summary: int = 0  # what the compaction that began it left beyond the opening and new results
+    # Where the harness made that compaction by itself: the input that was due, and the newest turn's part of it.
+    compacted_at: int = 0
+    last_turn: int = 0
     steps: list[ModelStep] = field(default_factory=list)
     # For each result, in order. `starts` is its place in the request, plus what had been cleared by then.
     stays: list[Stay] = field(default_factory=list)
@@ -151,32 +156,49 @@ def _system_end(first: ModelStep, opening: int, stretches: list[Stretch], harnes
 def _timelines(setup: Setup, ledger: Ledger, steps: list[ModelStep]) -> Iterator[Timeline]:
     context = setup.context
     timeline, places = Timeline(setup), dict[Result, int]()
-    misses = find_misses(context)
+    misses, largest = find_misses(context), max(step.input for step in steps)
     previous: ModelStep | None = None
     for step, came, left, compacted in _changes(context, steps):
         kept = {stay.result: stay for stay in came if stay.result in places}
         resized = [stay.result for stay in left if stay.result in places]
-        restarts = compacted and not kept and len(resized) == len(places)
+        by_harness = bool(setup.harness.compaction.key) and step.call.compaction != "none"
+        restarts = compacted and not kept and (by_harness or len(resized) == len(places))
+        ended, new = timeline, [stay for stay in came if stay.result not in kept]
+        arrived = sum(map(ledger.tokens, new))
         if restarts and timeline.steps:
             yield timeline
+            gone = set(resized)
+            new[:0] = (timeline.stays[index] for result, index in places.items() if result not in gone)
             timeline, places = Timeline(setup), {}
         else:
             for result in resized:
                 tokens = ledger.tokens(kept[result]) if result in kept else 0
                 step.resized.append((places[result] if result in kept else places.pop(result), tokens))
-        new = [stay for stay in came if stay.result not in kept]
         places.update((stay.result, index) for index, stay in enumerate(new, len(timeline.stays)))
         _append(timeline, step, new, [ledger.tokens(stay) for stay in new])
-        if restarts and previous is not None:
+        if timeline is not ended:
             left_over = (
                 step.input - setup.opening - sum(timeline.sizes) - setup.harness.compaction.added_tokens
             )
             timeline.summary = round(left_over)
+            if by_harness:
+                _note_trigger(timeline, ended, arrived, largest)
         if previous is not None:
             step.miss = misses.get(step.turn)
             _compare(timeline, previous, step, restarts)
         previous = step
     yield timeline
+
+
+def _note_trigger(timeline: Timeline, ended: Timeline, arrived: float, largest: int) -> None:
+    """`arrived` are the tokens of the results that the first call after the compaction was the first to be sent."""
+    facts, final = timeline.setup.harness.compaction, ended.steps[-1]
+    last = next((step for step in reversed(ended.steps) if not step.call.writes_summary), final)
+    last_turn = round((last.call.output_tokens or 0) + arrived)
+    if final is not last and not facts.keeps_last_turn:
+        last_turn = max(0, final.input - facts.prompt_tokens - last.input)
+    if last.input + last_turn >= _AUTOMATIC_SHARE * largest:
+        timeline.compacted_at, timeline.last_turn = last.input + last_turn, last_turn
 
 
 def _framing(context: Context, ledger: Ledger) -> float:
