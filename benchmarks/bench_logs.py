@@ -54,7 +54,12 @@ def write_logs(folder, size, steps=STEPS):
                 {"type": "text", "text": text(150)},
                 tool_use,
             ):
-                yield {"type": "assistant", "message": {**reply, "content": [block], "usage": usage}}
+                message = {**reply, "content": [block], "usage": usage}
+                yield {
+                    "type": "assistant",
+                    "message": message,
+                    "requestId": reply["id"].replace("msg", "req"),
+                }
             answer = {"type": "tool_result", "tool_use_id": call, "content": result}
             yield {"type": "user", "message": {"role": "user", "content": [answer]}, "toolUseResult": result}
 
@@ -106,7 +111,7 @@ def add_turn(path):
     new = os.urandom(6).hex()
     with open(path, "a") as file:
         for row in path.read_text().splitlines()[-4:]:
-            for start in ('"msg_', '"toolu_', '"uuid":"'):
+            for start in ('"msg_', '"req_', '"toolu_', '"uuid":"'):
                 row = row.replace(start, start + new)
             file.write(row + "\n")
 

@@ -128,9 +128,10 @@ def _usual_paths(harnesses: list[str]) -> list[Path]:
 
 
 def _none_found(harness: str, paths: list[Path]) -> ToolscopeError:
+    places = "".join(f"\n  {path}" for path in paths)
     return ToolscopeError(
-        f"Found no logs of {harness}. Looked in {' and '.join(map(str, paths))}. "
-        "If they are elsewhere, name their folder instead."
+        f"Found no logs of {harness}. Looked in:{places}\n"
+        "If they are elsewhere, name their folder instead. To see a report without logs, run `toolscope demo`."
     )
 
 
