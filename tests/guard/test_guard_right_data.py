@@ -154,12 +154,35 @@ def test_a_header_stays_whole_and_a_short_series_stays_aligned():
         ({"meta": {"nextPageToken": "Cg8x"}}, "paged"),
         ({"truncated": True}, "marked"),
         ({"has_more": False}, "none"),
+        ({"has_more": "true"}, "paged"),
+        ({"more": 1}, "paged"),
+        ({"IsTruncated": "true"}, "marked"),
     ],
 )
 def test_the_last_page_is_complete_only_if_the_tools_result_was(measurer, own, kind):
     last = list(all_pages(guard.page(lambda: json.dumps({"data": list(range(30)), **own}))))[-1]
     assert measurer.result(last).truncation == kind
     assert ("complete" in last or "last page" in last) == (kind == "none")
+
+
+def test_a_header_that_outweighs_its_rows_is_not_taken_for_them():
+    table = {"columns": [f"a_long_name_{n}" for n in range(6)], "rows": [[n] * 6 for n in range(3)]}
+    pages = [json.loads(page) for page in all_pages(guard.page(lambda: json.dumps(table), size=2))]
+    assert [page["columns"] for page in pages] == [table["columns"]] * 2
+    assert [row for page in pages for row in page["rows"]] == table["rows"]
+
+
+def test_the_columns_of_a_batch_of_one_query_are_cut_together():
+    found = {"ids": [list(range(40))], "documents": [[f"text {n}" for n in range(40)]]}
+    second = json.loads(list(all_pages(guard.page(lambda: json.dumps(found), size=2)))[1])
+    assert (second["ids"], second["documents"]) == ([[2, 3]], [["text 2", "text 3"]])
+
+
+@pytest.mark.parametrize("keep", ["head", "ends"])
+def test_text_is_not_cut_inside_a_number(keep):
+    for limit in range(200, 240):
+        shown = guard.trim(lambda: "sum=-12345678901234567.89;" * 99, max_chars=limit, keep=keep)()
+        assert set(re.findall(r"[-\d.]+", re.sub(r"\[.*\]", "", shown))) == {"-12345678901234567.89"}
 
 
 def test_a_trim_says_that_the_tools_own_cursor_skips_what_it_cut():

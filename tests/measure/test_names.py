@@ -83,6 +83,11 @@ def test_results_that_only_a_request_shows_are_sealed_too(measurer, settings):
 
 SECRET_PLACES = (
     {"command": "{}"},
+    {"command": "{} horse battery"},
+    {"command": "[[ -f a && {} == b ]]"},
+    {"command": "(( {} + 1 ))"},
+    {"command": "echo ${{a:-x; {} -y}}"},
+    {"command": "echo $'it\\'s; {} -y'"},
     {"command": "{} and more", "is_input": "true"},
     {"keystrokes": "{}\n"},
     {"keystrokes": "{} horse battery\n"},

@@ -1,4 +1,7 @@
-"""Cuts text between characters as a reader sees them: an accent stays with its letter, a flag in one piece."""
+"""Cuts text between characters as a reader sees them: an accent stays with its letter, a flag in one piece.
+
+Nor is a number cut, since a part of one reads as another number.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,8 @@ import regex  # type: ignore[import-untyped]
 
 from toolscope.guard._limit import Limit
 
-_CHARACTER = regex.compile(r"[\ud800-\udbff][\udc00-\udfff]|\X")
+_NUMBER = r"(?<!\d)-?\d{1,30}(?:[.,]\d{1,30}){0,5}(?![\d\p{M}])"
+_UNIT = regex.compile(rf"{_NUMBER}|[\ud800-\udbff][\udc00-\udfff]|\X")
 _REACH = 256
 _FLAG_HALVES = "".join(map(chr, range(0x1F1E6, 0x1F200)))
 # A cut moves to a line end when that costs no more than this share of what is shown.
@@ -49,9 +53,9 @@ def _tail_start(text: str, length: int) -> int:
 
 
 def _around(text: str, position: int) -> tuple[int, int]:
-    """The start and end of the character that holds `position`."""
+    """The start and end of the character or number that holds `position`."""
     start = max(0, position - _REACH)
     if start < len(text) and text[start] in _FLAG_HALVES:  # these pair up from the start of their run
         start -= (start - len(text[:start].rstrip(_FLAG_HALVES))) % 2
-    spans = (found.span() for found in _CHARACTER.finditer(text[start : position + _REACH]))
+    spans = (found.span() for found in _UNIT.finditer(text[start : position + _REACH]))
     return next(((start + a, start + b) for a, b in spans if start + b > position), (position, position))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from toolscope.measure.known import EXTENSIONS
+from toolscope.measure.known import EXTENSIONS, word_set
 from toolscope.measure.names import OTHER as OTHER
 from toolscope.measure.names import is_known, placeholder
 from toolscope.measure.shell import read_command
@@ -18,25 +18,13 @@ MAX_CHARS = 80
 
 _COMMAND_NAMES = ("command", "cmd", "commands", "keystrokes", "script")
 _SHELL_TOOL = re.compile(r"bash|shell|terminal|exec|command|cmd|zsh|^run$|^sh$", re.IGNORECASE)
+_INPUT_TOOL = re.compile(r"input|stdin|keys|interact|write|send", re.IGNORECASE)
 _PATH_NAMES = ("filepath", "path", "file", "filename", "absolutepath", "targetfile", "notebookpath")
 _RANGE_NAME = re.compile(
     r"offset|limit|head|tail|pages?|.*range|(?:start|end|from|to|max|num)?lines?.*|start|end"
 )
 _SEARCH_NAMES = frozenset({"pattern", "regex", "query", "glob", "recursive"})
-_WRITE_NAMES = frozenset(
-    {
-        "content",
-        "contents",
-        "filetext",
-        "newstr",
-        "newstring",
-        "newtext",
-        "newsource",
-        "edits",
-        "diff",
-        "patch",
-    }
-)
+_WRITE_NAMES = word_set("content contents filetext newstr newstring newtext newsource edits diff patch")
 _WRITE_TOOL = re.compile(
     r"write|edit(?!or)|patch|replace(?!_(?:based_)?edit)|insert|delete|create", re.IGNORECASE
 )
@@ -68,7 +56,7 @@ def use_of(arguments: Any, tool: str, declared: Declared | None, named_by: str |
     """`named_by` is the argument whose value the user wants as the operation."""
     if not isinstance(arguments, dict):
         if isinstance(arguments, str) and _SHELL_TOOL.search(tool) and tool != "exec":
-            return Use(*read_command(arguments))
+            return Use(*read_command(arguments, bool(_INPUT_TOOL.search(tool))))
         return Use(writes=bool(_WRITE_TOOL.search(tool)))
     given = _given(arguments, declared)
     named = {plain_name(name): value for name, value in given.items()}
@@ -97,7 +85,8 @@ def _of_shell(named: dict[str, Any], tool: str) -> Use | None:
         return Use(TYPED_INPUT)
     if isinstance(command, list) and all(isinstance(word, str) for word in command):
         return Use(*read_command("\n".join(command) if "commands" in named else command))
-    return Use(*read_command(command, typed="keystrokes" in named)) if isinstance(command, str) else None
+    typed = "keystrokes" in named or bool(_INPUT_TOOL.search(tool))
+    return Use(*read_command(command, typed)) if isinstance(command, str) else None
 
 
 def _of_file(named: dict[str, Any], tool: str) -> Use | None:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from toolscope.measure.known import PROGRAMS, word_set
-from toolscope.measure.names import placeholder
+from toolscope.measure.names import is_known, placeholder
 
 # The program stands near the start, so a long script is not read to its end.
 _READ_CHARS = 4000
@@ -17,8 +17,9 @@ _SCRIPT = "script"
 
 # `shlex` cannot tell a quoted `|` from a pipe, and refuses the unbalanced quotes of a cut or a here-document.
 _TOKEN = re.compile(
-    r"""\\\n|\#[^\n]*|(?P<redirect>\d*(?:&>>?|>>?[&|]?|<<<|<<-?|<&?))|(?P<end>&&|\|\||[;&|()\n])"""
-    r"""|(?P<word>(?:'[^']*'?|"(?:\\.|[^"\\])*"?|`[^`]*`?|"""
+    r"""\\\n|\#[^\n]*|(?P<test>\[\[ .*?(?: \]\]|\Z)|\(\(.*?(?:\)\)|\Z))"""
+    r"""|(?P<redirect>\d*(?:&>>?|>>?[&|]?|<<<|<<-?|<&?))|(?P<end>&&|\|\||[;&|()\n])"""
+    r"""|(?P<word>(?:\$'(?:\\.|[^'\\])*'?|\$\{[^}]*\}?|'[^']*'?|"(?:\\.|[^"\\])*"?|`[^`]*`?|"""
     r"""(?:\$|(?<==))\((?:[^()]|\([^()]*\))*\)?|\\.|[^\s;&|()<>'"`\\])+)""",
     re.DOTALL,
 )
@@ -108,10 +109,16 @@ def _name(run: _Simple, typed: bool) -> str:
     if program in PROGRAMS or program in _PREPARING or program in _WRAPPERS or program == _SCRIPT:
         return _operation(run.words)
     # A password recurs across tasks too. It stands alone, or among other plain words.
-    used_as_program = (
-        any(word.startswith(("-", "/", "./")) for word in arguments) if typed else bool(arguments)
-    )
+    if typed:
+        used_as_program = any(word.startswith(("-", "/", "./")) for word in arguments)
+    else:
+        is_phrase = len(arguments) > 1 and all(map(_is_plain_word, arguments))
+        used_as_program = bool(arguments) and not is_phrase
     return placeholder(program, counts=used_as_program and not run.past_options)
+
+
+def _is_plain_word(word: str) -> bool:
+    return word.isalpha() and word not in _SUBCOMMANDS and not is_known(word)
 
 
 def _simple_commands(script: str) -> Iterator[_Simple]:
@@ -120,7 +127,9 @@ def _simple_commands(script: str) -> Iterator[_Simple]:
     for token in _TOKEN.finditer(script, 0, _READ_CHARS):
         if token.end() == _READ_CHARS:
             break
-        if token["redirect"]:
+        if token["test"]:
+            words.append("[[")  # what is inside are values, whatever operators stand between them
+        elif token["redirect"]:
             redirect = token["redirect"]
             has_document = has_document or redirect.lstrip("0123456789") in ("<<", "<<-")
         elif token["word"] and redirect:

@@ -46,6 +46,7 @@ _ROLES = {
 _ROLE = re.compile("|".join(f"(?P<{role}>{names})" for role, names in _ROLES.items()))
 # A cursor or a link, and not a word, a date or a sentence.
 _TOKEN = re.compile(r"(?![a-z_]+\Z|0\Z|\d{4}-\d\d-)\S+")
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _LINK = re.compile(r"https?://|[/?]\S*=")
 
 
@@ -62,7 +63,7 @@ def cut_in_fields(document: Any) -> Cut:
     if rows is not None and isinstance(following, str) and _LINK.match(following):
         number.setdefault("total", number.get("count", 0))
 
-    cut = (value.get("cut") is True and "episode" not in value) or bool(number.get("left_out"))
+    cut = (_flag(value.get("cut")) and "episode" not in value) or bool(number.get("left_out"))
     short = _short_of_total(number, rows)
     kind: Truncation
     if value.get("stored") or (cut and value.get("maybe_stored")):
@@ -84,9 +85,9 @@ def cut_in_fields(document: Any) -> Cut:
 
 def _has_next(value: dict[str, Any], number: dict[str, int], rows: int | None) -> bool:
     # Many APIs send a cursor with the last page too, so a flag has the last word.
-    if isinstance(value.get("more"), bool):
-        return bool(value["more"])
-    if isinstance(value.get("last"), bool):
+    if (more := _flag(value.get("more"))) is not None:
+        return more
+    if isinstance(value.get("last"), bool):  # as a number, `last_page` is a page's
         return not value["last"]
     if value.get("next") and number.get("next") != 0 and value["next"] != -1:
         return True
@@ -140,6 +141,11 @@ def _roles(names: tuple[str, ...]) -> list[tuple[str, str]]:
 def _role(name: str) -> str | None:
     match = _ROLE.fullmatch(re.sub("[^a-z]", "", name.lower()))
     return match.lastgroup if match else None
+
+
+def _flag(value: Any) -> bool | None:
+    """Some APIs write a flag as text or as a number."""
+    return _FLAGS.get(str(value).lower()) if isinstance(value, (str, int)) else None
 
 
 def _count(value: Any) -> int | None:
