@@ -197,12 +197,14 @@ def compacting_by_itself(service, tokens, files=24, limit=60_000):
     return run.think(compaction=compaction)
 
 
-@pytest.mark.parametrize("cap", [500, 2000, 4000])
-def test_a_harness_compacts_later_when_a_cap_keeps_its_context_smaller(cap):
+@pytest.mark.parametrize("cap", [1000, 2000, 3000])
+def test_a_harness_compacts_later_when_its_limit_keeps_its_context_smaller(cap):
     def whole_bill(run):
         calls = [record for record in run.records if isinstance(record, ModelCall)]
         return run.usd() + sum(call.writes_summary for call in calls) * 2000 * 25 / 1e6
 
-    before, after = compacting_by_itself("codex", 5000), compacting_by_itself("codex", cap)
-    saved = ReplayTask(0, analyse(before.records, Settings()), {}).saved(Policy(cap=cap))
+    before, after = compacting_by_itself("codex", 5000), compacting_by_itself("codex", round(1.2 * cap) + 10)
+    saved = ReplayTask(0, analyse(before.records, Settings()), {}).saved(
+        Policy.parse(f"tool_output_token_limit={cap}")
+    )
     assert saved.usd == approx(whole_bill(before) - whole_bill(after), abs=0.02 * whole_bill(before))

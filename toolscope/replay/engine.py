@@ -100,9 +100,8 @@ def replay_in_turn(
     """A harness compacts by itself at a size, not at a step, so a policy that changes the size moves the compaction."""
     put_off: _PutOff | None = None
     for timeline, following in zip_longest(timelines, timelines[1:]):
-        replayed = _Replay(
-            timeline, policy, put_off, following if following and following.compacted_at else None
-        )
+        moves = policy.moves_compactions and following is not None and following.compacted_at > 0
+        replayed = _Replay(timeline, policy, put_off, following if moves else None)
         yield timeline, list(replayed.calls())
         put_off = replayed.put_off
 

@@ -19,6 +19,11 @@ def assumptions(policies: Sequence[Policy]) -> list[str]:
         "The cache holds a prefix: a call reads up to the first changed token. Misses and compactions that "
         "really happened stay.",
     ]
+    if any(policy.moves_compactions for policy in policies):
+        said.append(
+            "Claude Code and Codex compact at a size, so their settings, minify and a shorter opening move the "
+            "compactions that they made by themselves."
+        )
     if any(policy.mask is not None for policy in policies):
         said.append(f"A masked result becomes a placeholder of {PLACEHOLDER_TOKENS} tokens, for good.")
     if sizes := sorted({policy.summary for policy in policies if policy.compact is not None}):

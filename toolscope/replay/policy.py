@@ -184,6 +184,15 @@ class Policy:
         return self == Policy(cache=self.cache, main_cache=self.main_cache, mend=self.mend)
 
     @property
+    def moves_compactions(self) -> bool:
+        """Whether it is something that a harness's user can set, and so is replayed as that harness would run it.
+
+        A plain cut is compared with others by what it removes from the calls as they were recorded.
+        """
+        minifies = any(change.kind == "minify" for change in self.what_ifs)
+        return bool(self.limits) or self.compact is not None or self.shortens_opening or minifies
+
+    @property
     def shortens_opening(self) -> bool:
         return bool(self.without) or self.instructions is not None
 

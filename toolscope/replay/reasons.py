@@ -45,6 +45,10 @@ def why_nothing(selection: Selection, change: WhatIf) -> str:
         return f"The size of {change.tool}'s results is not known."
     if change.cap is not None and largest <= change.cap:
         return f"No result of {change.tool} is over {change.cap:,} tokens: the largest has {largest:,}."
+    if change.kind == "no_loops":
+        return f"{change.tool} has no loop, unless a silent cut caused it: {change.tool}:no_silent_cuts prices those."
+    if change.kind == "no_silent_cuts":
+        return f"No silent cut of {change.tool} caused a loop."
     if change.kind == "minify":
         return f"No result of {change.tool} is JSON that has a shorter form."
     if change.kind == "tsv" and not sizes["tables"]:
