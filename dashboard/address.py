@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from toolscope.figures import variant_name
+from toolscope.figures import from_variant_name, variant_name
 from toolscope.store.queries import Filter
 from toolscope.store.queries.filters import FILTERS, make_filter
 
@@ -19,13 +19,12 @@ Value = str | list[str] | None
 # `task` opens a task's own page, so it is not carried from page to page as the others are.
 KEPT_FILTERS = tuple(option for option in FILTERS if option.name != "task")
 # A bound control drops an empty parameter, so the URL spells an empty name as it is shown.
-UNNAMED = variant_name("")
-_NAMES = ("variant", "service", "model", "a", "b", "context")
+NAMES = ("variant", "service", "model", "a", "b")
 
 
 def get(name: str) -> str | None:
     value = st.query_params.get(name)
-    return "" if value == UNNAMED and name in _NAMES else value
+    return from_variant_name(value) if value and name in NAMES else value
 
 
 def get_all(name: str) -> list[str]:
@@ -38,7 +37,7 @@ def whole_number(name: str, default: int, least: int, greatest: int) -> int:
 
 
 def chosen_filter() -> Filter:
-    return _filter_for({name: value for name, value in _filters().items() if value or name in _NAMES})
+    return _filter_for({name: value for name, value in _filters().items() if value or name in NAMES})
 
 
 # "7d" names another moment on every run. Holding it for a minute lets answers be remembered for that long.
@@ -52,8 +51,8 @@ def to_view(path: str, **parameters: Value) -> str:
     return f"./{path}{_query({**_filters(), **parameters})}"
 
 
-def to_tool(tool: str) -> str:
-    return to_view("tools", tool=tool)
+def to_tool(tool: str, operation: str | None = None) -> str:
+    return to_view("tools", tool=tool, operation=operation)
 
 
 def to_task(variant: str, task_id: str) -> str:
@@ -63,7 +62,8 @@ def to_task(variant: str, task_id: str) -> str:
 
 def changed(**parameters: Value) -> str:
     """A link to this view with some parameters changed. None removes one."""
-    return _query({name: st.query_params.get_all(name) for name in st.query_params} | parameters) or "?"
+    present: dict[str, Value] = {name: st.query_params.get_all(name) for name in st.query_params}
+    return _query(present | parameters) or "?"
 
 
 def without_filters() -> str:
@@ -75,22 +75,22 @@ def correct(**parameters: Value) -> NoReturn:
     url = json.dumps(changed(**parameters))
     with st.container(key="unseen_correction"):
         # The time makes the script new, so that the browser runs it again for the same URL.
-        script = f'history.replaceState(null, "", {url}); dispatchEvent(new PopStateEvent("popstate"));'
-        st.html(f"<script>{script} // {time.time()}</script>", unsafe_allow_javascript=True)
+        st.html(f"<script>toolscopeCorrect({url}) // {time.time()}</script>", unsafe_allow_javascript=True)
     st.stop()
 
 
 def spell_out_empty_names() -> None:
     """An alert's link says `variant=` for the tasks that name no variant."""
-    if empty := [name for name in _NAMES if st.query_params.get(name) == ""]:
+    if empty := [name for name in NAMES if st.query_params.get(name) == ""]:
         correct(**dict.fromkeys(empty, ""))
 
 
 def _filters() -> dict[str, Value]:
-    return {it.name: get_all(it.name) if it.repeats else get(it.name) for it in KEPT_FILTERS}
+    return {option.name: (get_all if option.repeats else get)(option.name) for option in KEPT_FILTERS}
 
 
 def _query(parameters: Mapping[str, Value]) -> str:
     given = {name: value for name, value in parameters.items() if value is not None}
-    query = urlencode(given | {name: UNNAMED for name in _NAMES if given.get(name) == ""}, doseq=True)
+    names = {name: variant_name(value) for name in NAMES if isinstance(value := given.get(name), str)}
+    query = urlencode(given | names, doseq=True)
     return query and f"?{query}"

@@ -11,24 +11,25 @@ from typing import Any
 
 import streamlit as st
 
-from . import address
+from toolscope.figures import variant_name
 
-PAGE_PARAMETERS = ("page", "stall_page", "context_page", "operation_page", "group_page")
+from . import address
 
 
 def select(
     label: str, name: str, options: Sequence[str], *, everything: str | None = None, **style: Any
 ) -> str | None:
     """The first option is the default. If `everything` is given it comes first, and choosing it gives None."""
-    offered = (everything, *options, address.get(name))
-    labels = list(dict.fromkeys(option or address.UNNAMED for option in offered if option is not None))
+    shown = variant_name if name in address.NAMES else str
+    values = {shown(value): value for value in (*options, address.get(name)) if value is not None}
+    labels = [label for label in dict.fromkeys((everything, *values)) if label]
     chosen = st.selectbox(label, labels, **_bound(name), **style)
-    return None if chosen in (None, everything) else "" if chosen == address.UNNAMED else chosen
+    return None if chosen is None or chosen == everything else values.get(chosen, chosen)
 
 
 def select_many(label: str, name: str, options: Sequence[str], **style: Any) -> list[str]:
     offered = list(dict.fromkeys((*options, *address.get_all(name))))
-    return st.multiselect(label, offered, **_bound(name), **style)
+    return st.multiselect(label, offered, select_all=False, persist_state="page", **_bound(name), **style)
 
 
 def text(label: str, name: str, **style: Any) -> str:
@@ -37,7 +38,9 @@ def text(label: str, name: str, **style: Any) -> str:
 
 def number(label: str, name: str, default: int, greatest: int, *, step: int = 1) -> int:
     """An empty box stands for the default, which may change as data arrives."""
-    chosen = st.number_input(label, 1, greatest, None, step, placeholder=f"{default:,}", **_bound(name))
+    chosen = st.number_input(
+        label, 1, greatest, None, step, placeholder=f"{default:,}", persist_state="page", **_bound(name)
+    )
     return default if chosen is None else chosen
 
 
@@ -50,9 +53,11 @@ def switch(label: str, name: str, options: Sequence[str]) -> str:
 
 
 def _bound(name: str) -> dict[str, Any]:
-    return {"key": name, "bind": "query-params", "on_change": _back_to_first_page}
+    return {"key": name, "bind": "query-params", "on_change": _forget_what_follows, "args": (name,)}
 
 
-def _back_to_first_page() -> None:
-    for name in PAGE_PARAMETERS:
-        st.query_params.pop(name, None)
+def _forget_what_follows(changed: str) -> None:
+    """Lists go back to their first page, and a newly chosen context is no longer the one with that call."""
+    for name in list(st.query_params):
+        if name.endswith("page") or (changed, name) == ("context", "context_call"):
+            del st.query_params[name]

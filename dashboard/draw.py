@@ -25,7 +25,7 @@ class Paging:
 
     total: int
     size: int = PAGE_ROWS
-    parameter: str = "page"  # one of `controls.PAGE_PARAMETERS`
+    parameter: str = "page"  # ends in "page", so that a control takes the list back to its start
 
     @property
     def pages(self) -> int:
@@ -67,7 +67,7 @@ class Sorting:
 
 
 def html(*children: object) -> None:
-    st.html(str(tag("div.ts", *children)))
+    st.html(str(tag("div.ts", *children, data_query=address.changed())))
 
 
 def instead(*children: object) -> NoReturn:
@@ -105,7 +105,7 @@ def table(
     """
 
     def csv() -> bytes:
-        keys = [*dict.fromkeys((*(key for it in columns for key in (it.key, *it.also)), *also))]
+        keys = [*dict.fromkeys((*(key for column in columns for key in (column.key, *column.also)), *also))]
         text = to_csv(keys, ([row[key] for key in keys] for row in (all_rows() if all_rows else rows)))
         return text.encode("utf-8-sig")  # Excel needs the mark
 

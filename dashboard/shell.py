@@ -13,13 +13,13 @@ from streamlit.delta_generator import DeltaGenerator
 from toolscope.errors import ToolscopeError
 from toolscope.render.colours import ToolColours
 from toolscope.render.markup import stylesheet, tag
-from toolscope.render.sections import Names
+from toolscope.render.names import Names
 from toolscope.store import StoreError
 from toolscope.store.queries import Filter, Selection, contents, lists
 from toolscope.store.queries.filters import FilterOption
 
 from . import address, controls, draw, source
-from .views import compare, loops, overview, replay, tasks, tools
+from .views import common, compare, loops, overview, replay, tasks, tools
 
 View = Callable[[Filter, Names], None]
 
@@ -74,9 +74,11 @@ def show(path: str, bar: DeltaGenerator) -> None:
         with bar:
             for option in address.KEPT_FILTERS:
                 _filter(option, choices.get(option.name, []))
-        _VIEWS[path][1](
-            address.chosen_filter(), Names(colours, address.to_tool, address.to_task, with_folders=True)
+        chosen = address.chosen_filter()
+        names = Names(
+            colours, address.to_tool, address.to_task, with_folders=True, flags=common.flags(chosen)
         )
+        _VIEWS[path][1](chosen, names)
     except ToolscopeError as error:
         title = "The store cannot be read" if isinstance(error, StoreError) else "This view cannot be shown"
         draw.instead(tag("h1", title), tag("p.warning", str(error)))
@@ -102,7 +104,10 @@ def _filter(option: FilterOption, values: list[str]) -> None:
         how = "How long ago, as in 90m or 7d, or type a date in UTC, as in 2026-03-01 or 2026-03-01T14:30."
         controls.select(label, name, _TIMES, everything=_NO_LIMIT[name], accept_new_options=True, help=how)
     elif option.repeats:
-        controls.select_many(f"{label}s", name, values, placeholder=f"Any {name}s", accept_new_options=True)
+        # A task has one value of each label, so a second could match nothing.
+        taken = {pair.partition("=")[0] for pair in address.get_all(name)}
+        free = [pair for pair in values if pair.partition("=")[0] not in taken]
+        controls.select_many(f"{label}s", name, free, placeholder=f"Any {name}s", accept_new_options=True)
     else:
         controls.select(label, name, values, everything=f"All {name}s")
 

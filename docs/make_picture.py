@@ -1,91 +1,69 @@
-"""Draws docs/task.png from a made-up task, with the analysis and the chart that the dashboard uses.
+"""Makes the pictures in docs/, as screenshots of the dashboard.
 
-Run `python docs/make_picture.py`. It needs the `dashboard` extra.
+Run `python docs/make_picture.py LOGS`, where LOGS is a folder of Claude Code's logs. It needs Chromium, and what
+`make setup` installs.
 """
 
 import io
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
-import vl_convert
 from PIL import Image
+from playwright.sync_api import Page, sync_playwright
 
-from toolscope.analysis.task import analyse
-from toolscope.records import Arguments, ModelCall, Size, ToolCall
-from toolscope.render import charts
-from toolscope.render.colours import MUTED, PARTS, ToolColours
-from toolscope.render.picture_chart import task_picture
-from toolscope.report.picture import build_picture
-from toolscope.settings import Settings
-
-OPENING, ANSWER, SUMMARY = 3_200, 180, 1_400
-COMPACTION = None
-# The tool that each model call asks for, with its result's tokens and truncation.
-STEPS = [
-    ("get_customer", 900, "none"),
-    ("list_orders", 21_400, "none"),
-    ("get_order", 1_300, "none"),
-    ("search_policies", 7_800, "none"),
-    ("get_order", 1_100, "none"),
-    ("get_order", 1_500, "none"),
-    *[("track_parcel", 3_000, "silent")] * 7,
-    ("get_customer", 950, "none"),
-    COMPACTION,
-    ("get_order", 1_300, "none"),
-    ("search_policies", 7_600, "none"),
-    ("get_order", 1_200, "none"),
-    ("get_customer", 940, "none"),
-    ("get_order", 1_250, "none"),
-]
+TOOLSCOPE = [sys.executable, "-m", "toolscope"]
 
 
-def records():
-    held, compaction = OPENING, "none"
-    for at, step in enumerate([*STEPS, ()]):
-        if step is COMPACTION:
-            held, compaction = OPENING + SUMMARY, "all"
-            continue
-        usage = {"input_tokens": held, "output_tokens": ANSWER, "compaction": compaction}
-        yield ModelCall(id=f"model-{at}", task_id="ticket", started_at=2 * at + 1, **usage)
-        if step:
-            tool, tokens, truncation = step
-            result = Size(tokens=tokens, digest=tokens, truncation=truncation)
-            call = {"tool": tool, "arguments": Arguments(tokens), "result": result}
-            yield ToolCall(id=f"tool-{at}", task_id="ticket", started_at=2 * at + 2, **call)
-            held, compaction = held + ANSWER + tokens, "none"
-
-
-def legend(entries):
-    """The dashboard's legend is HTML, so a picture on its own needs one in the chart."""
-    scale = {"domain": list(entries), "range": list(entries.values())}
-    style = {
-        "orient": "bottom",
-        "title": None,
-        "labelColor": MUTED,
-        "labelFontSize": 13,
-        "symbolType": "square",
-        "symbolStrokeWidth": 0,
+def save(page: Page, name: str, first: str, last: str) -> None:
+    """The page from the top of one element to the bottom of another."""
+    page.locator(last).first.wait_for()
+    page.locator('.stApp[data-test-script-state="notRunning"]').wait_for()
+    page.mouse.move(0, 0)
+    page.wait_for_timeout(2000)  # charts are drawn after the page is
+    start, end = (page.locator(selector).first.bounding_box() for selector in (first, last))
+    clip = {
+        "x": 24,
+        "y": start["y"] - 12,
+        "width": 1232,
+        "height": end["y"] + end["height"] - start["y"] + 22,
     }
-    fill = {"field": "name", "type": "nominal", "scale": scale, "legend": style}
-    return {
-        "data": {"values": []},
-        "mark": {"type": "point", "opacity": 1},
-        "encoding": {"fill": fill},
-    }
+    image = Image.open(io.BytesIO(page.screenshot(clip=clip))).convert("RGB")
+    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(Path(__file__).with_name(name), optimize=True)
 
 
-def main(target):
-    tools = ["list_orders", "track_parcel", "search_policies", "get_order", "get_customer"]
-    colours = ToolColours(tools)
-    picture = build_picture(analyse(list(records()), Settings()))
-    spec = charts.standalone(task_picture(picture, colours), width=900)
-    parts = dict(PARTS[part] for part in ("opening", "turns"))
-    spec["layer"].append(legend({**{tool: colours(tool) for tool in tools}, **parts}))
-    spec |= {"background": "white", "padding": 14, "resolve": {"scale": {"color": "independent"}}}
-    png = vl_convert.vegalite_to_png(spec, scale=2)
-    Image.open(io.BytesIO(png)).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(
-        target, optimize=True
-    )
+def photograph(url: str) -> None:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 1400}, device_scale_factor=1.5)
+        page.goto(url)
+        save(page, "overview.png", ".cards", ".bill")
+        page.locator(".heading", has_text="The costliest task").last.get_by_role("link").click()
+        page.locator(".st-key-picture_bar").wait_for()
+        save(page, "task.png", ".title", ".legend")
+        page.goto(f"{url}/replay")
+        save(page, "replay.png", ".title", "p.choices")
+
+
+def main(logs: str) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        # Neither the settings nor the store of whoever runs this may show in the pictures.
+        apart = {"cwd": folder, "env": {"HOME": folder, "PATH": os.environ["PATH"]}}
+        subprocess.run([*TOOLSCOPE, "import", Path(logs).resolve()], check=True, **apart)
+        command = [*TOOLSCOPE, "dashboard", "--port", str(port)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, **apart) as dashboard:
+            try:
+                dashboard.stdout.readline()  # it says where it listens
+                photograph(f"http://127.0.0.1:{port}")
+            finally:
+                dashboard.kill()
 
 
 if __name__ == "__main__":
-    main(Path(__file__).with_name("task.png"))
+    main(sys.argv[1])

@@ -9,6 +9,10 @@ from typing import Any
 UNKNOWN = "–"
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
+_SIZES = ((10**12, "T"), (10**9, "B"), (10**6, "M"))
+UNNAMED = "(none)"
+_STAND_INS = (UNNAMED, "(empty)", "(not set)")
+
 SYMPTOMS = {
     "noisy_repeat": "same arguments, noisy results",
     "repeated_error": "one error under varied arguments",
@@ -20,12 +24,20 @@ def number(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f}"
 
 
+def rounded(value: float | None) -> str:
+    """For a headline: from a million on, as in 1.0B or 155M."""
+    if value is None or value < 10**6:
+        return number(value)
+    size, letter = next((size, letter) for size, letter in _SIZES if value >= 0.9995 * size)
+    return f"{value / size:,.{1 if value < 99.95 * size else 0}f}{letter}"
+
+
 def percent(share: float | None, *, signed: bool = False) -> str:
     if share is None:
         return UNKNOWN
     if not share:
         return "0%"
-    if abs(share) < 0.005:
+    if abs(share) <= 0.005:
         return f"{'-' if share < 0 else '+' if signed else ''}<1%"
     return f"{share:{'+' if signed else ''},.0%}"
 
@@ -49,7 +61,23 @@ def shortened(text: str, chars: int) -> str:
 
 
 def variant_name(variant: str) -> str:
-    return variant or "(none)"
+    return _own_name(variant) or UNNAMED
+
+
+def label_value(value: str | None) -> str:
+    return "(not set)" if value is None else _own_name(value) or "(empty)"
+
+
+def _own_name(text: str) -> str:
+    """In quotes if it could be taken for what stands in for a missing name."""
+    return f'"{text}"' if text.strip('"') in _STAND_INS else text
+
+
+def from_variant_name(shown: str) -> str:
+    """The reverse of `variant_name`."""
+    return (
+        "" if shown == UNNAMED else shown[1:-1] if shown == _own_name(shown[1:-1]) != shown[1:-1] else shown
+    )
 
 
 def flags(tool: Mapping[str, Any]) -> list[str]:
@@ -65,7 +93,8 @@ def interval(change: Mapping[str, Any], unit: str = "%") -> str:
     """A change with its 95% interval, or the reason why it has no end."""
 
     def point(value: float) -> str:
-        return f"{value * 100:+,.0f}{unit}"
+        whole = round(value * 100)
+        return f"{whole:+,}{unit}" if whole else f"0{unit}"
 
     value, low, high = change["value"], change["low"], change["high"]
     if change["verdict"] not in ("lower", "higher", "no_clear_difference"):

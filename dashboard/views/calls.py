@@ -8,15 +8,16 @@ from dataclasses import replace
 from markupsafe import Markup
 
 from toolscope.figures import UNKNOWN, number
-from toolscope.render import sections, wording
+from toolscope.render import sections
 from toolscope.render.columns import dollar_column
-from toolscope.render.markup import Column, badge, clipped, join, link, name, tag
-from toolscope.render.sections import Names
+from toolscope.render.markup import Column, badge, copyable, join, link, name, tag
+from toolscope.render.names import Names
 from toolscope.report.findings import trace_link
 from toolscope.report.headline import Figures
 from toolscope.store.queries import Filter, lists
 
 from .. import draw, source
+from . import common
 
 
 def table(
@@ -31,6 +32,7 @@ def table(
     search, prices = replace(search, sort=sorting.key, ascending=sorting.ascending), source.settings().prices
     paging = draw.Paging(total, size)
     rows = source.load(lists.calls, chosen, search, prices, paging.size, paging.offset)
+    common.name_tasks(names, rows)
     draw.table(
         "calls",
         [*columns, _evidence(rows)],
@@ -69,9 +71,8 @@ def _evidence(rows: Sequence[Figures]) -> Column:
     def place(call: Figures) -> Markup | None:
         if url := trace_link(settings, call["trace_id"], call["span_id"]):
             return link("Open the trace", url)
-        if call["source"]:
-            return clipped(wording.call_place(call, short=True), call["source"])
-        return call["trace_id"] and clipped(call["trace_id"], call["trace_id"])
+        where = call["source"] or call["trace_id"]
+        return copyable(where) if where else None
 
     label = "File and line" if any(row["source"] for row in rows) else "Trace"
     return Column(

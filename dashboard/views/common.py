@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import NoReturn
 
-from toolscope.figures import variant_name
+from markupsafe import Markup
+
+from toolscope.figures import dollars, variant_name
 from toolscope.render import sections, wording
 from toolscope.render.colours import MUTED
-from toolscope.render.finding_wording import finding_groups
+from toolscope.render.finding_list import finding_list
+from toolscope.render.finding_wording import finding_groups, is_fix
 from toolscope.render.markup import Column, join, link, name, tag
+from toolscope.render.names import Names
 from toolscope.render.picture_chart import task_picture
-from toolscope.render.sections import Names
 from toolscope.report.headline import Figures
+from toolscope.report.overview import tasks_named
 from toolscope.report.picture import Picture
-from toolscope.store.queries import Filter
-from toolscope.store.queries.filters import no_match
+from toolscope.store.queries import Filter, lists
+from toolscope.store.queries.filters import as_flags, no_match
 
-from .. import address, draw
+from .. import address, draw, source
 
 _FINDINGS_OF_EACH_KIND = 3
 
 VARIANT = Column("Variant", "variant", lambda row: name(variant_name(row["variant"])), "name")
 OUTCOME = Column("Outcome", "outcome", lambda row: sections.outcome_badge(row["outcome"]), "text")
+COST = Column(
+    "Cost",
+    "cost_usd",
+    lambda task: sections.at_least(dollars(task["cost_usd"]), task["unpriced"] or wording.is_partial(task)),
+    also=("unpriced",),
+)
 
 
 def title(text: object, *beside: object) -> None:
@@ -39,17 +50,56 @@ def picture(drawn: Picture, names: Names, height: int) -> None:
     draw.html(sections.legend(drawn, names))
 
 
-def findings(
-    title: str, found: Sequence[Figures], names: Names, *, hint: str = "", examples: bool = True
+def flags(chosen: Filter) -> list[str]:
+    """With these, a command reads these tasks. A database's address may hold a password, so it is left out."""
+    store = os.environ.get("TOOLSCOPE_STORE")
+    return as_flags(chosen) + ([f"--store={store}"] if store and "://" not in store else [])
+
+
+def name_tasks(names: Names, rows: Sequence[Figures] = (), report: Figures | None = None) -> None:
+    """Looks up the date and length of the tasks that are about to be shown."""
+    if keys := tasks_named(report, rows):
+        names.starts.update(source.load(lists.starts, Filter(), keys))
+
+
+def top_findings(found: Sequence[Figures], *, fixes: bool) -> tuple[list[Figures], Markup | None]:
+    """The few fixes or observations that matter, unless the URL asks for all, and the link to the other choice."""
+
+    def of_kind(each: int | None) -> list[Figures]:
+        groups = finding_groups(found, each)
+        return [finding for group in groups for finding in group.findings if is_fix(finding) == fixes]
+
+    top, everything = of_kind(_FINDINGS_OF_EACH_KIND), of_kind(None)
+    if len(top) == len(everything):
+        return top, None
+    if address.get("findings") == "all":
+        return everything, link("Show the top ones", address.changed(findings=None))
+    return top, link(f"Show all {len(everything):,}", address.changed(findings="all"))
+
+
+def fixes(
+    title: str,
+    found: Sequence[Figures],
+    report: Figures,
+    names: Names,
+    hint: str = "",
+    *,
+    examples: bool = True,
 ) -> None:
-    groups = finding_groups(found, _FINDINGS_OF_EACH_KIND)
-    top = [finding for group in groups for finding in group.findings]
-    everything, more = address.get("findings") == "all", None
-    if len(found) > len(top):
-        label = "Show the top ones" if everything else f"Show all {len(found):,} findings"
-        more = link(label, address.changed(findings=None if everything else "all"))
-    draw.heading(title, join((hint and f"{hint}. ", more)))
-    draw.html(sections.findings(found if everything else top, names, examples=examples))
+    """Every fix among these findings, in full."""
+    if chosen := [finding for finding in found if is_fix(finding)]:
+        draw.heading(title, hint or None)
+        draw.html(finding_list(chosen, report, names, examples=examples))
+
+
+def observations(found: Sequence[Figures], report: Figures, names: Names, *, examples: bool = True) -> None:
+    shown, more = top_findings(found, fixes=False)
+    if shown or more:
+        draw.heading("Costs with no sure fix", join(("No saving counts these. ", more)))
+    if shown:
+        # With nothing to do, what to try is all that there is to say.
+        brief = any(map(is_fix, found))
+        draw.html(finding_list(shown, report, names, brief=brief, examples=examples))
 
 
 def is_estimated(tool: Figures) -> bool:
@@ -57,13 +107,7 @@ def is_estimated(tool: Figures) -> bool:
 
 
 def task_column(names: Names) -> Column:
-    """With the variant underneath."""
-
-    def task(row: Figures) -> object:
-        variant = tag("div.muted", name(row["variant"])) if row["variant"] else None
-        return join((names.task(row["variant"], row["task_id"]), variant))
-
-    return Column("Task", "task_id", task, "name", ("variant",))
+    return Column("Task", "task_id", lambda row: sections.task_cell(row, names), "name", ("variant",))
 
 
 def tool_column(names: Names) -> Column:

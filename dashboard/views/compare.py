@@ -1,4 +1,4 @@
-"""Two variants side by side, with the interval."""
+"""Two variants, or the arms of an experiment, side by side. The conclusion comes first."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import streamlit as st
 
-from toolscope.figures import UNKNOWN, dollars, interval, number, percent, signed_dollars
+from toolscope.figures import UNKNOWN, dollars, interval, number, percent, shortened, signed_dollars
 from toolscope.render import charts, sections
 from toolscope.render.colours import ALARM, GOOD, MUTED
 from toolscope.render.diff_wording import (
@@ -20,10 +20,11 @@ from toolscope.render.diff_wording import (
     scope_line,
 )
 from toolscope.render.markup import Column, badge, card, join, tag
-from toolscope.render.sections import Names
-from toolscope.report.diff import build_diff
+from toolscope.render.names import Names
+from toolscope.report.diff import Diff, build_diff, experiment_diff, experiments
 from toolscope.report.headline import Figures
 from toolscope.store.queries import Filter, lists, tasks
+from toolscope.store.queries.filters import describe_filter
 
 from .. import address, controls, draw, source
 from . import calls, common
@@ -59,30 +60,54 @@ _OPERATIONS_SHOWN = 3
 
 
 def show(chosen: Filter, names: Names) -> None:
-    anywhere = replace(chosen, variant=None)
-    newest = [row["variant"] for row in reversed(source.load(tasks.by_variant, anywhere))]
+    newest = [
+        row["variant"] for row in reversed(source.load(tasks.by_variant, replace(chosen, variant=None)))
+    ]
     if not newest:
         common.nothing_matches(chosen)
+    tried, experiment = source.load(experiments, Filter()), address.get("experiment")
+    if tried and len(newest) < 2 and experiment is None and address.get("a") is None:
+        address.correct(experiment=tried[0])
+    with st.container(horizontal=True, vertical_alignment="bottom", key="compare_bar"):
+        common.title("Compare")
+        if tried or experiment:
+            controls.select("Experiment", "experiment", tried, everything="None: compare two variants")
+        if not experiment:
+            a, b = _choose_variants(newest, chosen)
+    if experiment:
+        compared = source.load(experiment_diff, chosen, source.settings(), experiment)
+    else:
+        if chosen.variant not in (None, a, b):
+            draw.remark("The variant filter does not apply here: A and B name the variants.")
+        compared = source.load(build_diff, replace(chosen, variant=None), a, b, source.settings())
+    _comparison(compared, names)
+
+
+def _choose_variants(newest: list[str], chosen: Filter) -> tuple[str, str]:
     a, b = address.get("a"), address.get("b")
     if a is None or b is None:
         if len(newest) < 2:
-            common.title("Compare")
-            how = "Name another with toolscope.init(variant=...), TOOLSCOPE_VARIANT or toolscope import --variant."
-            return draw.html(tag("p", f"There is only one variant here. {how}"))
+            draw.instead(tag("p", _only_one(chosen)))
         # The pair goes into the URL, so that a variant that arrives later does not change the comparison.
-        a, b = _likely_pair(newest, a, chosen.variant if b is None and a != chosen.variant else b, anywhere)
+        b = chosen.variant if b is None and a != chosen.variant else b
+        a, b = _likely_pair(newest, a, b, replace(chosen, variant=None))
         address.correct(a=a, b=b)
-    title, first, second = st.columns([1, 1.5, 1.5], vertical_alignment="bottom")
-    with title:
-        common.title("Compare")
-    with first:
-        controls.select("Variant A", "a", newest, index=None)
-    with second:
-        controls.select("Variant B", "b", newest, index=None)
-    if chosen.variant not in (None, a, b):
-        draw.remark("The variant filter does not apply here: A and B name the variants.")
-    compared = source.load(build_diff, anywhere, a, b, source.settings())
-    draw.html(tag("p", tag("strong", conclusion_line(compared))))
+    controls.select("Variant A", "a", newest, index=None)
+    controls.select("Variant B", "b", newest, index=None)
+    return a, b
+
+
+def _only_one(chosen: Filter) -> str:
+    if narrowed := describe_filter(replace(chosen, variant=None)):
+        return f"Only one variant has tasks that match the filter ({narrowed})."
+    return (
+        "There is only one variant here. Name another with toolscope.init(variant=...), TOOLSCOPE_VARIANT or "
+        "toolscope import --variant, or split the tasks with toolscope.experiment(NAME)."
+    )
+
+
+def _comparison(compared: Diff, names: Names) -> None:
+    draw.html(tag(f"p.conclusion.{compared['conclusion']}", conclusion_line(compared)))
     draw.remark(scope_line(compared))
     compares = measures(compared)
     for pair in zip(compares[::2], compares[1::2], strict=True):
@@ -119,8 +144,8 @@ def _likely_pair(newest: list[str], a: str | None, b: str | None, chosen: Filter
 
 
 def _older_first(newest: list[str], variant: str) -> list[str]:
-    at = newest.index(variant) if variant in newest else 0
-    return newest[at:] + newest[:at]
+    start = newest.index(variant) if variant in newest else 0
+    return newest[start:] + newest[:start]
 
 
 def _change(compared: Figures, measure: Measure) -> None:
@@ -135,8 +160,12 @@ def _change(compared: Figures, measure: Measure) -> None:
     detail = join((badge(VERDICTS[verdict], tone), f" {interval(change, unit)}".removesuffix(UNKNOWN)))
     draw.html(tag("div.cards", card(label, values, detail)))
     if change["value"] is not None and (change["low"], change["high"]) != (None, None):
-        title = f"Change from A to B ({unit.strip()}), with its 95% interval"
+        title = f"Change ({unit.strip()}), with its 95% interval"
         draw.chart(charts.change_interval(change, title, _COLOURS[tone]))
+
+
+def _side(compared: Figures, side: str) -> str:
+    return shortened(compared[side]["name"], 20)
 
 
 def _figures(compared: Figures) -> None:
@@ -146,8 +175,8 @@ def _figures(compared: Figures) -> None:
     ]
     columns = (
         Column("Figure", "figure", lambda row: row["figure"], "text"),
-        Column("A", "a", lambda row: row["show"](row["a"])),
-        Column("B", "b", lambda row: row["show"](row["b"])),
+        Column(_side(compared, "a"), "a", lambda row: row["show"](row["a"])),
+        Column(_side(compared, "b"), "b", lambda row: row["show"](row["b"])),
     )
     draw.heading("Totals")
     draw.table("totals", columns, rows)
@@ -165,16 +194,15 @@ def _tools(compared: Figures, names: Names) -> None:
     rows = []
     for tool in compared["tools"]:
         operations = tool["operations"][:_OPERATIONS_SHOWN] if tool["operations"][1:] else []
-        rows += [
-            flat(tool["tool"], it)
-            for it in (tool, *operations)
-            if it is tool or it["carried_tokens_per_task_change"]
-        ]
+        moved = [row for row in operations if row["carried_tokens_per_task_change"]]
+        rows += [flat(tool["tool"], row) for row in (tool, *moved)]
     greatest = max((row[side] or 0 for row in rows for side in "ab"), default=0)
 
     def side(key: str) -> Column:
         return Column(
-            key.upper(), key, lambda row: sections.measured(row[key], greatest, names.colours(row["tool"]))
+            _side(compared, key),
+            key,
+            lambda row: sections.measured(row[key], greatest, names.colours(row["tool"])),
         )
 
     change = Column(

@@ -12,7 +12,7 @@ from toolscope.plural import count
 from toolscope.render import columns, sections
 from toolscope.render.colours import ALARM, CAUTION
 from toolscope.render.markup import Column, badge, tag
-from toolscope.render.sections import Names
+from toolscope.render.names import Names
 from toolscope.report.headline import Figures
 from toolscope.store.queries import Filter, loops
 
@@ -30,18 +30,20 @@ def show(chosen: Filter, names: Names) -> None:
     report = source.report(chosen)
     if not report["tasks"]["total"]:
         common.nothing_matches(chosen)
+    common.name_tasks(names, report=report)
     common.title("Loops", tag("span.muted", _summary(report, "loop", report["wasted_tokens"]), " ", _LOOP))
     if report["loops"]:
         shown = _columns(columns.LOOPS, report["loops"], ALARM, names)
         shown.insert(2, Column("Rounds", "rounds"))
-        _table("loops", loops.costliest, shown, draw.Paging(report["loop_count"], _ROWS), chosen)
+        _table("loops", loops.costliest, shown, draw.Paging(report["loop_count"], _ROWS), chosen, names)
     draw.heading("Stalls", f"{_summary(report, 'stall', report['stalled_tokens'])} {_STALL}")
     if report["stalls"]:
         shown = _columns(columns.STALLS, report["stalls"], CAUTION, names)
         paging = draw.Paging(report["stall_count"], _ROWS, "stall_page")
-        _table("stalls", loops.costliest_stalls, shown, paging, chosen)
-    if found := [it for it in report["findings"] if _explains_being_stuck(it, report)]:
-        common.findings("Causes and fixes", found, names)
+        _table("stalls", loops.costliest_stalls, shown, paging, chosen, names)
+    found = [finding for finding in report["findings"] if _explains_being_stuck(finding, report)]
+    common.fixes("Causes and fixes", found, report, names)
+    common.observations(found, report, names)
     if report["symptoms"]:
         draw.heading("Symptoms", "These are neither loops nor stalls, but are worth a look.")
         draw.table("symptoms", _symptom_columns(names), report["symptoms"])
@@ -68,8 +70,10 @@ def _table(
     shown: list[Column],
     paging: draw.Paging,
     chosen: Filter,
+    names: Names,
 ) -> None:
     rows = source.load(query, chosen, paging.size, paging.offset)
+    common.name_tasks(names, rows)
     draw.table(name, shown, rows, paging=paging, all_rows=lambda: source.read(query, chosen, draw.CSV_ROWS))
 
 

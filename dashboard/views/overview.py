@@ -1,4 +1,4 @@
-"""The headline, where the input goes, and what to fix first."""
+"""The headline, the whole bill, what to do about it, and what that has saved."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ import streamlit as st
 
 from toolscope.errors import ToolscopeError
 from toolscope.render import charts, columns, sections, wording
+from toolscope.render.finding_list import applied_list, finding_list
 from toolscope.render.finding_wording import savings_line
-from toolscope.render.markup import join, link, name, tag
-from toolscope.render.sections import Names
+from toolscope.render.markup import join, link, name, tag, with_code
+from toolscope.render.names import Names
 from toolscope.report.groups import PERIODS, build_groups, group_keys
 from toolscope.report.headline import Figures
 from toolscope.report.overview import build_overview
@@ -19,11 +20,16 @@ from toolscope.store.queries import Filter, lists
 from toolscope.store.queries.groups import GROUPINGS
 
 from .. import address, controls, draw, source
-from . import common
+from . import bill, common
 
 _ROWS_SHOWN = 8
-_VARIANT_FIGURES = ("input_tokens", "model_calls_without_usage", "dropped")
+_BESIDE_THE_TREND = 6
+_VARIANT_FIGURES = ("input_tokens", "cost_usd", "model_calls_without_usage", "dropped")
 _GROUP_FIGURES = ("resolved", "failed", "unknown", "model_calls_without_usage")
+_GROUP_HINTS = {
+    **dict.fromkeys(PERIODS, "The change is in input tokens per task, from the period before."),
+    "model": "A row has that model's calls alone. A click opens the tasks that called it, whole.",
+}
 
 
 def show(chosen: Filter, names: Names) -> None:
@@ -31,22 +37,29 @@ def show(chosen: Filter, names: Names) -> None:
     if not report["tasks"]["total"]:
         common.nothing_matches(chosen)
     overview = source.load(build_overview, chosen, source.settings(), 1)
-    draw.html(sections.headline(report, overview.change), sections.warnings(report))
-    if cache := wording.cache_line(report["cache"]):
-        draw.remark(cache)
-    hint = savings_line(report) if report["findings"] else ""
-    common.findings("What to fix first", report["findings"], names, hint=hint)
-    trend, variants = overview.trend, sections.variant_rows(report)
-    left, right = st.columns(2, gap="large")
+    common.name_tasks(names, [task for task, _ in overview.costliest], report)
+    draw.html(sections.headline(report, overview.change))
+    left, right = st.container(key="wide_halves").columns([1.3, 1], gap="medium")
     with left:
-        _input(report, names)
+        bill.show(report, chosen, names)
+        draw.html(sections.warnings(report))
+        if cache := wording.cache_line(report["cache"]):
+            draw.remark(cache)
     with right:
-        if trend.drawable:
-            draw.heading("Trend", trend.measure)
-            draw.chart(charts.over_time(trend, "Tasks", height=240 if len(variants) > 1 else 380))
-        if len(variants) > 1:
-            _variants(variants, _ROWS_SHOWN // 2 if trend.drawable else _ROWS_SHOWN)
-        elif not trend.drawable:
+        _what_to_do(report, names)
+        if report["applied"]:
+            draw.heading("Applied changes", "what each was promised to save, and has saved since")
+            draw.html(applied_list(report["applied"]))
+        common.observations(report["findings"], report, names)
+    left, right = st.container(key="wide_halves_below").columns([1.3, 1], gap="medium")
+    if overview.trend.drawable:
+        with left:
+            draw.heading("Trend", overview.trend.measure)
+            draw.chart(charts.over_time(overview.trend, "Tasks", applied=report["applied"]))
+    with right if overview.trend.drawable else st.container():
+        if len(variants := sections.costliest_variants(report)) > 1:
+            _variants(variants)
+        else:
             _costliest(chosen, names)
     _groups(chosen)
     for task, picture in overview.costliest:
@@ -56,31 +69,27 @@ def show(chosen: Filter, names: Names) -> None:
     draw.html(sections.footnotes(report))
 
 
-def _input(report: Figures, names: Names) -> None:
-    draw.heading("Where the input goes")
-    if not report["input_tokens"]:
-        return draw.remark(
-            "No usage was recorded. ", link("Tools", address.to_view("tools")), " has the sizes."
-        )
-    shares = sections.input_shares(report, names.colours)
-    draw.chart(charts.input_strip(shares))
-    draw.table("input", sections.share_columns(names), shares)
+def _what_to_do(report: Figures, names: Names) -> None:
+    fixes, more = common.top_findings(report["findings"], fixes=True)
+    draw.heading("What to do", join((f"{savings_line(report)}. ", more)))
+    undo = (tag("p.warning", with_code(change["sentence"])) for change in report["applied"] if change["undo"])
+    draw.html(*undo, finding_list(fixes, report, names, brief=True) if fixes else None)
 
 
-def _variants(rows: Sequence[Figures], limit: int) -> None:
-    shown = rows[-limit:]
-    newest = f"The newest {limit} of {len(rows):,}. " if shown != rows else None
-    draw.heading("Variants", join((newest, link("Compare two", address.to_view("compare")))))
-    drawn = sections.variant_columns(shown, lambda variant: address.to_view("", variant=variant))
-    draw.table("variants", drawn, shown, all_rows=lambda: rows, also=_VARIANT_FIGURES)
+def _variants(rows: Sequence[Figures]) -> None:
+    draw.heading("Variants", join(("The costliest first. ", link("Compare two", address.to_view("compare")))))
+    drawn = sections.variant_columns(rows, lambda variant: address.to_view("", variant=variant))
+    paging = draw.Paging(len(rows), _BESIDE_THE_TREND, "variant_page")
+    draw.table(
+        "variants", drawn, paging.of(rows), paging=paging, all_rows=lambda: rows, also=_VARIANT_FIGURES
+    )
 
 
 def _groups(chosen: Filter) -> None:
     keys = source.load(group_keys, Filter())
     with st.container(horizontal=True, vertical_alignment="bottom", key="groups_bar"):
         key = address.get("by") or "day"
-        hint = "The change is in input tokens per task, from the period before." if key in PERIODS else None
-        draw.heading(join(("By ", name(key))), hint)
+        draw.heading(join(("By ", name(key))), _GROUP_HINTS.get(key))
         controls.select("Group by", "by", ["day", *keys])
     try:
         rows = columns.group_rows(source.load(build_groups, chosen, key, source.settings()))
@@ -90,7 +99,7 @@ def _groups(chosen: Filter) -> None:
         rows.reverse()
     shown = sections.redrawn(
         columns.group_columns(key),
-        value=lambda row: link(name(row["value"] or "(none)"), _only(key, row["value"], chosen)),
+        value=lambda row: link(name(columns.group_name(key, row["value"])), _only(key, row["value"], chosen)),
     )
     paging = draw.Paging(len(rows), _ROWS_SHOWN, "group_page")
     draw.table("groups", shown, paging.of(rows), paging=paging, all_rows=lambda: rows, also=_GROUP_FIGURES)
@@ -113,7 +122,8 @@ def _only(key: str, value: str | None, chosen: Filter) -> str | None:
 
 
 def _costliest(chosen: Filter, names: Names) -> None:
-    rows = source.load(lists.tasks, chosen, lists.TaskSearch(), _ROWS_SHOWN)
-    draw.heading("Largest tasks", "They ran too close together for a trend.")
-    tokens = common.input_column(rows[0]["input_tokens"] or 0)
-    draw.table("tasks", [common.task_column(names), common.OUTCOME, tokens], rows)
+    rows = source.load(lists.costliest_tasks, chosen, _BESIDE_THE_TREND, source.settings().prices)
+    common.name_tasks(names, rows)
+    draw.heading("Costliest tasks", link("All tasks", address.to_view("tasks")))
+    size = common.COST if rows[0]["cost_usd"] else common.input_column(rows[0]["input_tokens"] or 0)
+    draw.table("tasks", [common.task_column(names), common.OUTCOME, size], rows)

@@ -8,12 +8,13 @@ import streamlit as st
 from markupsafe import Markup
 
 from toolscope.errors import ToolscopeError
-from toolscope.figures import dollars, number, percent
+from toolscope.figures import dollars, percent, rounded
 from toolscope.plural import count
 from toolscope.render import replay_charts, sections
 from toolscope.render import replay_wording as wording
-from toolscope.render.markup import badge, card, join, link, name, tag
-from toolscope.render.sections import Names
+from toolscope.render.finding_list import fix
+from toolscope.render.markup import badge, card, join, link, name, tag, with_code
+from toolscope.render.names import Names
 from toolscope.replay.build import Replay, build_replay
 from toolscope.replay.curve import Curve, TaskFigures, build_curve, thresholds_of
 from toolscope.replay.policy import Policy
@@ -45,8 +46,7 @@ def show(chosen: Filter, names: Names) -> None:
     if not (spec := address.get("policy")):
         address.correct(policy=_first_policy(grid))
     with st.container(horizontal=True, vertical_alignment="bottom", key="replay_bar"):
-        hint = f"What {count(grid['tasks'], 'recorded task')} would have cost under a policy."
-        common.title("Replay", tag("span.muted", hint))
+        common.title("Replay", tag("span.muted", wording.recorded_line(grid)))
         tried = [row["policy"] for row in grid["policies"]]
         controls.select("Policy", "policy", tried, index=None, accept_new_options=True, help=_HOW_TO_WRITE)
     try:
@@ -55,12 +55,12 @@ def show(chosen: Filter, names: Names) -> None:
         draw.html(tag("p.warning", str(error)))
         curve = None
     _others(grid, spec)
-    draw.html(tag("ul.notes", *(tag("li", sections.with_code(it)) for it in (curve or grid)["assumptions"])))
+    draw.html(tag("ul.notes", *(tag("li", with_code(text)) for text in (curve or grid)["assumptions"])))
 
 
 def _first_policy(grid: Replay) -> str:
     """The best one that has a curve: of the recommended ones if possible, or else of the modest ones."""
-    recommended = [it["policy"] for it in grid["recommended"]]
+    recommended = [one["policy"] for one in grid["recommended"]]
     best = min(
         grid["policies"],
         key=lambda row: (
@@ -78,10 +78,10 @@ def _policy(spec: str, grid: Replay, chosen: Filter, settings: Settings, names: 
     usable, asked = thresholds_of(policy), address.get("vary")
     curve = source.load(build_curve, chosen, settings, spec, asked if asked in usable else None)
     figures = curve["policy"]
-    draw.html(_cards(curve), *(tag("p.warning", sections.with_code(note["text"])) for note in curve["notes"]))
-    advice = next((it["advice"] for it in grid["recommended"] if it["policy"] == spec), None)
+    draw.html(_cards(curve), *(tag("p.warning", with_code(note["text"])) for note in curve["notes"]))
+    advice = next((one["advice"] for one in grid["recommended"] if one["policy"] == spec), None)
     said = tag("p", tag("strong", f"{wording.sentence(figures)} "), figures["reason"])
-    draw.html(tag("div.finding", said, sections.fix(advice) if advice else None))
+    draw.html(tag("div.finding", said, fix(advice) if advice else None))
     if curve["points"]:
         left, right = st.columns([1.15, 1], gap="large")
         with left:
@@ -101,7 +101,7 @@ def _cards(curve: Curve) -> Markup:
         return join((badge(wording.signed(change), tone), f" from {recorded}"))
 
     priced, saved = after["input_usd"] is not None, after["saving_usd"] or 0
-    margin = after["saving_usd_margin"]
+    margin, even = after["saving_usd_margin"], after["break_even_calls"]
     cards = (
         card(
             "Input cost",
@@ -115,12 +115,13 @@ def _cards(curve: Curve) -> Markup:
             f"give or take {dollars(margin)}" if margin else "if the agent behaves the same",
         ),
     )
-    tokens = changed("tokens", number(before["input_tokens"]))
+    tokens = changed("tokens", rounded(before["input_tokens"]))
     cached = percent(after["cache_read_share"]), f"from {percent(before['cache_read_share'])}"
     return tag(
         "div.cards",
         *(cards if priced else ()),
-        card("Input tokens", about + number(after["input_tokens"]), tokens, lead=not priced),
+        None if even is None else card("Break-even", percent(even), "more model calls would cancel it"),
+        card("Input tokens", sections.big_number(after["input_tokens"], about), tokens, lead=not priced),
         None if after["cache_read_share"] is None else card("Read from the cache", *cached),
         card(
             "What the model loses",
@@ -137,15 +138,15 @@ def _curve(curve: Curve, policy: Policy, usable: Sequence[str]) -> None:
     def choice(label: str, current: bool, **parameters: str) -> Markup:
         return tag("a", label, href=address.changed(**parameters), aria_current="true" if current else None)
 
-    varied = (choice(it, it == threshold, vary=it) for it in usable)
+    varied = (choice(one, one == threshold, vary=one) for one in usable)
     measure = "Tokens" if curve["recorded"]["input_usd"] is None else "Cost"
     draw.heading(
         f"{measure} against the threshold", tag("span.choices", "Vary", *varied) if usable[1:] else None
     )
     draw.chart(replay_charts.cost_curve(curve, own))
     values = (
-        choice(f"{it['value']:,}", it["value"] == own, policy=it["policy"], vary=threshold)
-        for it in curve["points"]
+        choice(f"{point['value']:,}", point["value"] == own, policy=point["policy"], vary=threshold)
+        for point in curve["points"]
     )
     draw.html(tag("p.choices.muted", "Try", *values))
 
@@ -157,15 +158,20 @@ def _task(task: TaskFigures, names: Names) -> None:
         sum(call["recorded_usd"] or 0 for call in calls),
         sum(call["input_usd"] or 0 for call in calls),
     )
+    changes = before != after or any(call["recorded_tokens"] != call["input_tokens"] for call in calls)
     change = f" · {dollars(before)} becomes {dollars(after)}" if priced else None
-    draw.heading("The costliest task", join((names.task(task["variant"], task["task_id"]), change)))
+    common.name_tasks(names, [task])
+    draw.heading(
+        "The costliest task that it changes" if changes else "The costliest task",
+        join((names.task(task["variant"], task["task_id"]), change)),
+    )
     draw.chart(replay_charts.task_input(calls, 215 if priced else 400))
     if priced:
         draw.chart(replay_charts.task_cost(calls, 215))
 
 
 def _others(grid: Replay, spec: str) -> None:
-    recommended = {it["policy"] for it in grid["recommended"]}
+    recommended = {one["policy"] for one in grid["recommended"]}
 
     def policy(row: Figures) -> Markup:
         opened = link(name(row["policy"]), address.to_view("replay", policy=row["policy"]))

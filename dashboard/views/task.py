@@ -16,16 +16,11 @@ from toolscope.render import sections, wording
 from toolscope.render.colours import MUTED
 from toolscope.render.columns import dollar_column
 from toolscope.render.finding_wording import savings_line
-from toolscope.render.markup import Column, badge, card, clipped, join, link, moment, name, tag
-from toolscope.render.sections import Names
+from toolscope.render.markup import Column, badge, card, clipped, copyable, join, link, moment, name, tag
+from toolscope.render.names import Names
+from toolscope.report.contexts import ContextSummary, summarise_contexts
 from toolscope.report.headline import Figures
-from toolscope.report.picture import (
-    ContextSummary,
-    Picture,
-    analyse_stored,
-    build_picture,
-    summarise_contexts,
-)
+from toolscope.report.picture import Picture, analyse_stored, build_picture
 from toolscope.store.queries import Filter, Selection, lists
 from toolscope.store.queries.filters import describe_filter
 
@@ -37,13 +32,15 @@ _CONTEXTS_SHOWN = 8
 
 def show(task: Figures, chosen: Filter, names: Names) -> None:
     key = task["variant"], task["task_id"]
-    report = source.report(Filter(variant=key[0], task_id=key[1]))
+    alone = Filter(variant=key[0], task_id=key[1])
+    report = source.report(alone)
     in_dollars = address.get("measure") == "cost" and report["input_usd"] is not None
     context = address.get("context")
     contexts, picture = source.load(_drawn, Filter(), key, context, in_dollars)
-    names = replace(names, colours=names.colours.among(picture.tools))
-    _title(task, chosen)
-    opened = next((it for it in contexts if it.context == context), None)
+    opened = _opened(contexts)
+    common.name_tasks(names, [task])
+    names = replace(names, colours=names.colours.among(picture.tools), flags=common.flags(alone))
+    _title(task, chosen, names)
     draw.html(_context_cards(opened, report) if opened else _cards(task, report), sections.warnings(report))
 
     with st.container(horizontal=True, vertical_alignment="bottom", key="picture_bar"):
@@ -52,7 +49,7 @@ def show(task: Figures, chosen: Filter, names: Names) -> None:
         if report["input_usd"] is not None:
             controls.switch("Measure", "measure", ("tokens", "cost"))
         if len(contexts) > 1 or context is not None:
-            options = [it.context for it in contexts]
+            options = [one.context for one in contexts]
             controls.select(
                 "Context", "context", options, everything="All contexts", label_visibility="collapsed"
             )
@@ -64,14 +61,29 @@ def show(task: Figures, chosen: Filter, names: Names) -> None:
         draw.remark("No model call with a known input was seen here, so there is nothing to draw.")
     if cache := wording.cache_line(report["cache"]):
         draw.remark(f"In the whole task: {cache}" if opened else cache)
-    if report["findings"]:
-        where = "What to fix, in the whole task" if opened else "What to fix"
-        common.findings(where, report["findings"], names, hint=savings_line(report), examples=False)
+    where = "What to do, in the whole task" if opened else "What to do"
+    common.fixes(where, report["findings"], report, names, f"{savings_line(report)}.", examples=False)
+    common.observations(report["findings"], report, names, examples=False)
     if len(contexts) > 1:
         _contexts(contexts)
     if task["tool_calls"]:
         _calls(key, context, len(contexts) > 1, names)
     draw.html(sections.footnotes(report))
+
+
+def _opened(contexts: Sequence[ContextSummary]) -> ContextSummary | None:
+    """The URL names a context and one of its calls. The call decides, since names change while a task runs."""
+    named, call = address.get("context"), address.get("context_call")
+    if named is None:
+        return None
+    holding = [one for one in contexts if call in one.call_ids]
+    # Ids that only count a log's lines come again in other contexts.
+    opened = next(
+        (one for one in holding or contexts if one.context == named), holding[0] if holding else None
+    )
+    if opened and not (holding and opened.context == named):
+        address.correct(context=opened.context, context_call=opened.call_ids[0])
+    return opened
 
 
 def _drawn(
@@ -83,13 +95,15 @@ def _drawn(
     return list(summarise_contexts(analysis, settings.prices)), picture
 
 
-def _title(task: Figures, chosen: Filter) -> None:
+def _title(task: Figures, chosen: Filter, names: Names) -> None:
     variant = join(("variant ", name(task["variant"]), " · ")) if task["variant"] else None
     facts = join((variant, task["ended_at"] and f"last active {moment(task['ended_at'])} UTC"))
     labels = source.load(lists.task_labels, Filter(), (task["variant"], task["task_id"]))
     pairs = (f"{row['key']}={row['value']}" for row in labels)
+    said = names.date_and_length(task["variant"], task["task_id"])
     common.title(
-        name(task["task_id"]),
+        said or name(task["task_id"]),
+        copyable(task["task_id"]) if said else None,
         sections.outcome_badge(task["outcome"]),
         tag("span.muted", facts),
         *(link(tag("code", name(pair)), address.to_view("tasks", label=pair)) for pair in pairs),
@@ -119,7 +133,7 @@ def _context_cards(context: ContextSummary, report: Figures) -> Markup:
     usd = f"the whole task's is {dollars(report['input_usd'])}"
     return tag(
         "div.cards",
-        card("Input tokens of this context", number(context.input_tokens), whole, lead=True),
+        card("Input tokens of this context", sections.big_number(context.input_tokens), whole, lead=True),
         card("Carried tokens", _carried(context.carried_tokens, report), "in this context"),
         card("Tool calls", number(context.tool_calls), f"to {count(context.tools, 'tool')}"),
         card("Loops and stalls", f"{context.loops:,} and {context.stalls:,}", "in this context"),
@@ -131,18 +145,17 @@ def _context_cards(context: ContextSummary, report: Figures) -> Markup:
     )
 
 
-def _carried(tokens: int | None, report: Figures) -> str:
-    estimated = tokens is not None and any(map(common.is_estimated, report["tools"]))
-    return ("~" if estimated else "") + number(tokens)
+def _carried(tokens: int | None, report: Figures) -> Markup:
+    return sections.big_number(tokens, "~" * any(map(common.is_estimated, report["tools"])))
 
 
 def _contexts(contexts: Sequence[ContextSummary]) -> None:
-    rows = sorted((it._asdict() for it in contexts), key=lambda row: -(row["input_tokens"] or 0))
-    greatest = rows[0]["input_tokens"] or 0
+    ranked = sorted(contexts, key=lambda one: (one.input_usd or 0, one.input_tokens or 0), reverse=True)
+    rows, greatest = [one._asdict() for one in ranked], max(one.input_tokens or 0 for one in contexts)
 
     def context(row: Figures) -> Markup:
         opened = badge("shown") if row["context"] == address.get("context") else None
-        url = address.changed(context=row["context"], page=None)
+        url = address.changed(context=row["context"], context_call=row["call_ids"][0], page=None)
         return join((link(name(row["context"]), f"./tasks{url}"), " ", opened))
 
     columns = (
@@ -157,7 +170,7 @@ def _contexts(contexts: Sequence[ContextSummary]) -> None:
         Column("Tool calls", "tool_calls"),
     )
     paging = draw.Paging(len(rows), _CONTEXTS_SHOWN, "context_page")
-    draw.heading("Contexts", "Each sub-agent has its own. The largest comes first.")
+    draw.heading("Contexts", "Each sub-agent has its own. The costliest comes first.")
     draw.table("contexts", columns, paging.of(rows), paging=paging, all_rows=lambda: rows)
 
 

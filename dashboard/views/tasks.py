@@ -6,12 +6,10 @@ from dataclasses import replace
 
 import streamlit as st
 
-from toolscope.figures import dollars, variant_name
+from toolscope.figures import variant_name
 from toolscope.plural import count
-from toolscope.render import sections, wording
 from toolscope.render.markup import Column, badge, moment, name, tag
-from toolscope.render.sections import Names
-from toolscope.report.headline import Figures
+from toolscope.render.names import Names
 from toolscope.store.queries import Filter, lists
 
 from .. import address, controls, draw, source
@@ -29,7 +27,9 @@ def show(chosen: Filter, names: Names) -> None:
     if not found:
         return _missing(task_id, variant, names)
     if len(found) > 1:
-        address.correct(task=None, context=None, page=None, sort=None, order=None, q=task_id)
+        address.correct(
+            task=None, context=None, context_call=None, page=None, sort=None, order=None, q=task_id
+        )
     task.show(found[0], chosen, names)
 
 
@@ -40,7 +40,9 @@ def _missing(task_id: str, variant: str | None, names: Names) -> None:
     prices = source.settings().prices
     if runs := source.load(lists.tasks, Filter(task_id=task_id), lists.TaskSearch(), _RUNS_SHOWN, 0, prices):
         draw.heading("Its runs in other variants")
-        elsewhere = replace(names, task_url=lambda it, _: address.to_view("tasks", task=task_id, variant=it))
+        elsewhere = replace(
+            names, task_url=lambda other, _: address.to_view("tasks", task=task_id, variant=other)
+        )
         draw.table("tasks", _columns(max(row["input_tokens"] or 0 for row in runs), elsewhere), runs)
 
 
@@ -52,7 +54,7 @@ def _list(chosen: Filter, names: Names) -> None:
         outcome = controls.select(
             "Outcome", "outcome", _OUTCOMES, everything="All outcomes", label_visibility="collapsed"
         )
-    search = lists.TaskSearch(text, outcome)
+    search = lists.TaskSearch(text, outcome, "cost_usd")
     total, greatest = source.load(lists.task_extent, chosen, search)
     paging, columns, prices = draw.Paging(total), _columns(greatest, names), source.settings().prices
     with title:
@@ -64,6 +66,7 @@ def _list(chosen: Filter, names: Names) -> None:
     sorting = draw.Sorting.chosen(columns, search.sort)
     search = replace(search, sort=sorting.key, ascending=sorting.ascending)
     rows = source.load(lists.tasks, chosen, search, paging.size, paging.offset, prices)
+    common.name_tasks(names, rows)
     draw.table(
         "tasks",
         columns,
@@ -75,9 +78,6 @@ def _list(chosen: Filter, names: Names) -> None:
 
 
 def _columns(greatest: int, names: Names) -> list[Column]:
-    def cost(row: Figures) -> object:
-        return sections.at_least(dollars(row["cost_usd"]), row["unpriced"] or wording.is_partial(row))
-
     def flagged(label: str, key: str, tone: str) -> Column:
         return Column(label, key, lambda row: badge(f"{row[key]:,}", tone) if row[key] else "0")
 
@@ -86,7 +86,7 @@ def _columns(greatest: int, names: Names) -> list[Column]:
         common.VARIANT,
         common.OUTCOME,
         common.input_column(greatest),
-        Column("Cost", "cost_usd", cost, also=("unpriced",)),
+        common.COST,
         Column("Carried", "carried_tokens"),
         Column("Model calls", "model_calls"),
         Column("Tool calls", "tool_calls"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import streamlit as st
 from markupsafe import Markup
@@ -12,9 +13,9 @@ from toolscope.figures import UNKNOWN, dollars, flags, number, percent
 from toolscope.measure.operations import OTHER
 from toolscope.plural import count
 from toolscope.render import charts, sections, wording
-from toolscope.render.columns import dollar_column, share_column
+from toolscope.render.columns import by_cost, share_column
 from toolscope.render.markup import Column, badge, card, join, link, name, swatch, tag
-from toolscope.render.sections import Names
+from toolscope.render.names import Names
 from toolscope.report.headline import Figures
 from toolscope.report.trend import size_trend
 from toolscope.store.queries import Filter, lists, tools
@@ -34,8 +35,10 @@ def show(tool: str, report: Figures, chosen: Filter, names: Names) -> None:
     colour = names.colours(tool)
     common.title(join((swatch(colour), name(tool))), tag("span", badges(figures)))
     draw.html(_cards(figures, report), sections.warnings(report))
-    if found := [finding for finding in report["findings"] if tool in finding["tools"]]:
-        common.findings("What to fix", found, names)
+    common.name_tasks(names, report=report)
+    found = [finding for finding in report["findings"] if tool in finding["tools"]]
+    common.fixes("What to do", found, report, names)
+    common.observations(found, report, names)
     if figures["tokens"] is None:
         draw.remark("The sizes of its results are unknown: no content was recorded.")
     else:
@@ -61,14 +64,14 @@ def multiplier(tool: Figures) -> str:
 
 
 def _cards(tool: Figures, report: Figures) -> Markup:
-    carried = ("~" if common.is_estimated(tool) else "") + number(tool["carried_tokens"])
+    carried = sections.big_number(tool["carried_tokens"], "~" * common.is_estimated(tool))
     share = (
         "no usage is known"
         if tool["share_of_input"] is None
         else f"{percent(tool['share_of_input'])} of the {'measured ' if wording.is_partial(report) else ''}input"
     )
     usd, unpriced = tool["cost_usd"], report["cost"]["unpriced_models"]
-    priced = "no price is known" if usd is None else "leaves out unpriced models" if unpriced else "as input"
+    priced = "no price is known" if usd is None else "without unpriced models" if unpriced else "as input"
     spread = f"p50 {number(tool['p50_tokens'])} · max {number(tool['max_tokens'])}"
     return tag(
         "div.cards",
@@ -108,7 +111,7 @@ def _sizes(tool: Figures, chosen: Filter, colour: str) -> None:
 
 
 def _fields(fields: Sequence[Figures], colour: str) -> None:
-    draw.heading("Heaviest fields", f"{_FIELDS_SHOWN} of {len(fields):,}" if fields[_FIELDS_SHOWN:] else None)
+    draw.heading("Heaviest fields")
     if not fields:
         return draw.remark("Fields are known for results that are rows of JSON. These are not.")
 
@@ -128,11 +131,12 @@ def _fields(fields: Sequence[Figures], colour: str) -> None:
             lambda row: sections.measured(row["carried_tokens"], greatest, colour),
         ),
     )
-    draw.table("fields", columns, fields[:_FIELDS_SHOWN], all_rows=lambda: fields)
+    paging = draw.Paging(len(fields), _FIELDS_SHOWN, "field_page")
+    draw.table("fields", columns, paging.of(fields), paging=paging, all_rows=lambda: fields)
 
 
 def _operations(tool: Figures, colour: str) -> None:
-    rows = tool["operations"]
+    rows = by_cost(tool["operations"])
     greatest, estimated = max(row["carried_tokens"] or 0 for row in rows), common.is_estimated(tool)
 
     def operation(row: Figures) -> Markup:
@@ -142,13 +146,13 @@ def _operations(tool: Figures, colour: str) -> None:
 
     columns = (
         Column("Operation", "operation", operation, "name"),
+        sections.cost_column(rows, lambda row: colour),
         Column(
             "Carried tokens",
             "carried_tokens",
             lambda row: sections.measured(row["carried_tokens"], greatest, colour, estimated=estimated),
         ),
         share_column("Of the tool", "share_of_tool"),
-        dollar_column("Cost", "cost_usd"),
         Column("Calls", "calls"),
         Column("Tokens a call", "tokens", lambda row: number(row["tokens"] / max(1, row["calls"]))),
     )
@@ -169,9 +173,11 @@ def _worst_calls(tool: Figures, chosen: Filter, names: Names) -> None:
                 everything="All operations",
                 label_visibility="collapsed",
             )
-    search = lists.CallSearch(tool["tool"], operation)
-    if operation == OTHER and (named := tuple(it for it in operations if it != OTHER)):
-        search = lists.CallSearch(tool["tool"], other_than=named)
+    search = lists.CallSearch(
+        tool["tool"], operation, sort="cost_usd" if tool["cost_usd"] else "carried_tokens"
+    )
+    if operation == OTHER and (named := tuple(one for one in operations if one != OTHER)):
+        search = replace(search, operation=None, other_than=named)
     leading = [common.task_column(names)]
     if operations:
         leading.append(Column("Operation", "operation", calls.operation, "name"))

@@ -1,13 +1,13 @@
-"""The tools, ranked by carried tokens."""
+"""The tools, ranked by what their results cost."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from toolscope.figures import dollars, flags, percent
+from toolscope.figures import flags, percent
 from toolscope.render import sections, wording
 from toolscope.render.markup import Column, tag
-from toolscope.render.sections import Names
+from toolscope.render.names import Names
 from toolscope.report.headline import Figures
 from toolscope.store.queries import Filter
 
@@ -27,14 +27,20 @@ def show(chosen: Filter, names: Names) -> None:
     hint = "A result is paid for again by every model call that holds it. Carried tokens count them all."
     common.title("Tools", tag("span.muted", hint))
     partial = bool(report["cost"]["unpriced_models"] or wording.is_partial(report))
-    rows = [{**row, "flags": " ".join(flags(row)), "cost_is_partial": partial} for row in report["tools"]]
+    rows = [
+        {**row, "flags": " ".join(flags(row)), "cost_is_partial": partial}
+        for row in wording.tools_by_cost(report)
+    ]
     if not rows:
         return draw.remark("These tasks called no tools.")
     columns = _columns(rows, names)
-    sorting, paging = draw.Sorting.chosen(columns, "carried_tokens"), draw.Paging(len(rows))
-    known = [row for row in rows if row[sorting.key] is not None]
-    ranked = sorted(known, key=lambda row: row[sorting.key], reverse=not sorting.ascending)
-    ranked += (row for row in rows if row[sorting.key] is None)
+    default = "cost_usd" if report["input_usd"] else "carried_tokens"
+    sorting, paging = draw.Sorting.chosen(columns, default), draw.Paging(len(rows))
+    ranked = rows  # in the command's order, where a tool without a price stands by its tokens
+    if (sorting.key, sorting.ascending) != (default, False):
+        known = [row for row in rows if row[sorting.key] is not None]
+        ranked = sorted(known, key=lambda row: row[sorting.key], reverse=not sorting.ascending)
+        ranked += (row for row in rows if row[sorting.key] is None)
     draw.table(
         "tools",
         columns,
@@ -54,6 +60,7 @@ def _columns(rows: Sequence[Figures], names: Names) -> list[Column]:
     greatest = max(row["carried_tokens"] or 0 for row in rows)
     return [
         common.tool_column(names),
+        sections.cost_column(rows, lambda row: names.colours(row["tool"])),
         Column(
             "Carried tokens",
             "carried_tokens",
@@ -65,7 +72,6 @@ def _columns(rows: Sequence[Figures], names: Names) -> list[Column]:
             ),
         ),
         Column("Of input", "share_of_input", lambda row: percent(row["share_of_input"])),
-        Column("Cost", "cost_usd", lambda row: dollars(row["cost_usd"])),
         Column("Calls", "calls"),
         Column("p50 tokens", "p50_tokens"),
         Column("p95", "p95_tokens"),

@@ -47,6 +47,7 @@ def show(tool: Figures, fields: Sequence[str], report: Figures, chosen: Filter) 
 
 def _cards(result: Figures, report: Figures) -> object:
     saved, share, usd = result["saving_tokens"], result["share_of_input"], result["saving_usd"]
+    even = result["break_even_calls"]
     before, after = (it["input_tokens_per_resolved_task"] for it in (report, result))
     of_input = None if share is None or not saved else f"{percent(share or 1e-9)} of the input"
     how = "estimated from a sample" if result["saving_usd_sampled"] else "at the rates that were paid"
@@ -54,6 +55,7 @@ def _cards(result: Figures, report: Figures) -> object:
         "div.cards",
         card("Money saved", dollars(usd), "no price is known" if usd is None else how),
         card("Tokens saved", number(saved), of_input),
+        None if even is None else card("Break-even", percent(even), "more model calls would cancel it"),
         None if before is None else card("Per resolved task", number(after), f"input tokens, now {before:,}"),
     )
 

@@ -8,9 +8,11 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from made_up import ODD_TASK, orders, run, text
+from peers import until
 from playwright.sync_api import expect
-from using import box, card, choose, click, parameters, rows, settle
+from using import box, card, choose, click, exact, parameters, rows, settle
 
+from toolscope.figures import rounded
 from toolscope.report.build import build_report
 from toolscope.settings import Settings
 from toolscope.store.queries import Selection
@@ -97,6 +99,8 @@ def test_compare_picks_related_variants_and_keeps_them(page, visit, server):
     expect(box(page, "Variant B")).to_have_value("v2.4")
     assert parameters(page) == {"a": "(none)", "b": "v2.4"}
     page.go_back()
+    expect(box(page, "Variant B")).to_have_value("v2.3")
+    page.go_back()
     expect(page.locator("h1")).to_have_text("Tools")
 
 
@@ -134,6 +138,78 @@ def test_back_returns_to_the_place_in_a_list(page, visit):
     page.set_viewport_size({"width": 1280, "height": 900})
 
 
+def test_back_undoes_one_choice_at_a_time(page, visit):
+    visit("tasks", page=2)
+    settle(page)
+    search = page.get_by_placeholder("Search task ids")
+    search.fill("ticket-10")
+    search.press("Enter")
+    expect(page.locator(".pager")).to_contain_text("1–25 of 84")
+    choose(page, "Variant", "v2.4")
+    expect(page.locator(".pager")).to_contain_text("1–25 of 36")
+    page.go_back()
+    expect(page.locator(".pager")).to_contain_text("1–25 of 84")
+    page.go_back()
+    expect(page.locator(".pager")).to_contain_text("26–50 of 86")
+    expect(search).to_have_value("")
+    assert parameters(page) == {"page": "2"}
+    page.go_forward()
+    expect(search).to_have_value("ticket-10")
+
+
+@pytest.mark.parametrize("held_ms", [0, 900])
+def test_a_search_without_enter_outlasts_a_click_on_a_header(page, visit, held_ms):
+    visit("tasks")
+    settle(page)
+    page.get_by_placeholder("Search task ids").press_sequentially("ticket-100")
+    page.get_by_role("link", name="Task", exact=True).click(delay=held_ms)
+    expect(rows(page).locator("td:first-child")).to_have_text([f"ticket-{1000 + n}" for n in range(10)])
+    assert parameters(page) == {"q": "ticket-100", "sort": "task_id", "order": "asc"}
+
+
+def test_a_missing_name_an_empty_one_and_their_look_alikes_stay_apart(page, visit, server):
+    for size, value in enumerate(("", "(not set)"), 1):
+        server.store.append(list(run(f"t{size}", [("a", text(size))] * size, labels=(("team", value),))))
+    helper = run(
+        "two  spaces", [("b", text(5))], variant="(none)", context="(none)", start=10**15, outcome=None
+    )
+    server.store.append(
+        [*run("two  spaces", [("a", text(9))] * 2, variant="(none)", context="main"), *helper]
+    )
+
+    visit(by="team")
+    groups = page.locator("table", has_text="Per task").locator("tbody td:first-child")
+    expect(groups).to_have_text(["(not set)", '"(not set)"', "(empty)"])
+    click(page, "(empty)")
+    expect(page.get_by_text("in 2 model calls")).to_be_visible()
+
+    visit("tasks")
+    choose(page, "Variant", '"(none)"')
+    expect(rows(page)).to_have_count(1)
+    rows(page).get_by_role("link").click()
+    expect(card(page, "Tool calls")).to_have_text("3")
+    assert page.locator("h1").inner_text() == "two  spaces"
+    click(page, "(none)")
+    expect(card(page, "Tool calls")).to_have_text("1")
+
+
+def test_labels_offer_only_choices_that_make_a_view(page, visit, server):
+    for team in "abc":
+        server.store.append(list(run(team, [], labels=(("region", team * 2), ("team", team)))))
+    visit("tasks")
+    settle(page)
+    box(page, "Labels").click()
+    expect(page.get_by_role("option")).to_have_text([re.compile("^(region|team)=")] * 6)
+    page.get_by_role("option", name="team=b").click()
+    expect(page.get_by_role("option")).to_have_text([re.compile("^region=")] * 3)
+    expect(rows(page)).to_have_count(1)
+
+
+def test_compare_names_the_filter_that_hides_a_variant(page, visit):
+    visit("compare", a="v2.3", b="v2.4", since="24h")
+    expect(page.locator(".warning")).to_contain_text(re.compile(r"matches the filter \(since .*variant v2.3"))
+
+
 def test_a_new_price_needs_no_restart(page, visit, server):
     server.store.append(list(run("own", [("lookup", text(500))], model="our-model")))
     visit(model="our-model")
@@ -168,7 +244,8 @@ def agree(page, store):
     elif "tool" in given:
         expect(card(page, "Calls")).to_have_text(f"{tools[given['tool']]['calls']:,}")
     elif "task" in given or not path:
-        expect(card(page, "Input tokens")).to_have_text(f"{report['input_tokens']:,}")
+        expect(card(page, "Input tokens")).to_have_text(rounded(report["input_tokens"]))
+        until(lambda: exact(card(page, "Input tokens")) == f"{report['input_tokens']:,}")
     elif path == "tools":
         expect(view).to_contain_text(f"{report['tools'][0]['carried_tokens']:,}")
     elif path == "tasks":

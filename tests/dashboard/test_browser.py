@@ -7,7 +7,7 @@ import duckdb
 import pytest
 from made_up import ODD_TASK, ODD_TOOL, long_task, run, text
 from playwright.sync_api import expect
-from using import box, card, choose, click, parameters, rows, settle
+from using import box, card, choose, click, parameters, piece, rows, settle
 
 pytestmark = pytest.mark.outside
 
@@ -19,12 +19,10 @@ def test_from_the_bill_to_the_tool_the_task_and_the_fix(page, visit, reported):
         f"{report['input_tokens_per_resolved_task']:,}"
     )
     expect(page.locator(".card.lead .badge.bad")).to_contain_text("+")
-    expect(page.locator(".stVegaLiteChart .marks")).to_have_count(3)
-    parts = page.locator("table", has_text="Opening prompt").locator("td:nth-child(2)").all_inner_texts()
-    assert sum(int(part.replace(",", "")) for part in parts) == report["input_tokens"]
+    expect(page.locator(".stVegaLiteChart .marks")).to_have_count(2)
     assert not page.get_by_text("Deploy").count()
 
-    click(page, "list_orders")
+    piece(page, "list_orders").click()
     expect(page.locator("h1")).to_have_text("list_orders")
     expect(page.get_by_text("budget 2,000", exact=True)).to_be_visible()
     expect(page.get_by_text("Time (UTC), by day")).to_be_visible()
@@ -34,7 +32,7 @@ def test_from_the_bill_to_the_tool_the_task_and_the_fix(page, visit, reported):
     worst.click()
     expect(page.locator("h1")).to_have_text(task_id)
     expect(page.get_by_text(re.compile("^list_orders: .* tokens, sent"))).to_be_visible()
-    expect(page.locator(".finding", has_text="list_orders").first).to_contain_text("Fix:")
+    expect(page.locator(".finding", has_text="list_orders").first).to_contain_text("guard.")
 
     page.go_back()
     expect(page.locator("h1")).to_have_text("list_orders")
@@ -49,6 +47,11 @@ def test_what_if_agrees_with_the_command_and_is_in_the_url(page, visit, reported
     expect(card(page, "Tokens saved")).to_have_text(capped)
     choose(page, "Change", "drop")
     choose(page, "Fields", "notes")
+    expect(card(page, "Tokens saved")).to_have_text(dropped)
+    choose(page, "Change", "cap")
+    expect(page.get_by_label("At most, in tokens")).to_have_value("700")
+    expect(card(page, "Tokens saved")).to_have_text(capped)
+    choose(page, "Change", "drop")
     expect(card(page, "Tokens saved")).to_have_text(dropped)
     assert parameters(page) == {"tool": "list_orders", "what_if": "drop", "drop": "notes"}
     page.reload()

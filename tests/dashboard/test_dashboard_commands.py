@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 from datetime import datetime, timedelta, timezone
 from html.parser import HTMLParser
@@ -40,9 +41,22 @@ def test_html_holds_the_report_and_refers_to_nothing(cli, store, tmp_path):
     assert all(finding["evidence"].replace("`", "") in page.text for finding in report["findings"])
     assert "list_orders capped at 500 tokens" in page.text
     assert ODD_TOOL in page.text and ODD_TASK in page.text
-    assert page.tags.count("svg") == 5  # the input, the trend and three tasks
+    assert page.tags.count("svg") == 4  # the trend and three tasks
     assert not {"script", "img", "link", "a", "b"} & set(page.tags)
     assert not {"src", "href", "xlink:href", "onerror"} & page.attributes
+
+
+def test_html_ranks_tools_by_cost_and_lists_all_when_asked(cli, store, tmp_path):
+    cheap = [(f"cheap_{n}", text(9000 - n)) for n in range(20)]
+    store.append([*run("a", cheap, model="gpt-4.1-nano"), *run("b", [("dear", text(8000))], model="o1-pro")])
+
+    def tools(*options):
+        cli("report", "--html", "out.html", *options)
+        listed = Parsed(tmp_path / "out.html").text.partition("Tools and their operations")[2]
+        return re.findall(r"dear|cheap_\d+?(?=\d{1,3},)", listed.partition("Task ")[0])
+
+    assert tools()[0] == "dear" and len(tools()) == 15
+    assert len(tools("--all")) == 21
 
 
 def test_html_of_nothing_or_of_tool_calls_alone(cli, store, tmp_path):

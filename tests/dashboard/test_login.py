@@ -7,10 +7,15 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
+from made_up import run
 from peers import free_port, is_listening, until
+
+from toolscope.settings import load_settings
+from toolscope.store import open_store
 
 
 def write_secrets(**auth):
@@ -33,6 +38,7 @@ def provider():
     from joserfc.jwk import RSAKey
 
     key, asked = RSAKey.generate_key(2048, {"kid": "1"}), {}
+    provider = SimpleNamespace(claims={}, key=key, tokens=0)
 
     class Provider(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -54,7 +60,8 @@ def provider():
                 "exp": now + 600,
                 "nonce": asked["nonce"],
             }
-            token = jwt.encode({"alg": "RS256", "kid": "1"}, claims, key)
+            token = jwt.encode({"alg": "RS256", "kid": "1"}, claims | provider.claims, provider.key)
+            provider.tokens += 1
             self.rfile.read(int(self.headers["Content-Length"]))
             self.reply({"access_token": "1", "token_type": "Bearer", "id_token": token})
 
@@ -66,19 +73,21 @@ def provider():
             self.wfile.write(json.dumps(body).encode())
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
-        url = f"http://127.0.0.1:{server.server_port}"
+        url = provider.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield url
+        yield provider
         server.shutdown()
 
 
 @pytest.mark.outside
 def test_a_visitor_sees_nothing_until_they_have_logged_in(browser, provider):
+    from joserfc.jwk import RSAKey
     from playwright.sync_api import expect
 
+    open_store(load_settings()).append(list(run("private-task", [])))
     url = f"http://127.0.0.1:{(port := free_port())}"
     secrets = {"cookie_secret": "x" * 32, "client_id": "app", "client_secret": "y"}
-    write_secrets(redirect_uri=f"{url}/oauth2callback", server_metadata_url=provider, **secrets)
+    write_secrets(redirect_uri=f"{url}/oauth2callback", server_metadata_url=provider.url, **secrets)
     # What `dashboard --host` does beyond loopback, but on loopback.
     start = (
         "from toolscope.dashboard import launch, login; login.require(login.find_secrets()); "
@@ -87,10 +96,32 @@ def test_a_visitor_sees_nothing_until_they_have_logged_in(browser, provider):
     with subprocess.Popen([sys.executable, "-c", start]) as process, browser.new_page() as page:
         try:
             until(lambda: is_listening(port))
-            page.goto(url)
-            expect(page.get_by_role("button", name="Log in")).to_be_visible()
-            expect(page.get_by_text("No tasks yet")).to_have_count(0)
-            page.get_by_role("button", name="Log in").click()
-            expect(page.get_by_text("No tasks yet")).to_be_visible()
+            received = []
+            page.on(
+                "websocket", lambda socket: socket.on("framereceived", lambda frame: received.append(frame))
+            )
+
+            def log_in():
+                issued = provider.tokens
+                page.goto(f"{url}/tasks?task=private-task")
+                page.get_by_role("button", name="Log in").click()
+                until(lambda: page.wait_for_timeout(50) or provider.tokens > issued)
+                page.wait_for_load_state()
+
+            key, forged = provider.key, RSAKey.generate_key(2048, {"kid": "1"})
+            for provider.key, provider.claims in (
+                (forged, {}),
+                (key, {"nonce": "another"}),
+                (key, {"exp": 1}),
+            ):
+                log_in()
+                page.goto(f"{url}/tasks")
+                expect(page.get_by_role("button", name="Log in")).to_be_visible()
+            assert received and not any(b"<table" in frame or b"1,500" in frame for frame in received)
+
+            provider.claims = {}
+            log_in()
+            expect(page.get_by_role("link", name="private-task").first).to_be_visible()
+            assert any(b"1,500" in frame for frame in received)
         finally:
             process.kill()

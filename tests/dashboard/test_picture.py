@@ -10,7 +10,7 @@ from toolscope.analysis.tables.tabulate import tabulate
 from toolscope.analysis.task import analyse
 from toolscope.records import ModelCall
 from toolscope.render.colours import TOOL_COLOURS, ToolColours
-from toolscope.report.picture import MAX_BLOCKS, MAX_COLUMNS, build_picture
+from toolscope.report.picture import MAX_BLOCKS, MAX_COLUMNS, NANO_PER_DOLLAR, build_picture
 from toolscope.settings import Settings
 from toolscope.store import open_store
 
@@ -116,14 +116,29 @@ def test_real_runs_sum_to_their_bill(path, shared, cli, sql, tmp_path):
             assert sum(heights(picture)) == task["input_tokens"]
 
 
+@pytest.mark.parametrize("in_dollars", [False, True])
+def test_each_part_has_the_area_that_the_report_gives_it(in_dollars, shared, cli, report, tmp_path):
+    cli("import", shared / "claude-code-thinking" / "281504b9.jsonl")
+    reported, drawn = Counter(), Counter()
+    for row in (figures := report())["breakdown"]:
+        reported[row["part"]] += row["cost_usd"] * NANO_PER_DOLLAR if in_dollars else row["tokens"]
+    with open_store(Settings(store=str(tmp_path / "store"))).reading() as reader:
+        analysis = analysed(reader.records(("", figures["findings"][0]["example_task_id"])))
+    for block in build_picture(analysis, in_dollars=in_dollars).blocks:
+        drawn[block.band.part] += (block.top - block.bottom) * (block.last - block.first + 1)
+    assert drawn["thinking"] > drawn["results"] > 0
+    assert all(abs(drawn[part] - reported[part]) < reported.total() / 10_000 for part in reported | drawn)
+
+
 @pytest.mark.parametrize("name", ["4d5611e5", "258c7280"])
 def test_the_costliest_result_is_labelled_with_the_size_that_was_billed(name, shared, cli, sql, tmp_path):
     cli("import", shared / "claude-code")
     (call,) = sql(
-        f"""SELECT task_id, tool, sends, carried_tokens FROM tool_calls WHERE task_id LIKE '{name}%'
+        f"""SELECT task_id, tool, tokens, sends, carried_tokens FROM tool_calls WHERE task_id LIKE '{name}%'
         ORDER BY carried_tokens DESC LIMIT 1"""
     )
     with open_store(Settings(store=str(tmp_path / "store"))).reading() as reader:
         costliest = build_picture(analysed(reader.records(("", call["task_id"])))).costliest
     assert (costliest.band.tool, costliest.sends) == (call["tool"], call["sends"])
     assert costliest.tokens == pytest.approx(call["carried_tokens"] / call["sends"], abs=1)
+    assert costliest.band.tokens == call["tokens"] != costliest.tokens

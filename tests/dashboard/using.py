@@ -51,3 +51,18 @@ def choose(page, label, option):
 
 def rows(page):
     return page.locator(".ts tbody tr")
+
+
+def piece(page, label):
+    """Of the picture of the bill."""
+    return page.locator(".bill .piece").filter(has=page.get_by_text(label, exact=True)).first
+
+
+def exact(locator):
+    """A headline figure in full: its tooltip if it is rounded."""
+    titled = locator.locator("[title]")
+    return titled.get_attribute("title") if titled.count() else locator.inner_text()
+
+
+def column(table, label):
+    return table.locator(f'td[data-label="{label}"]').all_inner_texts()

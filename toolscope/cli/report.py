@@ -21,11 +21,11 @@ from toolscope.plural import count
 from toolscope.render.colours import ToolColours
 from toolscope.replay.build import build_replay
 from toolscope.report.build import build_report
-from toolscope.report.overview import build_overview
+from toolscope.report.overview import build_overview, tasks_named
 from toolscope.settings import load_settings
 from toolscope.store import open_store
-from toolscope.store.queries import Filter, Selection, contents
-from toolscope.store.queries.filters import no_match
+from toolscope.store.queries import Filter, Selection, contents, lists
+from toolscope.store.queries.filters import as_flags, no_match
 
 
 @with_filters
@@ -53,6 +53,7 @@ def report(
     if html is not None:
         with needs_dashboard_extra("--html"):
             from toolscope.render.html import PICTURES, render_html
+            from toolscope.render.names import Names
 
     settings = load_settings(store=store)
     source = open_store(settings)
@@ -63,11 +64,13 @@ def report(
             raise ToolscopeError(f"There is no task {chosen.task_id!r} in {source.location} that matches.")
         if html is not None:
             overview = build_overview(selection, settings, PICTURES)
-            colours = ToolColours(contents.tool_names(reader))
+            rows = (*built["loops"], *built["stalls"], *(task for task, _ in overview.costliest))
+            starts = lists.starts(selection, tasks_named(built, rows))
+            names = Names(ToolColours(contents.tool_names(reader)), flags=as_flags(chosen), starts=starts)
             replay = build_replay(selection, settings)
 
     if html is not None:
-        _write(html, render_html(built, overview, colours, chosen, replay))
+        _write(html, render_html(built, overview, names, chosen, replay, everything=everything))
     if as_json:
         print_json(built)
     elif html is not None:

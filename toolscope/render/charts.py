@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
 import altair as alt
 
-from toolscope.render.colours import ALARM, ALL_TOOLS, MUTED
+from toolscope.figures import shortened
+from toolscope.render.colours import ALARM, ALL_TOOLS, GOOD, MUTED
 from toolscope.report.headline import Figures
 from toolscope.report.trend import Trend
 
@@ -21,24 +22,15 @@ SHORT = "replace(format(datum.value, '.3~s'), 'G', 'B')"
 _DOLLARS = "format(datum.value, datum.value % 1 && datum.value * 100 % 1 < 1e-6 ? '$,.2f' : '$,.4~r')"
 _UNDECIDED = "#80889666"
 _BINS_PER_DECADE = 8
+_HALF_A_LABEL = 40  # in pixels: a label nearer than this to the chart's edge is turned inwards
 OWN_COLOUR = alt.Color("colour:N", scale=None)
 
 
-def input_strip(shares: Sequence[Figures]) -> Chart:
-    """The whole input as one bar. Each share has a `name`, `tokens` and a `colour`."""
-    points, reached = [], 0
-    whole = sum(share["tokens"] for share in shares)
-    for share in shares:
-        ends = {"x": reached / whole, "x2": (reached := reached + share["tokens"]) / whole}
-        points.append({**ends, "colour": share["colour"], "Part": share["name"], "Tokens": share["tokens"]})
-    bar = chart_of(points).mark_rect(aria=False)
-    x = alt.X("x:Q", axis=None, scale=alt.Scale(domain=[0, 1]))
-    tips = ["Part:N", alt.Tooltip("Tokens:Q", format=",")]
-    return layered([bar.encode(x=x, x2="x2:Q", color=OWN_COLOUR, tooltip=tips)], 26)
+def over_time(trend: Trend, counted: str, colour: str = ALL_TOOLS, applied: Sequence[Figures] = ()) -> Chart:
+    """A bar for each period, so that a gap stays a gap, and a line for each applied change.
 
-
-def over_time(trend: Trend, counted: str, colour: str = ALL_TOOLS, height: int = 240) -> Chart:
-    """A bar for each period, so that a gap stays a gap. `counted` names what each bar rests on."""
+    `counted` names what each bar rests on.
+    """
     gap = trend.width / 12
     kinds = (
         (trend.points, trend.measure, colour),
@@ -56,14 +48,33 @@ def over_time(trend: Trend, counted: str, colour: str = ALL_TOOLS, height: int =
     days = spanned.days
     dates = "%H:%M" if days < 1 else "%d %b %H:%M" if days < 5 else "%d %b" if days < 300 else "%b %Y"
     # Ticks closer together than the periods would repeat their labels.
-    axis = alt.Axis(format=dates, tickCount=min(5, spanned // trend.width + 1), grid=False, labelOverlap=True)
+    ticks = min(5, spanned // trend.width + 1)
+    axis = alt.Axis(format=dates, tickCount=ticks, grid=False, labelOverlap=True, labelFlush=_HALF_A_LABEL)
     x = alt.X("x:T", title=f"Time (UTC), by {trend.period}", scale=alt.Scale(type="utc"), axis=axis)
     y = alt.Y("y:Q", title="Tokens", axis=short_axis(4))
     tips = ["From:N", "Figure:N", alt.Tooltip("y:Q", title="Tokens", format=",")]
     tips.append(alt.Tooltip(f"{counted}:Q", format=","))
     fill = keyed("Figure:N", {figure: shade for periods, figure, shade in kinds if periods}, "vertical")
     bars = chart_of(points).mark_rect(cornerRadiusTopLeft=3, cornerRadiusTopRight=3)
-    return layered([bars.encode(x=x, x2="x2:T", y=y, y2="y2:Q", color=fill, tooltip=tips)], height)
+    marks = _applied_marks(applied, min(starts), max(starts) + trend.width)
+    layers = [mark.encode(x=x) for mark in marks]
+    return layered([bars.encode(x=x, x2="x2:T", y=y, y2="y2:Q", color=fill, tooltip=tips), *layers], 280)
+
+
+def _applied_marks(applied: Sequence[Figures], first: datetime, last: datetime) -> Iterator[alt.Chart]:
+    """A change that came after the last task is marked at the end."""
+    for line, change in enumerate(applied):
+        moment = datetime.fromisoformat(change["applied_at"].removesuffix("Z"))
+        if moment < first:
+            continue
+        label = f"{shortened(' with '.join(change['ids']), 40)} applied {moment.day} {moment:%b}"
+        mark = chart_of([{"x": _milliseconds(min(moment, last)), "label": label}]).encode(tooltip="label:N")
+        side: dict[str, Any] = {"align": "right", "dx": -6}
+        if moment - first < last - moment:
+            side = {"align": "left", "dx": 6}
+        yield mark.mark_rule(color=GOOD, strokeDash=[4, 3], strokeWidth=2)
+        text = mark.mark_text(color=GOOD, fontSize=12, fontWeight=600, **side)
+        yield text.encode(text="label:N", y=alt.value(6 + 15 * line))
 
 
 def size_histogram(sizes: Sequence[Figures], budget: int, colour: str) -> Chart:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import cycle
 
-# Red is kept for loops and faults, and grey for whatever is not a tool.
+# Red is kept for loops and faults, and pale tones for whatever is not a tool.
 _TOOLS = (
     *("#4c78e6", "#f08c2e", "#1fa793", "#a466dd", "#cc9f0e", "#e065a6", "#38aee0", "#6fae3f"),
     *("#9c6238", "#276b7d", "#9c3f7c", "#66701f"),
@@ -19,12 +19,22 @@ MISS = "#8a4fe0"
 GOOD = "#17a05e"
 MUTED = "#808896"
 OTHER_TOOLS = "#8f9bc4"
-# The parts of the input that are not results, with their names.
-PARTS = {
-    "opening": ("Opening prompt", "#7c8696a6"),
-    "definitions": ("Tool definitions", "#6b7588f2"),
-    "turns": ("Turns", "#8c96a866"),
-    "unexplained": ("Unexplained", "#b8a07052"),
+# Paler than any tool's colour. The opening is grey and blue, and the conversation has the warmer tones.
+PART_COLOURS = {
+    "unlogged": "#9aa2b1",
+    "system": "#7b8598",
+    "definitions": "#a5b4d1",
+    "instructions": "#86a9b0",
+    "listings": "#bccbd3",
+    "summaries": "#a9a27c",
+    "results": ACCENT,
+    "arguments": "#a9c3a0",
+    "thinking": "#bba9d9",
+    "replies": "#9cc5d9",
+    "injected": "#dfa9ad",
+    "user": "#e3c583",
+    "unexplained": "#cdc1ab",
+    "output": ALL_TOOLS,
 }
 
 

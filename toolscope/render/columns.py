@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toolscope.figures import dollars, flags, number, percent, variant_name
+from toolscope.figures import dollars, flags, label_value, number, percent, variant_name
 from toolscope.report.groups import PERIODS
 from toolscope.report.headline import Figures
+from toolscope.store.queries.groups import GROUPINGS
 
 # An operation gets a row of its own from this share of the input on.
 _NOTABLE_OPERATION = 0.03
@@ -55,12 +56,25 @@ def _task(row: Figures) -> str:
     return str(row["task_id"]) + (f" ({row['variant']})" if row["variant"] else "")
 
 
+def _at_least(label: str, key: str, draw: Callable[[Any], str], lacking: str) -> Column:
+    """For a sum that is too low in rows that have `lacking`."""
+    return Column(
+        label,
+        key,
+        lambda row: ("≥ " if row[lacking] and row[key] is not None else "") + draw(row[key]),
+        also=(lacking,),
+    )
+
+
+_INPUT = _at_least("Input tokens", "input_tokens", number, "model_calls_without_usage")
+_COST = _at_least("Cost", "cost_usd", dollars, "partly_priced")
+# For the rows of `group_rows`.
 VARIANTS = (
     Column("Variant", "variant", lambda row: variant_name(row["variant"]), "name"),
     Column("Resolved", "resolved", _resolved, also=("failed", "unknown", "total")),
     Column("Per resolved task", "input_tokens_per_resolved_task"),
-    Column("Input tokens", "input_tokens"),
-    dollar_column("Cost", "cost_usd"),
+    _INPUT,
+    _COST,
     Column("Tool calls", "tool_calls"),
     Column("Loops", "loop_count"),
 )
@@ -107,14 +121,13 @@ WHAT_IFS = (
 def group_columns(key: str) -> tuple[Column, ...]:
     """For the rows of `group_rows`."""
 
-    def at_least(lacking: str, figure: str, draw: Callable[[Any], str]) -> Callable[[Figures], str]:
-        return lambda row: ("≥ " if row[lacking] and row[figure] is not None else "") + draw(row[figure])
-
     change = "input_tokens_per_task_change"
     return (
-        Column("Week of" if key == "week" else key, "value", lambda row: row["value"] or "(none)", "name"),
+        Column(
+            "Week of" if key == "week" else key, "value", lambda row: group_name(key, row["value"]), "name"
+        ),
         Column("Tasks", "total"),
-        Column("Input tokens", "input_tokens", at_least("model_calls_without_usage", "input_tokens", number)),
+        _INPUT,
         Column("Per task", "input_tokens_per_task"),
         *(
             [Column("Change", change, lambda row: percent(row[change], signed=True))]
@@ -122,8 +135,12 @@ def group_columns(key: str) -> tuple[Column, ...]:
             else []
         ),
         Column("Per resolved task", "input_tokens_per_resolved_task"),
-        Column("Cost", "cost_usd", at_least("partly_priced", "cost_usd", dollars), also=("partly_priced",)),
+        _COST,
     )
+
+
+def group_name(key: str, value: str | None) -> str:
+    return variant_name(value or "") if key in GROUPINGS else label_value(value)
 
 
 def group_rows(groups: Sequence[Figures]) -> list[Figures]:
@@ -139,7 +156,7 @@ def group_rows(groups: Sequence[Figures]) -> list[Figures]:
 
 
 def variant_rows(report: Figures) -> list[Figures]:
-    return [{**row, **row["tasks"], "cost_usd": row["cost"]["usd"]} for row in report["variants"]]
+    return group_rows(report["variants"])
 
 
 def tool_rows(tools: Sequence[Figures], operations: int | None) -> Iterator[Figures]:
@@ -148,11 +165,13 @@ def tool_rows(tools: Sequence[Figures], operations: int | None) -> Iterator[Figu
         yield tool
         if len(tool["operations"]) < 2:
             continue
-        for it in tool["operations"][:operations]:
-            share = (
-                None
-                if tool["share_of_input"] is None
-                else tool["share_of_input"] * (it["share_of_tool"] or 0)
-            )
+        for row in by_cost(tool["operations"])[:operations]:
+            of_input = tool["share_of_input"]
+            share = None if of_input is None else of_input * (row["share_of_tool"] or 0)
             if operations is None or share is None or share >= _NOTABLE_OPERATION:
-                yield {**it, "tool": tool["tool"], "share_of_input": share}
+                yield {**row, "tool": tool["tool"], "share_of_input": share}
+
+
+def by_cost(rows: Sequence[Figures]) -> list[Figures]:
+    """The dearest first. Those without a price keep their order."""
+    return sorted(rows, key=lambda row: -(row["cost_usd"] or 0))

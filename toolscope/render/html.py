@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import datetime, timezone
 
 from markupsafe import Markup
 
 from toolscope.render import charts, columns, replay_wording, sections, wording
-from toolscope.render.colours import ToolColours
+from toolscope.render.bill_picture import bill_picture
+from toolscope.render.breakdown_wording import bill_line, bill_of
 from toolscope.render.drawing import ChartDrawer
-from toolscope.render.finding_wording import savings_line
-from toolscope.render.markup import heading, join, moment, stylesheet, table, tag
+from toolscope.render.finding_list import applied_list, finding_list, fix
+from toolscope.render.finding_wording import finding_groups, is_fix, savings_line
+from toolscope.render.markup import heading, join, moment, stylesheet, table, tag, with_code
+from toolscope.render.names import Names
 from toolscope.render.picture_chart import task_picture
 from toolscope.replay.build import Replay
 from toolscope.report.headline import Figures
@@ -22,6 +25,7 @@ from toolscope.store.queries.filters import describe_filter
 
 PICTURES = 3
 _ROWS = 15
+_OPERATIONS = 5
 _WIDE, _HALF = 1120, 540
 _PAGE = Markup("""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
@@ -32,12 +36,10 @@ _PAGE = Markup("""<!doctype html>
 
 
 def render_html(
-    report: Figures, overview: Overview, colours: ToolColours, chosen: Filter, replay: Replay | None = None
+    report: Figures, overview: Overview, names: Names, chosen: Filter, replay: Replay, *, everything: bool
 ) -> str:
     with closing(ChartDrawer()) as drawer:
-        body = join(
-            (_title(report, chosen), *_sections(report, overview, replay, sections.Names(colours), drawer))
-        )
+        body = join((_title(report, chosen), *_sections(report, overview, replay, names, drawer, everything)))
     return str(_PAGE.format(style=Markup(stylesheet()), body=body))
 
 
@@ -48,30 +50,38 @@ def _title(report: Figures, chosen: Filter) -> Markup:
 
 
 def _sections(
-    report: Figures, overview: Overview, replay: Replay | None, names: sections.Names, drawer: ChartDrawer
+    report: Figures, overview: Overview, replay: Replay, names: Names, drawer: ChartDrawer, everything: bool
 ) -> Iterator[Markup]:
     if not report["tasks"]["total"]:
         yield sections.warnings(report) or tag("p.warning", "The store has no tasks yet.")
         return
     yield sections.headline(report, overview.change)
+    if (bill := bill_of(report)).parts:
+        yield heading(*sections.bill_heading(report))
+        yield bill_picture(bill, names)
+        yield tag("p.muted", bill_line(report))
     yield sections.warnings(report)
     if "groups" in report:
         yield heading(f"By {report['grouped_by']}")
         yield table(columns.group_columns(report["grouped_by"]), columns.group_rows(report["groups"]))
-    yield heading("Findings", f"{savings_line(report)}." if report["findings"] else None)
-    yield sections.findings(report["findings"], names)
+    if report["applied"]:
+        yield heading("Applied changes", "what each was promised to save, and has saved since")
+        yield applied_list(report["applied"])
+    for title, found in finding_groups(report["findings"]):
+        yield heading(title, f"{savings_line(report)}." if is_fix(found[0]) else "No saving counts these.")
+        yield finding_list(found, report, names, brief=not is_fix(found[0]) and not everything)
+    if not report["findings"]:
+        yield heading("Findings", "None.")
     if "what_if" in report:
         yield heading("What if")
         yield table(columns.WHAT_IFS, report["what_if"])
         yield from (tag("p.muted", row["reason"]) for row in report["what_if"] if row["reason"])
-    if replay and replay["replayed_tasks"]:
+    if replay["replayed_tasks"]:
         yield from _replay(replay)
     yield tag(
-        "div.halves",
-        tag("section", *_input(report, names, drawer)),
-        tag("section", *_trend(report, overview, drawer)),
+        "div.halves", *(tag("section", *half) for half in _trend_and_variants(report, overview, drawer))
     )
-    yield from _tables(report, names)
+    yield from _tables(report, names, everything)
     for task, picture in overview.costliest:
         title = join(("Task ", names.task(task["variant"], task["task_id"])))
         yield heading(title, sections.task_facts(task))
@@ -83,7 +93,7 @@ def _sections(
 def _replay(replay: Replay) -> Iterator[Markup]:
     yield heading("Replay of common context policies", replay_wording.recorded_line(replay))
     advised = [
-        tag("div.finding", tag("h3", saving), sections.fix(advice))
+        tag("div.finding", tag("h3", saving), fix(advice))
         for saving, advice in replay_wording.recommendations(replay)
     ]
     yield tag("div.findings", *advised) if advised else tag("p.muted", replay_wording.NOTHING_TO_RECOMMEND)
@@ -91,42 +101,36 @@ def _replay(replay: Replay) -> Iterator[Markup]:
         yield table(replay_wording.POLICIES, rows)
     notes = (
         *replay_wording.reason_lines(rows),
-        *(it["text"] for it in replay["notes"]),
+        *(note["text"] for note in replay["notes"]),
         *replay["assumptions"],
     )
-    yield tag("ul.notes", *(tag("li", sections.with_code(note)) for note in notes))
+    yield tag("ul.notes", *(tag("li", with_code(note)) for note in notes))
 
 
-def _tables(report: Figures, names: sections.Names) -> Iterator[Markup]:
-    def shown(total: int) -> str | None:
-        return f"the costliest {_ROWS} of {total:,}" if total > _ROWS else None
+def _tables(report: Figures, names: Names, everything: bool) -> Iterator[Markup]:
+    limit = None if everything else _ROWS
 
-    if tools := report["tools"]:
-        yield heading("Tools and their operations", shown(len(tools)))
-        yield sections.tools_table(tools[:_ROWS], names)
+    def shown(rows: Sequence[Figures], total: int) -> str | None:
+        more = "" if everything else "; --all lists more"
+        return f"the costliest {len(rows):,} of {total:,}{more}" if total > len(rows) else None
+
+    if tools := wording.tools_by_cost(report)[:limit]:
+        yield heading("Tools and their operations", shown(tools, len(report["tools"])))
+        yield sections.tools_table(tools, names, None if everything else _OPERATIONS)
     lines = [wording.definitions_line(report["definitions"])] if report["definitions"] else []
     yield tag("ul.notes", *(tag("li", line) for line in (*lines, *map(wording.guard_line, report["guards"]))))
     if causes := report["cache"]["causes"]:
         yield heading("Cache misses", wording.cache_line(report["cache"]))
         yield table(columns.CACHE_CAUSES, causes)
     for kind, shared in (("loop", columns.LOOPS), ("stall", columns.STALLS)):
-        if rows := report[f"{kind}s"]:
-            yield heading(f"{kind.title()}s", shown(report[f"{kind}_count"]))
-            yield table(shared, rows[:_ROWS])
+        if rows := report[f"{kind}s"][:limit]:
+            yield heading(f"{kind.title()}s", shown(rows, report[f"{kind}_count"]))
+            yield table(sections.redrawn(shared, task_id=lambda row: sections.task_cell(row, names)), rows)
 
 
-def _input(report: Figures, names: sections.Names, drawer: ChartDrawer) -> Iterator[Markup]:
-    if report["input_tokens"]:
-        shares = sections.input_shares(report, names.colours)
-        yield heading("Where the input goes")
-        yield drawer.figure(charts.input_strip(shares), _HALF)
-        yield table(sections.share_columns(names), shares)
-
-
-def _trend(report: Figures, overview: Overview, drawer: ChartDrawer) -> Iterator[Markup]:
+def _trend_and_variants(report: Figures, overview: Overview, drawer: ChartDrawer) -> Iterator[list[Markup]]:
     if overview.trend.drawable:
-        yield heading("Trend", overview.trend.measure)
-        yield drawer.figure(charts.over_time(overview.trend, "Tasks"), _HALF)
-    if len(rows := sections.variant_rows(report)) > 1:
-        yield heading("Variants")
-        yield table(sections.variant_columns(rows, lambda variant: None), rows)
+        chart = charts.over_time(overview.trend, "Tasks", applied=report["applied"])
+        yield [heading("Trend", overview.trend.measure), drawer.figure(chart, _HALF)]
+    if len(rows := sections.costliest_variants(report)) > 1:
+        yield [heading("Variants"), table(sections.variant_columns(rows, lambda variant: None), rows)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from importlib.resources import files
@@ -16,6 +17,7 @@ _ONE_LINE_CHARS = 40
 _MAX_NAME_CHARS = 160
 # On a phone, each row of a wider table becomes a small card.
 _NARROW_COLUMNS = 4
+_CODE = re.compile(r"`([^`]+)`|\b(guard\.[a-z_]+(?:\([^()]*\))?)")
 
 
 def tag(name: str, *children: object, **attributes: str | None) -> Markup:
@@ -55,6 +57,17 @@ def clipped(text: str, whole: str) -> Markup:
     return tag("bdi", shortened(text, 22), title=whole)
 
 
+def copyable(text: str) -> Markup:
+    """One click selects all of it, and on the dashboard copies it."""
+    return tag("code.copy", tag("bdi", text), title=text, tabindex="0")
+
+
+def with_code(text: str) -> Markup:
+    """Marks up what stands between backticks, and the names of guards."""
+    pieces = enumerate(_CODE.split(text))  # plain text, and then the pattern's two groups
+    return join(tag("code", piece) if index % 3 else piece for index, piece in pieces if piece)
+
+
 def swatch(colour: str) -> Markup:
     return tag("span.swatch", style=f"background:{colour}")
 
@@ -89,12 +102,19 @@ def table(
     """`below` gives what to show under a row, across its width."""
 
     def drawn(row: Figures) -> Iterator[Markup]:
-        yield tag("tr", *(tag(f"td.{it.style}", it.show(row), data_label=it.label) for it in columns))
+        yield tag(
+            "tr",
+            *(tag(f"td.{column.style}", column.show(row), data_label=column.label) for column in columns),
+        )
         if below and (more := below(row)):
             yield tag("tr.below", tag("td", more, colspan=str(len(columns))))
 
     head = tag(
-        "tr", *(tag(f"th.{it.style}", header(it) if header else it.label, scope="col") for it in columns)
+        "tr",
+        *(
+            tag(f"th.{column.style}", header(column) if header else column.label, scope="col")
+            for column in columns
+        ),
     )
     body = tag("tbody", *(line for row in rows for line in drawn(row)))
     kind = "div.table.broad" if len(columns) > _NARROW_COLUMNS else "div.table"

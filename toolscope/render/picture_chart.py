@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import altair as alt
 
 from toolscope.figures import dollars, number, shortened
+from toolscope.render.breakdown_wording import part_name
 from toolscope.render.charts import OWN_COLOUR, Chart, Points, chart_of, dollar_axis, layered, short_axis
-from toolscope.render.colours import ALARM, CAUTION, MISS, MUTED, PARTS, ToolColours
-from toolscope.report.picture import NANO_PER_DOLLAR, Band, Block, Picture, Stretch
+from toolscope.render.colours import ALARM, CAUTION, MISS, MUTED, PART_COLOURS, ToolColours
+from toolscope.report.picture import NANO_PER_DOLLAR, Band, Block, CallRange, Picture
 
 _LABEL_CHARS = 40
+_ON_PALE = "#2b303b"
+# The share of the chart's width that a part's name may take.
+_PART_LABEL_ROOM = 1 / 8
 _LINE_PIXELS = 19
 _AXIS_PIXELS = 55
 _FIELDS = {"x2": "x2:Q", "y2": "y2:Q", "text": "label:N", "tooltip": "label:N"}
@@ -66,6 +71,8 @@ class _Drawing:
         self._marks.append((marks, {**channels, "opacity": alt.Opacity("shade:Q", scale=None)}))
         style = {"align": "left", "dx": 16, "fontSize": 12, "fontWeight": 600, "limit": _FITTED}
         self._add(list(self._band_labels()), "text", "text", color="white", **style)
+        style |= {"align": "right", "dx": -4}
+        self._add(list(self._part_labels()), "text", "text", color=_ON_PALE, **style)
 
     def cuts(self) -> None:
         blocks = reversed(self._picture.blocks)
@@ -81,41 +88,44 @@ class _Drawing:
         if not (places := self._picture.compactions):
             return
         y = self._next_line()
-        rules = [{"x": at - 0.5, "y": 0, "y2": y + self._line / 3} for at in places]
+        rules = [{"x": call - 0.5, "y": 0, "y2": y + self._line / 3} for call in places]
         self._add(rules, "rule", "y2", color=MUTED, strokeDash=[4, 3], strokeWidth=1.5)
-        spans = zip(places, [*(at - 1 for at in places[1:]), self._calls], strict=True)
-        self._name_spans([Stretch(first, last, "compaction") for first, last in spans], y)
+        spans = zip(places, [*(call - 1 for call in places[1:]), self._calls], strict=True)
+        self._name_spans([CallRange(first, last, "compaction") for first, last in spans], y)
 
     def misses(self) -> None:
         if not (misses := self._picture.misses):
             return
         y = self._next_line(0.7)
-        rules = [{"x": it.call, "y": self._top_of(it.call), "y2": y} for it in misses]
+        rules = [{"x": miss.call, "y": self._top_of(miss.call), "y2": y} for miss in misses]
         self._add(rules, "rule", "y2", color=MISS, opacity=0.6)
-        points = [{"x": it.call, "y": y, "label": it.label} for it in misses]
+        points = [{"x": miss.call, "y": y, "label": miss.label} for miss in misses]
         self._add(
             points, "point", "tooltip", shape="triangle-down", size=110, fill=MISS, stroke=MISS, opacity=1
         )
         self._headline(misses[0].call - 0.5, misses[0].call + 0.5, misses[0].label, MISS)
 
-    def stretches(self, stretches: Sequence[Stretch], colour: str) -> None:
+    def stretches(self, stretches: Sequence[CallRange], colour: str) -> None:
         if not stretches:
             return
         y = self._next_line(0.4)
-        bars = [{"x": it.first - 0.5, "x2": it.last + 0.4, "y": y, "label": it.label} for it in stretches]
+        bars = [
+            {"x": span.first - 0.5, "x2": span.last + 0.4, "y": y, "label": span.label} for span in stretches
+        ]
         self._add(bars, "rule", "x2", "tooltip", color=colour, strokeWidth=4)
         self._headline(stretches[0].first - 0.5, stretches[0].last + 0.4, stretches[0].label, colour)
 
     def costliest(self, colours: ToolColours) -> None:
         """Its band may be too thin to hold a label, so a line leads to it from above."""
-        if (it := self._picture.costliest) is None:
+        if (costliest := self._picture.costliest) is None:
             return
-        said = f"Costliest: {_name(it.band)}, {it.tokens:,} tokens sent {it.sends:,}×"
-        said += f" for {self._area(it.area)}" if self._picture.in_dollars else ""
-        own = (block for block in self._picture.blocks if block.band is it.band)
+        band = costliest.band
+        said = f"Costliest: {_name(band)}, {_tokens(band, costliest.tokens)} sent {costliest.sends:,}×"
+        said += f" for {self._area(costliest.area)}" if self._picture.in_dollars else ""
+        own = (block for block in self._picture.blocks if block.band is band)
         widest = max(own, key=lambda block: block.last - block.first, default=None)
         x = 1.0 if widest is None else widest.last - (widest.last - widest.first) / 8
-        y = self._headline(x, x, said, colours(it.band.tool))
+        y = self._headline(x, x, said, colours(band.tool))
         if widest:  # thinning may have left out every call that held it
             spot = {"x": x, "y": self._start(widest)["y"], "y2": y - self._line / 2}
             self._add([spot], "rule", "y2", color=MUTED, strokeWidth=1)
@@ -124,7 +134,7 @@ class _Drawing:
     def contexts(self) -> None:
         if len(contexts := self._picture.contexts) > 1:
             y = self._next_line()
-            rules = [{"x": it.first - 0.5, "y": 0, "y2": y + self._line / 2} for it in contexts[1:]]
+            rules = [{"x": span.first - 0.5, "y": 0, "y2": y + self._line / 2} for span in contexts[1:]]
             self._add(rules, "rule", "y2", color=MUTED, opacity=0.3)
             self._name_spans(contexts, y)
 
@@ -151,24 +161,24 @@ class _Drawing:
         self._add([point], "text", "text", "tooltip", color=colour, fontSize=13, fontWeight=600, **style)
         return y
 
-    def _name_spans(self, spans: Sequence[Stretch], y: float) -> None:
+    def _name_spans(self, spans: Sequence[CallRange], y: float) -> None:
         points = [
-            {"x": it.first - 0.5, "y": y, "label": shortened(it.label, 24), "room": self._room(it)}
-            for it in spans
-            if self._room(it) >= 1 / 12
+            {"x": span.first - 0.5, "y": y, "label": shortened(span.label, 24), "room": self._room(span)}
+            for span in spans
+            if self._room(span) >= 1 / 12
         ]
         self._add(points, "text", "text", color=MUTED, align="left", dx=5, fontSize=12, limit=_FITTED)
 
     def _blocks(self, colours: ToolColours) -> Iterator[dict[str, Any]]:
         paler: dict[Band, bool] = {}
-        below = Band("opening")
+        below = Band("unlogged")
         for block in self._picture.blocks:
             band, size = block.band, block.top - block.bottom
             point: dict[str, Any] = {"x": block.first - 0.5, "x2": block.last + 0.5}
             point |= {"y": block.bottom / self._unit, "y2": block.top / self._unit}
             point["size"] = self._area(size) if self._picture.in_dollars else number(size)
-            if band.part in PARTS:
-                name, colour = PARTS[band.part]
+            if band.part != "results":
+                name, colour = part_name(band.part), PART_COLOURS[band.part]
                 yield {**point, "Band": name, "colour": colour, "shade": 1, "Held by": "–", "area": "–"}
                 continue
             if band not in paler:
@@ -196,14 +206,37 @@ class _Drawing:
                 and tall
                 and self._room(block) > 0.3
             ):
-                size = self._area(band.area if self._picture.in_dollars else block.top - block.bottom)
+                size = (
+                    self._area(band.area)
+                    if self._picture.in_dollars
+                    else _tokens(band, block.top - block.bottom)
+                )
                 label = f"{_name(band)}: {size}, sent {band.sends:,}×"
                 yield {**self._start(block), "label": label, "room": self._room(block)}
+
+    def _part_labels(self) -> Iterator[dict[str, Any]]:
+        """A part's name goes where it is thickest, if a level line of text fits within it there."""
+        by_part: dict[str, list[Block]] = defaultdict(list)
+        for block in self._picture.blocks:
+            if block.band.part != "results":
+                by_part[block.band.part].append(block)
+        width = max(1, round(self._calls * _PART_LABEL_ROOM))
+        for part, blocks in by_part.items():
+            spots = []
+            for end in blocks:
+                under = [one for one in blocks if one.last > end.last - width and one.first <= end.last]
+                if sum(one.last - one.first + 1 for one in under) >= width:
+                    bottom, top = max(one.bottom for one in under), min(one.top for one in under)
+                    spots.append((top - bottom, end.last, (top + bottom) / 2))
+            height, last, middle = max(spots, default=(0, 0, 0))
+            if height / self._unit > self._line * 0.85:
+                room = _PART_LABEL_ROOM * 1.2
+                yield {"x": last + 0.5, "y": middle / self._unit, "label": part_name(part), "room": room}
 
     def _area(self, area: float) -> str:
         return dollars(area / NANO_PER_DOLLAR) if self._picture.in_dollars else f"{number(area)} tokens"
 
-    def _room(self, span: Block | Stretch) -> float:
+    def _room(self, span: Block | CallRange) -> float:
         return (span.last - span.first + 1) / self._calls
 
     def _start(self, block: Block) -> dict[str, Any]:
@@ -211,7 +244,7 @@ class _Drawing:
 
     def _top_of(self, call: int) -> float:
         return (
-            max((it.top for it in self._picture.blocks if it.first <= call <= it.last), default=0)
+            max((block.top for block in self._picture.blocks if block.first <= call <= block.last), default=0)
             / self._unit
         )
 
@@ -219,3 +252,9 @@ class _Drawing:
 def _name(band: Band) -> str:
     operation = "" if band.operation.startswith("(") else band.operation
     return shortened(f"{band.tool} ({operation})" if operation else band.tool or "", _LABEL_CHARS)
+
+
+def _tokens(band: Band, billed: int) -> str:
+    """The result's own count, which its row shows, and the provider's where that differs."""
+    own = billed if band.tokens is None else band.tokens
+    return f"{own:,} tokens" + (f" ({billed:,} as billed)" if abs(billed - own) > 1 else "")

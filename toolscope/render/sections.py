@@ -2,72 +2,72 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from markupsafe import Markup
 
-from toolscope.figures import UNKNOWN, dollars, interval, number, percent, variant_name
+from toolscope.figures import UNKNOWN, dollars, interval, number, percent, rounded, variant_name
 from toolscope.plural import count
-from toolscope.render import columns, finding_wording, wording
-from toolscope.render.colours import (
-    ALARM,
-    CAUTION,
-    MISS,
-    MUTED,
-    OTHER_TOOLS,
-    PARTS,
-    TOOL_COLOURS,
-    ToolColours,
-)
-from toolscope.render.markup import Column, badge, bar, card, join, link, name, swatch, table, tag
+from toolscope.render import columns, wording
+from toolscope.render.breakdown_wording import part_name
+from toolscope.render.colours import ALARM, CAUTION, MISS, MUTED, OTHER_TOOLS, PART_COLOURS, TOOL_COLOURS
+from toolscope.render.markup import Column, badge, bar, card, join, link, name, swatch, table, tag, with_code
+from toolscope.render.names import Names
 from toolscope.report.headline import Figures
 from toolscope.report.notes import OF_METHOD
 from toolscope.report.picture import Picture
+from toolscope.report.picture_columns import STACKED
 
-_TOOLS_SHOWN = 5
-_OPERATIONS_SHOWN = 5
-_PASSES = ("Compaction and advisor passes", "#a88fb866")
-_OUTCOME_TONES = {"resolved": "good", "failed": "bad", "unknown": "plain"}
-_CODE = re.compile(r"`([^`]+)`|\b(guard\.[a-z_]+(?:\([^()]*\))?)")
-
-
-@dataclass(frozen=True, slots=True)
-class Names:
-    """How tools and tasks are shown: in which colour, and leading where."""
-
-    colours: ToolColours
-    tool_url: Callable[[str], str | None] = lambda tool: None
-    task_url: Callable[[str, str], str | None] = lambda variant, task_id: None
-    with_folders: bool = False  # a log's folder names its user and project, so a shared file leaves it out
-
-    def tool(self, tool: str) -> Markup:
-        return tag("span.tool", swatch(self.colours(tool)), link(name(tool), self.tool_url(tool)))
-
-    def task(self, variant: str, task_id: str) -> Markup:
-        return link(name(task_id), self.task_url(variant, task_id))
+_OUTCOMES = {
+    "resolved": ("resolved", "good"),
+    "failed": ("failed", "bad"),
+    "unknown": ("no outcome", "plain"),
+}
 
 
 def task_facts(task: Figures) -> Markup:
     variant = join(("variant ", name(task["variant"]), " · ")) if task["variant"] else None
-    return join((variant, f"{number(task['input_tokens'])} input tokens ", outcome_badge(task["outcome"])))
+    usd = (
+        None
+        if task["cost_usd"] is None
+        else join((at_least(dollars(task["cost_usd"]), task["unpriced"]), " · "))
+    )
+    return join(
+        (variant, usd, big_number(task["input_tokens"]), " input tokens ", outcome_badge(task["outcome"]))
+    )
+
+
+def task_cell(row: Figures, names: Names) -> Markup:
+    """With the variant underneath."""
+    variant = tag("div.muted", name(row["variant"])) if row["variant"] else None
+    return join((names.task(row["variant"], row["task_id"]), variant))
 
 
 def outcome_badge(outcome: str) -> Markup:
-    return badge(outcome, _OUTCOME_TONES[outcome])
+    return badge(*_OUTCOMES[outcome])
+
+
+def big_number(value: int | None, mark: str = "") -> Markup:
+    """Rounded, with the exact figure on hover. `mark` goes before one that is known, such as "~"."""
+    if value is None:
+        return Markup(UNKNOWN)
+    return tag(
+        "span", mark + rounded(value), title=None if rounded(value) == number(value) else number(value)
+    )
 
 
 def headline(report: Figures, change: Figures | None) -> Markup:
     lead = wording.lead(report)
     cards = (
-        card(f"Input tokens {lead.unit}", number(lead.tokens), _headline_detail(report, change), lead=True),
-        _resolve_card(report),
-        input_card(report),
+        card(
+            f"Input tokens {lead.unit}", big_number(lead.tokens), _headline_detail(report, change), lead=True
+        ),
         cost_card(report, f"{dollars(lead.usd)} {lead.unit}"),
-        _cache_card(report["cache"]),
         _saving_card(report),
+        input_card(report),
+        _cache_card(report["cache"]),
+        _resolve_card(report),
     )
     return tag("div.cards", *cards)
 
@@ -76,23 +76,23 @@ def _resolve_card(report: Figures) -> Markup | None:
     tasks = report["tasks"]
     if not (decided := tasks["resolved"] + tasks["failed"]):
         return None
-    unknown = f"; {tasks['unknown']:,} more unknown" if tasks["unknown"] else ""
-    outcomes = f"{tasks['resolved']:,} of {count(decided, 'task')}{unknown}"
+    unknown = f"; {tasks['unknown']:,} unknown" if tasks["unknown"] else ""
+    outcomes = f"{tasks['resolved']:,} of {decided:,}{unknown or ' tasks'}"
     return card("Resolve rate", percent(report["resolve_rate"]), outcomes)
 
 
 def input_card(report: Figures, *, lead: bool = False) -> Markup:
-    tokens = at_least(number(report["input_tokens"]), wording.is_partial(report))
+    tokens = at_least(big_number(report["input_tokens"]), wording.is_partial(report))
     return card("Input tokens", tokens, f"in {count(report['model_calls'], 'model call')}", lead=lead)
 
 
 def cost_card(report: Figures, detail: str) -> Markup:
     usd, unpriced = report["cost"]["usd"], report["cost"]["unpriced_models"]
-    detail = "no price is known" if usd is None else "leaves out unpriced models" if unpriced else detail
+    detail = "no price is known" if usd is None else "without unpriced models" if unpriced else detail
     return card("Cost", at_least(dollars(usd), unpriced or wording.is_partial(report)), detail)
 
 
-def at_least(figure: str, partial: object) -> Markup:
+def at_least(figure: str | Markup, partial: object) -> Markup:
     """A figure that is too low if `partial`, because usage, prices or records are missing."""
     return join((tag("small", "at least ") if partial and figure != UNKNOWN else None, figure))
 
@@ -110,7 +110,7 @@ def _saving_card(report: Figures) -> Markup:
         return card(label, dollars(usd), f"{percent(usd / whole)} of the cost")
     tokens, share = report["total_saving_tokens"], report["total_saving_share"]
     if share is None:
-        return card(label, number(tokens), "tokens")
+        return card(label, big_number(tokens), "tokens")
     return card(
         label, percent(share), "of the measured input" if wording.is_partial(report) else "of the input"
     )
@@ -130,146 +130,73 @@ def _headline_detail(report: Figures, change: Figures | None) -> object:
 
 
 def warnings(report: Figures) -> Markup:
-    return join(tag("p.warning", note["text"]) for note in report["notes"] if note["kind"] not in OF_METHOD)
+    return join(
+        tag("p.warning", with_code(note["text"])) for note in report["notes"] if note["kind"] not in OF_METHOD
+    )
 
 
 def footnotes(report: Figures) -> Markup:
     texts = [note["text"] for note in report["notes"] if note["kind"] in OF_METHOD]
     if report["findings"]:
         texts.append(report["savings_assume"])
-    return tag("ul.notes", *(tag("li", text) for text in texts))
+    return tag("ul.notes", *(tag("li", with_code(text)) for text in texts))
 
 
-def input_shares(report: Figures, colours: ToolColours) -> list[dict[str, Any]]:
-    """Where the input goes. The shares sum to the input tokens."""
-    tools = sorted(report["tools"], key=lambda tool: -tool["billed_tokens"])
-    listed = _TOOLS_SHOWN + (len(tools) == _TOOLS_SHOWN + 1)
-    shown, rest = tools[:listed], tools[listed:]
-    parts = {**PARTS, "passes": _PASSES}
-    if arguments := wording.arguments_share(report):
-        parts["turns"] = f"{parts['turns'][0]} ({arguments})", parts["turns"][1]
-    shares = [
-        *((it["tool"], it["tool"], it["billed_tokens"], colours(it["tool"])) for it in shown),
-        (None, count(len(rest), "other tool"), sum(it["billed_tokens"] for it in rest), OTHER_TOOLS),
-        *((None, label, report["input_parts"].get(part), colour) for part, (label, colour) in parts.items()),
-    ]
-    return [
-        {
-            "tool": tool,
-            "name": label,
-            "tokens": tokens,
-            "share": tokens / report["input_tokens"],
-            "colour": colour,
-        }
-        for tool, label, tokens, colour in shares
-        if tokens
-    ]
-
-
-def share_columns(names: Names) -> list[Column]:
-    def part(row: Figures) -> Markup:
-        if row["tool"] is None:
-            return tag("span.tool", swatch(row["colour"]), row["name"])
-        return names.tool(row["tool"])
-
-    return [
-        Column("Part", "name", part, "name"),
-        Column("Input tokens", "tokens"),
-        Column("Share", "share", lambda row: percent(row["share"])),
-    ]
-
-
-variant_rows = columns.variant_rows
+def bill_heading(report: Figures) -> tuple[str, str]:
+    """The title of the bill's picture, and what it covers."""
+    usd, at_least = report["cost"]["usd"], "at least " * wording.is_partial(report)
+    if usd:
+        return (
+            "Where the money goes",
+            f"{(at_least + dollars(usd)) if at_least else wording.cost_of(report, usd)} in all",
+        )
+    return "Where the input goes", f"{at_least}{number(report['input_tokens'])} tokens, with no known price"
 
 
 def variant_columns(rows: Sequence[Figures], url: Callable[[str], str | None]) -> list[Column]:
-    key = "input_tokens_per_resolved_task"
-    greatest = max(row[key] or 0 for row in rows) or 1
+    """For a table beside a chart, in half the page."""
+    left_out = ("tool_calls", "loop_count", "input_tokens" if rows[0]["cost_usd"] else "cost_usd")
     drawn = redrawn(
-        columns.VARIANTS,
-        variant=lambda row: link(name(variant_name(row["variant"])), url(row["variant"])),
-        input_tokens_per_resolved_task=lambda row: measured(row[key], greatest, MUTED),
+        columns.VARIANTS, variant=lambda row: link(name(variant_name(row["variant"])), url(row["variant"]))
     )
-    # The table stands beside a chart, in half the page.
-    return [column for column in drawn if column.key not in ("input_tokens", "tool_calls", "loop_count")]
+    return [column for column in drawn if column.key not in left_out]
+
+
+def costliest_variants(report: Figures) -> list[Figures]:
+    return columns.by_cost(sorted(columns.variant_rows(report), key=lambda row: -(row["input_tokens"] or 0)))
 
 
 def redrawn(shared: Sequence[Column], **draws: Callable[[Figures], object]) -> list[Column]:
     """The shared columns, with links or bars in place of the plain text of those with these keys."""
-    return [replace(it, draw=draws[it.key]) if it.key in draws else it for it in shared]
+    return [replace(column, draw=draws.get(column.key, column.draw)) for column in shared]
 
 
-def tools_table(tools: Sequence[Figures], names: Names) -> Markup:
+def tools_table(tools: Sequence[Figures], names: Names, operations: int | None) -> Markup:
     def tool(row: Figures) -> Markup:
         if "operation" in row:
             return tag("span.operation", tag("code", name(row["operation"])))
         return names.tool(row["tool"])
 
-    return table(redrawn(columns.TOOLS, tool=tool), columns.tool_rows(tools, _OPERATIONS_SHOWN))
+    return table(redrawn(columns.TOOLS, tool=tool), columns.tool_rows(tools, operations))
 
 
 def measured(value: int | None, greatest: float, colour: str, *, estimated: bool = False) -> Markup:
     """A number beside its bar."""
-    shown = ("~" if estimated and value is not None else "") + number(value)
+    return with_bar(("~" if estimated and value is not None else "") + number(value), value, greatest, colour)
+
+
+def with_bar(shown: object, value: float | None, greatest: float, colour: str) -> Markup:
     return tag("span.measured", tag("span", shown), bar((value or 0) / (greatest or 1), colour))
 
 
-def findings(found: Sequence[Figures], names: Names, *, examples: bool = True) -> Markup:
-    if not found:
-        return tag("p.muted", "No findings.")
-    return join(
-        tag(
-            "section.group",
-            tag("h3.muted", group.title),
-            tag(
-                "div.findings",
-                *(_finding(rank, one, found, names, examples) for rank, one in enumerate(group.findings, 1)),
-            ),
-        )
-        for group in finding_wording.finding_groups(found)
+def cost_column(rows: Sequence[Figures], colour: Callable[[Figures], str] = lambda row: MUTED) -> Column:
+    """Each row's `cost_usd` beside its bar."""
+    greatest = max((row["cost_usd"] or 0 for row in rows), default=0)
+    return Column(
+        "Cost",
+        "cost_usd",
+        lambda row: with_bar(dollars(row["cost_usd"]), row["cost_usd"], greatest, colour(row)),
     )
-
-
-def _finding(rank: int, finding: Figures, among: Sequence[Figures], names: Names, example: bool) -> Markup:
-    tool = join((names.tool(finding["tool"]), " ")) if finding["tool"] else None
-    is_fix, amount = finding_wording.is_fix(finding), finding_wording.amount(finding)
-    agent, advice = finding_wording.agent_of(finding, among), finding_wording.advice(finding)
-    marks = (
-        (amount, "good" if is_fix else "plain"),
-        (finding_wording.catch(finding), "plain"),
-        (agent, "plain"),
-    )
-    return tag(
-        "div.finding",
-        tag("h3", f"{rank}. " if is_fix else None, tool, finding["title"]),
-        tag("p", with_code(finding["evidence"])),
-        fix(advice, "Fix" if is_fix else "To try") if advice else None,
-        tag("p.muted", finding["risk"]) if finding["risk"] else None,
-        tag(
-            "div.foot",
-            *(badge(text, tone) for text, tone in marks if text),
-            _example(finding, names) if example else None,
-        ),
-    )
-
-
-def _example(finding: Figures, names: Names) -> Markup:
-    task, call = names.task(finding["example_variant"], finding["example_task_id"]), finding["example_call"]
-    if call is None:
-        return tag("span.muted", "Example: ", task)
-    whole = wording.call_place(call) if names.with_folders else None
-    place = tag("span", name(wording.call_place(call, short=True)), title=whole)
-    return tag("span.muted", "Example: ", task, ", ", link(place, call["url"]))
-
-
-def with_code(text: str) -> Markup:
-    return join(
-        tag("code", piece) if at % 3 else piece for at, piece in enumerate(_CODE.split(text)) if piece
-    )
-
-
-def fix(advice: str, label: str = "Fix") -> Markup:
-    return tag("p.fix", tag("strong", f"{label}: "), with_code(advice))
 
 
 def legend(picture: Picture, names: Names) -> Markup:
@@ -279,9 +206,9 @@ def legend(picture: Picture, names: Names) -> Markup:
     if ("results", None) in parts or tools[TOOL_COLOURS:]:
         entries.append(tag("span.tool", swatch(OTHER_TOOLS), "Other tools"))
     entries += (
-        tag("span.tool", swatch(colour), label)
-        for part, (label, colour) in PARTS.items()
-        if (part, None) in parts
+        tag("span.tool", swatch(PART_COLOURS[part]), part_name(part))
+        for part in STACKED
+        if (part, None) in parts and part != "results"
     )
     marks = (
         (picture.loops, "line", ALARM, "Loop"),

@@ -59,12 +59,6 @@ def scope_line(report: Figures) -> str:
     )
 
 
-def arguments_share(report: Figures) -> str:
-    """The share of the whole input, not of the turns. Empty when it is unknown or tiny."""
-    share = (report["argument_tokens"] or 0) / (report["input_tokens"] or 1)
-    return f"tool arguments {percent(share)}" if share >= 0.005 else ""
-
-
 def cache_line(cache: Figures) -> str:
     """Empty when no source says what was cached."""
     if cache["read_share"] is None:

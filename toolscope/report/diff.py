@@ -85,7 +85,7 @@ def choose_diff(
             raise ToolscopeError(
                 "An experiment's two arms are the two sides. To narrow it, use --variant, --since or --until."
             )
-        return _experiment_diff(selection, settings, experiment)
+        return experiment_diff(selection, settings, experiment)
     if a is None and b is None and (at is not None or last is not None):
         period = timedelta(seconds=parse_duration(last)) if isinstance(last, str) else last
         return _period_diff(selection, settings, None if at is None else parse_time(at), period)
@@ -105,15 +105,18 @@ def build_diff(selection: Selection, a: str, b: str, settings: Settings) -> Diff
     return {**compared, "paired_tasks": changes.shared_ids(paired, b)}
 
 
-def _experiment_diff(selection: Selection, settings: Settings, name: str) -> Diff:
-    key, keys = experiment_label(name), groups.label_keys(selection)
-    if key not in keys:
-        known = [
-            repr(key.removeprefix(EXPERIMENT_PREFIX)) for key in keys if key.startswith(EXPERIMENT_PREFIX)
-        ]
+def experiments(selection: Selection) -> list[str]:
+    keys = groups.label_keys(selection)
+    return [key.removeprefix(EXPERIMENT_PREFIX) for key in keys if key.startswith(EXPERIMENT_PREFIX)]
+
+
+def experiment_diff(selection: Selection, settings: Settings, name: str) -> Diff:
+    key, known = experiment_label(name), experiments(selection)
+    if name not in known:
         narrowed = f" with {described}" if (described := describe_filter(selection.filter)) else ""
         raise ToolscopeError(
-            f"No task{narrowed} is in the experiment {name!r}. Experiments: {', '.join(known) or 'none'}."
+            f"No task{narrowed} is in the experiment {name!r}. "
+            f"Experiments: {', '.join(map(repr, known)) or 'none'}."
         )
     untreated, treated = (
         _Chosen(arm, selection.narrowed(labels=(*selection.filter.labels, (key, arm))))
@@ -206,12 +209,8 @@ def _summary(selection: Selection, settings: Settings) -> Summary:
     summary, name = summarise(selection, settings), selection.filter.variant
     if summary.variants:
         return summary
-    known = [row["variant"] for row in tasks.by_variant(selection.narrowed(variant=None))]
-    if (
-        name is not None
-        and name not in known
-        and (known or not describe_filter(selection.narrowed(variant=None).filter))
-    ):
+    known = [row["variant"] for row in tasks.by_variant(Selection(selection.reader))]
+    if name is not None and name not in known:
         raise ToolscopeError(
             f"There are no tasks of variant {name!r}. Variants: {', '.join(map(repr, known)) or 'none'}."
         )

@@ -10,6 +10,7 @@ from toolscope.figures import dollars, percent
 from toolscope.plural import count
 from toolscope.report.data import Note
 from toolscope.report.headline import total
+from toolscope.report.prices import bill
 from toolscope.report.store_notes import store_notes
 from toolscope.report.summary import Summary
 from toolscope.settings import Settings
@@ -121,6 +122,14 @@ def _listed(names: Iterable[str], unnamed: str = "an unnamed model") -> str:
 def _of_selection(selection: Selection, summary: Summary) -> Notes:
     if not summary.variants and selection.filter != Filter():
         yield "no_match", no_match(selection.filter)
+    if (model := selection.filter.model) is not None and any(row["model"] != model for row in summary.usage):
+        own = [row for row in summary.usage if row["model"] == model]
+        usd, tokens = bill(own)["usd"], sum(row["input_tokens"] for row in own)
+        yield (
+            "other_models",
+            f"A filter keeps whole tasks, and these called other models too. The calls of {_listed([model])} "
+            + (f"alone had {tokens:,} input tokens." if usd is None else f"alone cost {dollars(usd)}."),
+        )
     if dropped := summary.headline["dropped"]:
         yield (
             "dropped",

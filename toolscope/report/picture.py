@@ -1,9 +1,8 @@
 """The picture of a task: each model call's input as a column, in which each result is a band.
 
-A column holds, from the bottom: the opening prompt, the definitions, the results in the order that they
-came, the turns, and what is unexplained. It is exactly as tall as the provider's count, or in a
-picture of cost as the call's input cost. Contexts stand side by side. Model calls are numbered from 1, and a
-range includes both of its ends.
+A column stacks the parts of the input, with the results in the order that they came. It is exactly as tall as the
+provider's count, or in a picture of cost as the call's input cost. Contexts stand side by side. Model calls are
+numbered from 1, and a range includes both of its ends.
 """
 
 from __future__ import annotations
@@ -20,11 +19,10 @@ from toolscope.analysis.cost.rates import rates_for
 from toolscope.analysis.task import Analysis, analyse
 from toolscope.analysis.tokens.carried import whole
 from toolscope.analysis.tokens.results import Context, Result
-from toolscope.analysis.tokens.split import Parts
 from toolscope.figures import dollars
 from toolscope.plural import count
 from toolscope.records import TaskKey
-from toolscope.report.picture_columns import Column, cost_columns, token_columns
+from toolscope.report.picture_columns import STACKED, InputColumn, cost_columns, token_columns
 from toolscope.settings import Price, Settings
 from toolscope.store import Reader
 
@@ -39,13 +37,14 @@ _MAX_MERGED_TOOLS = 10
 class Band:
     """One result, several merged ones, or a part of the input that is no result."""
 
-    part: str  # a field of `Parts`
+    part: str  # one of `STACKED`
     tool: str | None = None  # of results; None when those of several tools are merged
     results: int = 0
     sends: int = 0
     carried_tokens: float = 0
     truncation: str = "none"
     operation: str = ""
+    tokens: int | None = None  # of one result, as its row in a list of calls has it
     area: float = 0  # its carried tokens, or in a picture of cost its cost
 
 
@@ -60,7 +59,7 @@ class Block:
     top: int
 
 
-class Stretch(NamedTuple):
+class CallRange(NamedTuple):
     first: int
     last: int
     label: str
@@ -72,7 +71,7 @@ class Miss(NamedTuple):
     label: str
 
 
-_Mark = TypeVar("_Mark", Stretch, Miss)
+_Mark = TypeVar("_Mark", CallRange, Miss)
 
 
 class Costliest(NamedTuple):
@@ -84,26 +83,14 @@ class Costliest(NamedTuple):
     area: float
 
 
-class ContextSummary(NamedTuple):
-    context: str
-    model_calls: int
-    tool_calls: int
-    tools: int
-    input_tokens: int | None
-    carried_tokens: int | None
-    input_usd: float | None
-    loops: int
-    stalls: int
-
-
 @dataclass(slots=True)
 class Picture:
     model_calls: int
     in_dollars: bool = False  # heights are then billionths of a dollar
     blocks: list[Block] = field(default_factory=list)
-    contexts: list[Stretch] = field(default_factory=list)
-    loops: list[Stretch] = field(default_factory=list)  # the most wasteful first
-    stalls: list[Stretch] = field(default_factory=list)  # likewise
+    contexts: list[CallRange] = field(default_factory=list)
+    loops: list[CallRange] = field(default_factory=list)  # the most wasteful first
+    stalls: list[CallRange] = field(default_factory=list)  # likewise
     misses: list[Miss] = field(default_factory=list)  # the greatest first
     compactions: list[int] = field(default_factory=list)  # the first model call after each
     costliest: Costliest | None = None
@@ -133,26 +120,6 @@ def analyse_stored(reader: Reader, key: TaskKey, settings: Settings) -> Analysis
     return analyse(reader.records(key), settings)
 
 
-def summarise_contexts(analysis: Analysis, prices: Mapping[str, Price]) -> Iterator[ContextSummary]:
-    for context in analysis.contexts:
-        ledger, charges = analysis.ledgers[context], _charges(analysis, context, prices)
-        known = [call.input_tokens for call in context.model_calls if call.input_tokens is not None]
-        costs = [charges.of_call(at).cost or 0 for at, rates in enumerate(charges.rates) if rates]
-        yield ContextSummary(
-            context.name,
-            len(context.model_calls),
-            len(context.results),
-            len({result.call.tool for result in context.results}),
-            sum(known) if known else None,
-            sum(whole(ledger.carried(stay).tokens) for stay in context.stays)
-            if context.model_calls
-            else None,
-            sum(costs) / NANO_PER_DOLLAR if costs else None,
-            len(analysis.loops[context]),
-            len(analysis.stalls[context]),
-        )
-
-
 def build_picture(
     analysis: Analysis,
     only_context: str | None = None,
@@ -160,22 +127,22 @@ def build_picture(
     prices: Mapping[str, Price] | None = None,
     in_dollars: bool = False,
 ) -> Picture:
-    contexts = [it for it in analysis.contexts if it.model_calls and only_context in (None, it.name)]
+    contexts = [one for one in analysis.contexts if one.model_calls and only_context in (None, one.name)]
     picture = Picture(sum(len(context.model_calls) for context in contexts), in_dollars)
-    columns: list[Column] = []
+    columns: list[InputColumn] = []
     stays: list[_Stay] = []
-    loops: list[tuple[int, Stretch]] = []
-    stalls: list[tuple[int, Stretch]] = []
+    loops: list[tuple[int, CallRange]] = []
+    stalls: list[tuple[int, CallRange]] = []
     for context in contexts:
         ledger, offset = analysis.ledgers[context], len(columns)
-        charges = _charges(analysis, context, prices or {})
-        columns += cost_columns(context, ledger, charges) if in_dollars else token_columns(ledger)
+        charges = charges_of(analysis, context, prices or {})
+        columns += cost_columns(context, ledger, charges) if in_dollars else token_columns(context, ledger)
         stays += _stays(analysis, context, offset, charges if in_dollars else None)
         loops += _loops(analysis, context, offset)
         stalls += _stalls(analysis, context, offset)
-        picture.contexts.append(Stretch(offset + 1, len(columns), context.name))
+        picture.contexts.append(CallRange(offset + 1, len(columns), context.name))
         picture.misses += _misses(charges, offset)
-        picture.compactions += sorted(offset + at + 1 for at in context.compactions)
+        picture.compactions += sorted(offset + turn + 1 for turn in context.compactions)
     if not columns:
         return picture
 
@@ -187,17 +154,14 @@ def build_picture(
     ):
         bands //= 2
     picture.blocks = blocks
-    picture.loops, picture.stalls = (
-        [stretch for _, stretch in sorted(found, key=lambda it: (-it[0], it[1].first - it[1].last))]
-        for found in (loops, stalls)
-    )
+    picture.loops, picture.stalls = _worst_first(loops), _worst_first(stalls)
     picture.misses.sort(key=lambda miss: -miss.tokens)
     picture.notes += _notes(columns, max(0, len(stays) - bands), analysis.scale, in_dollars)
     _thin_marks(picture, [run.start + 1 for run in runs])
     return picture
 
 
-def _charges(analysis: Analysis, context: Context, prices: Mapping[str, Price]) -> Charges:
+def charges_of(analysis: Analysis, context: Context, prices: Mapping[str, Price]) -> Charges:
     return Charges(context, analysis.ledgers[context], lambda call: rates_for(call, prices))
 
 
@@ -208,11 +172,10 @@ def _stays(analysis: Analysis, context: Context, offset: int, charges: Charges |
         if stay.tokens and end > stay.start:
             call, (truncation, _) = stay.result.call, analysis.cuts.get(stay.result, ("none", ""))
             carried = whole(ledger.carried(stay).tokens)
-            area = sum(it.cost or 0 for it in charges.of_stay(stay)) if charges else carried
+            area = sum(charge.cost or 0 for charge in charges.of_stay(stay)) if charges else carried
             operation = call.arguments and call.arguments.operation
-            band = Band(
-                "results", call.tool, 1, ledger.sends(stay), carried, truncation, operation or "", area
-            )
+            sends, own = ledger.sends(stay), stay.tokens
+            band = Band("results", call.tool, 1, sends, carried, truncation, operation or "", own, area)
             yield _Stay(offset + stay.start, offset + end, ledger.tokens(stay), band, stay.result)
 
 
@@ -222,35 +185,40 @@ def _costliest(stays: Sequence[_Stay]) -> Costliest | None:
         by_result.setdefault(stay.result, []).append(stay)
     if not any(stay.band.area for stay in stays):
         return None
-    own = max(by_result.values(), key=lambda it: sum(stay.band.area for stay in it))
+    own = max(by_result.values(), key=lambda held: sum(stay.band.area for stay in held))
     largest = max(own, key=lambda stay: stay.band.area)
-    sends, area = sum(it.band.sends for it in own), sum(it.band.area for it in own)
+    sends, area = sum(stay.band.sends for stay in own), sum(stay.band.area for stay in own)
     return Costliest(largest.band, round(largest.tokens), sends, area)
 
 
-def _loops(analysis: Analysis, context: Context, offset: int) -> Iterator[tuple[int, Stretch]]:
+def _worst_first(wasted: Sequence[tuple[int, CallRange]]) -> list[CallRange]:
+    """By the tokens that each wasted, and then by its length."""
+    return [calls for _, calls in sorted(wasted, key=lambda pair: (-pair[0], pair[1].first - pair[1].last))]
+
+
+def _loops(analysis: Analysis, context: Context, offset: int) -> Iterator[tuple[int, CallRange]]:
     for loop in analysis.loops[context]:
-        first, last = (offset + max(0, loop.results[at].turn) + 1 for at in (0, -1))
+        first, last = (offset + max(0, loop.results[end].turn) + 1 for end in (0, -1))
         label = f"Loop of {len(loop.results):,} calls: {loop.cause.replace('_', ' ')}"
-        yield loop.wasted_tokens or 0, Stretch(first, last, label)
+        yield loop.wasted_tokens or 0, CallRange(first, last, label)
 
 
-def _stalls(analysis: Analysis, context: Context, offset: int) -> Iterator[tuple[int, Stretch]]:
+def _stalls(analysis: Analysis, context: Context, offset: int) -> Iterator[tuple[int, CallRange]]:
     for stall in analysis.stalls[context]:
         if turns := {*stall.wasted_turns, *(max(0, result.turn) for result in stall.results)}:
             label = f"Stall of {count(stall.steps, 'step')}: {stall.cause.replace('_', ' ')}"
-            yield stall.wasted_tokens or 0, Stretch(offset + min(turns) + 1, offset + max(turns) + 1, label)
+            yield stall.wasted_tokens or 0, CallRange(offset + min(turns) + 1, offset + max(turns) + 1, label)
 
 
 def _misses(charges: Charges, offset: int) -> Iterator[Miss]:
-    for at, miss in charges.misses.items():
-        cost = charges.of_miss(at).cost
+    for turn, miss in charges.misses.items():
+        cost = charges.of_miss(turn).cost
         extra = "" if cost is None else f", {dollars(cost / NANO_PER_DOLLAR)} extra"
         label = f"Cache miss ({miss.cause.replace('_', ' ')}): {miss.tokens:,} tokens{extra}"
-        yield Miss(offset + at + 1, miss.tokens, label)
+        yield Miss(offset + turn + 1, miss.tokens, label)
 
 
-def _runs(columns: Sequence[Column]) -> list[range]:
+def _runs(columns: Sequence[InputColumn]) -> list[range]:
     """The model calls that each drawn column stands for."""
     drawn = min(len(columns), MAX_COLUMNS)
     return [range(*ends) for ends in pairwise(len(columns) * n // drawn for n in range(drawn + 1))]
@@ -277,8 +245,8 @@ def _merge(stays: Sequence[_Stay], bands: int, costliest: Costliest | None) -> l
     return merged
 
 
-def _stack(columns: Sequence[Column], runs: Sequence[range], stays: Sequence[_Stay]) -> list[Block]:
-    shown = [max(run, key=lambda at: sum(columns[at].parts or ())) for run in runs]
+def _stack(columns: Sequence[InputColumn], runs: Sequence[range], stays: Sequence[_Stay]) -> list[Block]:
+    shown = [max(run, key=lambda call: sum((columns[call].heights or {}).values())) for run in runs]
     changes: dict[Band, list[float]] = {}
     new: dict[tuple[Band, int], float] = {}
     for stay in stays:
@@ -288,19 +256,19 @@ def _stack(columns: Sequence[Column], runs: Sequence[range], stays: Sequence[_St
         changes[stay.band][bisect_left(shown, stay.start)] += stay.tokens
         changes[stay.band][bisect_left(shown, stay.end)] -= stay.tokens
     sizes = {band: list(accumulate(change)) for band, change in changes.items()}
-    fixed = {part: Band(part) for part in Parts._fields}
+    fixed = {part: Band(part) for part in STACKED}
 
     blocks: list[Block] = []
     latest: dict[Band, Block] = {}
-    for n, (run, at) in enumerate(zip(runs, shown, strict=True)):
-        parts, new_weight, weight = columns[at]
+    for n, (run, call) in enumerate(zip(runs, shown, strict=True)):
+        heights, new_weight, weight = columns[call]
         held = [
-            (band, tokens[n] * weight + new.get((band, at), 0) * (new_weight - weight))
+            (band, tokens[n] * weight + new.get((band, call), 0) * (new_weight - weight))
             for band, tokens in sizes.items()
             if tokens[n] > 1e-3
         ]
         bottom = 0
-        for band, top in _tops(parts, held, fixed):
+        for band, top in _tops(heights, held, fixed):
             if top <= bottom:
                 continue
             block = latest.get(band)
@@ -314,18 +282,19 @@ def _stack(columns: Sequence[Column], runs: Sequence[range], stays: Sequence[_St
 
 
 def _tops(
-    parts: Parts | None, held: Sequence[tuple[Band, float]], fixed: dict[str, Band]
+    heights: Mapping[str, int] | None, held: Sequence[tuple[Band, float]], fixed: dict[str, Band]
 ) -> Iterator[tuple[Band, int]]:
     """Each band of a column, with the height that it reaches."""
     reached = [round(height) for height in accumulate(height for _, height in held)]
-    opening, definitions, turns, results, unexplained = parts or (0, 0, 0, max(reached, default=0), 0)
-    base = opening + definitions
-    yield fixed["opening"], opening
-    yield fixed["definitions"], base
-    for (band, _), tokens in zip(held, [*reached[:-1], results], strict=False):
-        yield band, base + min(tokens, results)
-    yield fixed["turns"], base + results + turns
-    yield fixed["unexplained"], base + results + turns + unexplained
+    heights, bottom = heights or {"results": max(reached, default=0)}, 0
+    for part in STACKED:
+        height = heights.get(part, 0)
+        if part == "results":
+            for (band, _), top in zip(held, [*reached[:-1], height], strict=False):
+                yield band, bottom + min(top, height)
+        else:
+            yield fixed[part], bottom + height
+        bottom += height
 
 
 def _thin_marks(picture: Picture, firsts: Sequence[int]) -> None:
@@ -339,10 +308,10 @@ def _thin_marks(picture: Picture, firsts: Sequence[int]) -> None:
 
     picture.loops, picture.stalls = thinned(picture.loops), thinned(picture.stalls)
     picture.contexts, picture.misses = thinned(picture.contexts), thinned(picture.misses)
-    picture.compactions = list({bisect_right(firsts, at): at for at in picture.compactions}.values())
+    picture.compactions = list({bisect_right(firsts, call): call for call in picture.compactions}.values())
 
 
-def _notes(columns: Sequence[Column], merged: int, scale: float, in_dollars: bool) -> Iterator[str]:
+def _notes(columns: Sequence[InputColumn], merged: int, scale: float, in_dollars: bool) -> Iterator[str]:
     if len(columns) > MAX_COLUMNS:
         yield (
             f"The {len(columns):,} model calls are thinned to {MAX_COLUMNS} columns, "
@@ -350,7 +319,7 @@ def _notes(columns: Sequence[Column], merged: int, scale: float, in_dollars: boo
         )
     if merged:
         yield f"The cheapest {count(merged, 'result')} are merged by tool, with no marks for cuts."
-    if unknown := sum(column.parts is None for column in columns):
+    if unknown := sum(column.heights is None for column in columns):
         calls = count(unknown, "model call")
         yield (
             f"No usage or no price is known for {calls}, so nothing is drawn there."

@@ -93,6 +93,20 @@ def describe_filter(chosen: Filter) -> str:
     return ", ".join(_phrases(chosen))
 
 
+def as_flags(chosen: Filter) -> list[str]:
+    """The arguments that give a command this filter."""
+    flags = []
+    for option in FILTERS:
+        value = getattr(chosen, option.field)
+        if isinstance(value, tuple):
+            flags += (f"--{option.name}={key}={text}" for key, text in value)
+        elif value is not None:
+            flags.append(
+                f"--{option.name}={value.isoformat('T', 'seconds') if isinstance(value, datetime) else value}"
+            )
+    return flags
+
+
 def no_match(chosen: Filter) -> str:
     return f"No task matches the filter ({describe_filter(chosen)})."
 

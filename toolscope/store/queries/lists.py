@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
 
 from toolscope.analysis.tables.tabulate import task_key
 from toolscope.records import TaskKey
 from toolscope.settings import Price
 from toolscope.store.queries.costs import Costs
-from toolscope.store.queries.selection import Rows, Selection
+from toolscope.store.queries.selection import Rows, Selection, keys_in
 
 Prices = Mapping[str, Price]
 
@@ -23,6 +26,15 @@ CALL_COLUMNS = (
     *("reread", "error", "guard", "arguments_preview", "result_preview", "trace_id", "span_id", "source"),
 )
 _LABELS_OFFERED = 1000
+# A UUID, a trace id or another long random run, which tells a reader nothing.
+_RANDOM_ID = re.compile(
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-|(?=\d*[a-f])[0-9a-f]{16}|(?=[^\W_]*\d)[^\W_]{24}", re.I
+)
+
+
+class TaskStart(NamedTuple):
+    started_at: datetime
+    model_calls: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +64,7 @@ class CallSearch:
 
     @property
     def parameters(self) -> dict[str, str | None]:
-        others = {f"other_{at}": name for at, name in enumerate(self.other_than)}
+        others = {f"other_{index}": name for index, name in enumerate(self.other_than)}
         return {"tool": self.tool, "operation": self.operation, "context": self.context, **others}
 
     @property
@@ -106,6 +118,33 @@ def task_extent(selection: Selection, search: TaskSearch) -> tuple[int, int]:
     return row["found"], row["most"] or 0
 
 
+def starts(selection: Selection, keys: Iterable[TaskKey]) -> dict[TaskKey, TaskStart]:
+    """When these tasks began and how long they are, for those that only a random id names."""
+    unnamed = {task_key(key) for key in keys if _RANDOM_ID.search(key[1])}
+    rows = selection.rows(
+        f"""SELECT variant, task_id, started_at, model_calls FROM tasks
+        WHERE started_at IS NOT NULL AND {keys_in(unnamed)}"""
+    )
+    return {
+        (row["variant"], row["task_id"]): TaskStart(row["started_at"], row["model_calls"]) for row in rows
+    }
+
+
+def tasks_by_part(selection: Selection, parts: Sequence[str], prices: Prices, limit: int) -> Rows:
+    """The tasks in which these parts of the input cost most."""
+    costs, named = Costs(prices), {f"part_{index}": part for index, part in enumerate(parts)}
+    return selection.rows(
+        f"""SELECT * FROM (
+            SELECT variant, task_id, sum(billed_tokens) AS part_tokens, {costs.of_charges()} AS cost_usd
+            FROM breakdown WHERE part IN ({", ".join(f"${name}" for name in named)}) AND {{selected}}
+            GROUP BY variant, task_id
+        ) AS sums WHERE part_tokens > 0
+        ORDER BY cost_usd DESC NULLS LAST, part_tokens DESC, task_id, variant {_page(limit, 0)}""",
+        **named,
+        **costs.parameters,
+    )
+
+
 def task_labels(selection: Selection, key: TaskKey) -> Rows:
     return selection.rows(f"SELECT key, value FROM labels WHERE task_key = {task_key(key)} ORDER BY key")
 
@@ -124,8 +163,8 @@ def calls(selection: Selection, search: CallSearch, prices: Prices, limit: int, 
     """Sorted by `turn`, a task's calls are in order, one context after another."""
     costs = Costs(prices)
     order = _order((*CALL_COLUMNS, "cost_usd"), search.sort, search.ascending)
-    if search.sort == "carried_tokens":
-        order += ", tokens DESC NULLS LAST"
+    if search.sort in ("carried_tokens", "cost_usd"):
+        order += ", carried_tokens DESC NULLS LAST, tokens DESC NULLS LAST"
     elif search.sort in ("turn", "context") and search.task:
         first_call = "min(started_at) OVER (PARTITION BY context)"
         order = f"{first_call} {'ASC' if search.ascending else 'DESC'}, context, {order}"
@@ -150,7 +189,7 @@ def call_extent(selection: Selection, search: CallSearch) -> tuple[int, int]:
 
 def related_variants(selection: Selection, variants: Sequence[str]) -> dict[tuple[str, str], int]:
     """For each pair of these variants: 2 if they ran some of the same tasks, 1 if they only share a service."""
-    names = {f"variant_{at}": variant for at, variant in enumerate(variants)}
+    names = {f"variant_{index}": variant for index, variant in enumerate(variants)}
     among = f"variant IN ({', '.join(f'${name}' for name in names)}) AND {{selected}}"
     related: dict[tuple[str, str], int] = {}
     for closeness, column in enumerate(("service", "pair_key"), 1):

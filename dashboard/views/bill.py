@@ -1,0 +1,88 @@
+"""The picture of the whole bill, and one part of it opened."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from toolscope.figures import dollars, number, percent
+from toolscope.render import sections
+from toolscope.render.bill_picture import bill_picture, parts_shown
+from toolscope.render.breakdown_wording import Bill, Share, bill_of, part_name
+from toolscope.render.markup import Column, join, link, name
+from toolscope.render.names import Names
+from toolscope.report.headline import Figures
+from toolscope.report.picture_columns import STACKED
+from toolscope.store.queries import Filter, lists
+
+from .. import address, draw, source
+from . import common
+
+_TASKS_SHOWN = 5
+_NAMES_SHOWN = 10
+
+
+def show(report: Figures, chosen: Filter, names: Names) -> None:
+    bill, only = bill_of(report), address.get("part")
+    title, covers = sections.bill_heading(report)
+    if not bill.parts:
+        draw.heading(title)
+        return draw.remark(
+            "No usage was recorded. ", link("Tools", address.to_view("tools")), " has the sizes."
+        )
+    parts = parts_shown(bill, only)
+    if only is None:
+        draw.heading(title, f"{covers}. Click a piece to open it.")
+    else:
+        whole = link("Back to the whole bill", address.changed(part=None, part_page=None))
+        draw.heading(parts[0].label if len(parts) == 1 else "The smaller parts", whole)
+
+    def part_url(part: str) -> str | None:
+        if part == only:
+            return None
+        if part in ("output", "searches"):  # these are no part of the input, and only tasks have them
+            return address.to_view("tasks")
+        return address.changed(part=part, part_page=None)
+
+    draw.html(bill_picture(bill, names, part_url, only))
+    if only is not None:
+        _names(parts, bill, names)
+        _tasks([part.part for part in parts if part.part in STACKED], chosen, names)
+
+
+def _names(parts: Sequence[Share], bill: Bill, names: Names) -> None:
+    """All that the picture has, with what it merges."""
+    shares = parts if len(parts) > 1 else parts[0].within
+    if len(shares) < 2:
+        return
+
+    def named(row: Figures) -> object:
+        if len(parts) > 1:
+            return link(row["name"], address.changed(part=row["part"], part_page=None))
+        return names.tool(row["name"]) if row["part"] in ("results", "arguments") else name(row["name"])
+
+    rows = [
+        {"part": one.part, "name": one.label, "amount": one.amount, "shown": bill.shown(one)}
+        | {"share": one.amount / bill.total}
+        for one in shares
+    ]
+    columns = (
+        Column("Name", "name", named, "name", ("part",)),
+        Column("Cost" if bill.priced else "Input tokens", "amount", lambda row: row["shown"]),
+        Column("Of the whole", "share", lambda row: percent(row["share"])),
+    )
+    paging = draw.Paging(len(rows), _NAMES_SHOWN, "part_page")
+    draw.table("part", columns, paging.of(rows), paging=paging, all_rows=lambda: rows)
+
+
+def _tasks(parts: list[str], chosen: Filter, names: Names) -> None:
+    rows = parts and source.load(lists.tasks_by_part, chosen, parts, source.settings().prices, _TASKS_SHOWN)
+    if not rows:
+        return
+    common.name_tasks(names, rows)
+    draw.heading("Where it is greatest", join((part_name(parts[0]), " alone")) if len(parts) == 1 else None)
+    columns = (
+        common.task_column(names),
+        Column("Input tokens", "part_tokens", lambda row: number(row["part_tokens"])),
+        Column("Cost", "cost_usd", lambda row: dollars(row["cost_usd"])),
+    )
+    draw.table("part_tasks", columns, rows)
