@@ -219,11 +219,11 @@ def test_the_command_that_a_fix_shows_makes_the_change_that_it_shows(
     page, visit, cli, server, tmp_path, monkeypatch
 ):
     steps = [("Read", text(12_000 + n)) for n in range(30)]
-    server.store.append(list(run("own", steps, model="claude-opus-4-1", service="mine", stack="claude-code")))
-    visit(service="mine")
+    server.store.append(list(run("own", steps, model="claude-opus-4-1", service="claude_code")))
+    visit(service="claude_code")
     fix = page.locator(".finding", has=page.locator(".command")).first
     _, *arguments = shlex.split(fix.locator(".command").inner_text())
-    assert arguments[2:] == ["--service=mine", "--store=store"]
+    assert arguments[2:] == ["--service=claude_code", "--store=store"]
     done = json.loads(cli(*arguments[:-1], "--store", server.store.location, "--yes", "--json"))
     expect(fix.locator(".amount")).to_contain_text(dollars(done["predicted_saving_usd"]))
 
@@ -234,12 +234,12 @@ def test_an_applied_change_shows_its_promise_and_is_marked_on_the_trend(page, vi
             ("Edit", text(k)) for k in range(4 + n % 4)
         ]
         start = time.time_ns() - (16 - n) * DAY + DAY // 2
-        server.store.append(list(run(f"day-{n}", steps, start=start, service="mine", stack="codex")))
+        server.store.append(list(run(f"day-{n}", steps, start=start, service="codex_cli")))
     with applied.changing_history(server.store) as history:
         when = applied.now() - timedelta(days=8)
         history.append(applied.AppliedChange(["codex-cap"], "codex", when, False, [], 1.0, 0.4))
-    (change,) = reported("report", "--service", "mine")["applied"]
-    visit(service="mine")
+    (change,) = reported("report", "--service", "codex_cli")["applied"]
+    visit(service="codex_cli")
     shown = page.locator(".finding", has_text="Promised")
     expect(shown.locator(".against strong")).to_have_text(["40%", percent(change["realised_share"]["value"])])
     expect(shown).to_contain_text(change["sentence"])

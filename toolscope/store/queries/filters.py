@@ -31,7 +31,7 @@ def parse_time(given: Time) -> datetime:
 
 def _read_time(text: str) -> datetime | timedelta:
     try:
-        if text[-1:].lower() in "smhdw":
+        if text.lower().endswith(("s", "m", "min", "h", "d", "w")):
             return timedelta(seconds=parse_duration(text))
         return parse_moment(text)
     except (ValueError, ToolscopeError):
