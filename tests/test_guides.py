@@ -116,10 +116,10 @@ def test_cutting_a_coding_agents_bill(follow, tmp_path, monkeypatch):
     write(tmp_path / "home/.claude/projects/shop/s1.jsonl", long_session())
     printed = follow("guide-coding-agent.md", {})
     assert "claude-code-compact" in printed["toolscope apply"]
-    assert "autoCompactWindow" in printed["toolscope apply claude-code-compact"]
+    assert "autoCompactWindow" in printed["toolscope apply claude-code-compact --user"]
     assert "compact=60000" in printed["toolscope replay compact=200000 compact=60000"]
     assert "promised to save" in " ".join(printed["toolscope report"].split())
-    assert "Took back claude-code-compact" in printed["toolscope apply --undo"]
+    assert "Took back claude-code-compact" in printed["toolscope apply --undo --user"]
 
 
 def test_from_a_production_agent_to_an_alert(follow, scripted):
