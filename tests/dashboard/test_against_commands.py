@@ -12,10 +12,12 @@ from pathlib import Path
 
 import pytest
 from made_up import DAY, fortnight, long_task, run, text
+from msgspec.structs import replace
 from playwright.sync_api import expect
 from using import box, card, choose, click, column, exact, parameters, piece, rows, settle
 
 from toolscope.figures import dollars, number, percent
+from toolscope.records import ToolCall
 from toolscope.render import finding_wording
 from toolscope.settings import Settings
 from toolscope.store import applied, open_store
@@ -36,9 +38,11 @@ def others():
     for n in range(30):
         steps = [("bash", text(rng.randint(500, 9000))) for _ in range(20)]
         yield from run(f"own-{n}", steps, model="our-own", service="own", variant="unpriced")
-    shared = {"service": "coder", "source": f"{LOG}:7", "start": 20_000 * DAY, "outcome": None}
+    shared = {"service": "coder", "start": 20_000 * DAY, "outcome": None}
     steps = [("Read", text(9000 + n)) for n in range(12)]
-    yield from run(SESSION, steps, model="claude-opus-4-1", context="main", **shared)
+    for record in run(SESSION, steps, model="claude-opus-4-1", context="main", **shared):
+        yield replace(record, source=f"{LOG}:7") if isinstance(record, ToolCall) else record
+    shared["start"] += DAY
     yield from run(SESSION, steps[:2], model="claude-haiku-4-5", context="helper", **shared)
 
 

@@ -32,6 +32,7 @@ def test_the_html_file_names_no_folder_and_draws_a_name_with_a_control_character
 
 def test_a_chart_that_aborts_costs_that_chart_only(cli, monkeypatch):
     run_with("search")
+    Run("other").step("search", words(90, "cat"), {"n": 0}).end().save()
     abort_once = "\nimport os\nif not os.path.exists('died'):\n    open('died', 'w')\n    os._exit(134)"
     monkeypatch.setattr(drawing, "_DRAW_EACH_LINE", abort_once + drawing._DRAW_EACH_LINE)
     html = page(cli)
