@@ -41,7 +41,7 @@ def source(tokens, seed=0):
 
 def mcp_server(tools=1):
     """A server whose tool `rows(count)` returns that many lines, beside others that only take up room."""
-    return {"command": sys.executable, "args": [str(HERE / "rows_server.py"), str(tools)]}
+    return {"command": sys.executable, "args": ["-S", str(HERE / "rows_server.py"), str(tools)]}
 
 
 class Harness:

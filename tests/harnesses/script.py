@@ -37,6 +37,8 @@ class Script:
         if _asks_for_summary(request):
             self.summaries += 1
             return f"<summary>{task} Part {self.summaries}.{' done' * self._summary_tokens}</summary>"
+        if "responseJsonSchema" in request.body.get("generationConfig", ()):
+            return '{"unproductive_state_confidence": 0}'  # Gemini CLI asks whether a long run is stuck
         if not request.definitions:
             return "An aside, such as a title."
         steps = self._steps[task]

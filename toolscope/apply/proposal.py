@@ -30,6 +30,7 @@ class _ForHarness(NamedTuple):
     files: list[SettingsFile]  # changed, but not saved
     saving_usd: float | None
     spent: Spending
+    cautions: list[str]
 
 
 class Proposal(NamedTuple):
@@ -60,18 +61,13 @@ class Proposal(NamedTuple):
 
     @property
     def cautions(self) -> list[str]:
-        return [
-            caution
-            for part in self.parts
-            for caution in Places(part.harness).cautions(
-                [edit.key for file in part.files for edit in file.edits], for_user=self.for_user
-            )
-        ]
+        return [caution for part in self.parts for caution in part.cautions]
 
 
 def propose(selection: Selection, settings: Settings, ids: Sequence[str], *, for_user: bool) -> Proposal:
     """With no ids, it has all that can be applied."""
-    findings = promise(selection, settings, ids)["findings"]
+    promised = promise(selection, settings, ids)
+    findings = promised["findings"]
     for finding in findings:
         if not finding["applicable"]:
             raise ToolscopeError(
@@ -80,19 +76,24 @@ def propose(selection: Selection, settings: Settings, ids: Sequence[str], *, for
             )
     parts = []
     for harness in dict.fromkeys(finding["stack"] for finding in findings):
-        own = [
-            finding
-            for finding in findings
-            if finding["stack"] == harness and changed_files(harness, finding["changes"], for_user=for_user)
-        ]
-        if own:
-            its_tasks = selection.narrowed(stack=harness)
+        own, files, refusal = [one for one in findings if one["stack"] == harness], [], ""
+        try:
+            own = [one for one in own if changed_files(harness, one["changes"], for_user=for_user)]
             changes = [change for finding in own for change in finding["changes"]]
-            saving_usd = promise(its_tasks, settings, [finding["id"] for finding in own])["saving_usd"]
             files = changed_files(harness, changes, for_user=for_user)
-            parts.append(
-                _ForHarness(harness, own, files, saving_usd, spending(its_tasks, Costs(settings.prices)))
-            )
+        except ToolscopeError as error:
+            if ids:
+                raise
+            refusal = str(error)
+        if own:
+            tasks = selection.narrowed(stack=harness)
+            saving_usd = promised["saving_usd"]
+            if own != findings:
+                saving_usd = promise(tasks, settings, [finding["id"] for finding in own])["saving_usd"]
+            keys = [edit.key for file in files for edit in file.edits]
+            cautions = [refusal] if refusal else Places(harness).cautions(keys, for_user=for_user)
+            spent = spending(tasks, Costs(settings.prices))
+            parts.append(_ForHarness(harness, own, files, saving_usd, spent, cautions))
     return Proposal(parts, for_user)
 
 
@@ -120,7 +121,7 @@ def carry_out(store: Store, proposal: Proposal) -> None:
     """Either every file is changed and the store remembers it, or nothing happens."""
     with all_or_none() as saved, changing_history(store) as remembered:
         moment = now()
-        for harness, findings, files, saving_usd, spent in proposal.parts:
+        for harness, findings, files, saving_usd, spent, _ in proposal.parts:
             ids, made = [finding["id"] for finding in findings], [file.describe(harness) for file in files]
             share = saving_usd / spent.usd if saving_usd is not None and spent.usd else None
             remembered.append(AppliedChange(ids, harness, moment, proposal.for_user, made, saving_usd, share))

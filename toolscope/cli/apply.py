@@ -77,6 +77,8 @@ def _list(proposal: Proposal, for_user: bool, store: str | None) -> None:
         say(f"  {finding['advice']}\n")
     if len(proposal.findings) > 1:
         say(_total(proposal))
+    for caution in proposal.cautions:
+        say(caution, "yellow")
     next_command(f"apply {proposal.findings[0]['id']}{' --user' * for_user}", store)
 
 
