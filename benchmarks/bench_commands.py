@@ -12,8 +12,10 @@ import sys
 import threading
 import time
 
-from harness import environment, free_port, post, probe, wait_for
+from harness import forget_replays, free_port, post, probe, wait_for
 from sessions import Sessions
+
+from toolscope.cli import build_app
 
 SMALL_CALLS = int(os.environ.get("SMALL_CALLS", 4500))
 # Those that change the store come first or last.
@@ -24,9 +26,11 @@ COMMANDS = (
     "outcomes outcomes.csv",
     "--help",
     "report",
+    "report # again",
     "report --json",
     "report --by day",
     "report --html report.html",
+    "apply",
     "replay",
     "replay mask=10",
     "diff v1 v2",
@@ -41,6 +45,7 @@ COMMANDS = (
     "demo --store demo",
 )
 SERVERS = {"serve": "/healthz", "dashboard": "/_stcore/health"}
+WATCH = "watch v1 --alert terminal"
 LAST_COMMAND = "prune --older-than 14d"
 
 
@@ -56,26 +61,27 @@ class Sink(http.server.BaseHTTPRequestHandler):
 
 def run(command, folder, ready=None):
     """The seconds that a command takes, by the clock and of CPU. A server's are those until it is `ready`."""
-    start, before = time.perf_counter(), os.times()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "toolscope", *shlex.split(command, comments=True)],
-        env=environment(folder / "store"),
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-    )
+    if not command.endswith("# again"):
+        forget_replays(folder / "store")
+    # A home of its own keeps `watch` and `apply` from the user's logs and settings.
+    env = {"HOME": str(folder), "PATH": os.defpath, "TOOLSCOPE_STORE": "store", "TOOLSCOPE_DOWNLOAD": "false"}
+    arguments = [sys.executable, "-m", "toolscope", *shlex.split(command, comments=True)]
+    start, before, said = time.perf_counter(), os.times(), folder / "output"
+    with open(said, "wb") as output:
+        process = subprocess.Popen(
+            arguments, env=env, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
     try:
         if ready:
-            wait_for(ready, timeout=120, every=0.02)
-        else:
-            said = process.communicate()[1].decode()
-            if process.returncode and not (command == "check" and not said):  # a check may find something
-                raise SystemExit(f"`toolscope {command}` failed: {said}")
+            wait_for(lambda: process.poll() is not None or ready(said.read_text()), timeout=300, every=0.02)
+        status = process.poll() if ready else process.wait()
         took = time.perf_counter() - start
     finally:
         process.terminate()
         process.wait()
+    found_something = command == "check" and status == 1 and "Traceback" not in said.read_text()
+    if status and not found_something:
+        raise SystemExit(f"`toolscope {command}` failed: {said.read_text()}")
     after = os.times()
     return took, after.children_user + after.children_system - before.children_user - before.children_system
 
@@ -92,13 +98,17 @@ def times(folder, calls, seed, alert_url):
     for server, path in SERVERS.items():
         port = free_port()
         took[f"`{server}`, until it answers"] = run(
-            f"{server} --port {port}", folder, lambda port=port, path=path: post(port, None, path) == 200
+            f"{server} --port {port}", folder, lambda _, port=port, path=path: post(port, None, path) == 200
         )
     took |= probe("probe_reads.py", store=folder / "store")
+    took["`watch`, until it has caught up"] = run(WATCH, folder, lambda said: "Watching" in said)
     return {**took, f"`{LAST_COMMAND}`": run(LAST_COMMAND, folder)}
 
 
 def table(folder):
+    timed = {command.split()[0] for command in (*COMMANDS, *SERVERS, WATCH, LAST_COMMAND)}
+    if missing := {command.name for command in build_app().registered_commands} - timed:
+        raise SystemExit(f"Add these commands to {__file__}: {', '.join(missing)}.")
     seed = int(os.environ.get("SEED", random.randrange(10**6)))
     with http.server.HTTPServer(("127.0.0.1", 0), Sink) as sink:
         threading.Thread(target=sink.serve_forever, daemon=True).start()

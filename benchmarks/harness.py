@@ -59,6 +59,11 @@ def environment(store: Path, **extra: str) -> dict[str, str]:
     return {**clean, "TOOLSCOPE_STORE": str(store), "TOOLSCOPE_DOWNLOAD": "false", **extra}
 
 
+def forget_replays(store: Path) -> None:
+    """A store remembers its last report's replays, which would flatter the next timing."""
+    (store / "replays.state").unlink(missing_ok=True)
+
+
 def probe(script: str, *arguments: object, store: Path, python: Path | None = None) -> Any:
     """Run one of these scripts in a fresh process, and return the JSON that it prints."""
     command = [str(python or sys.executable), str(HERE / script), *map(str, arguments)]

@@ -2,9 +2,12 @@
 
 import json
 import logging
+import os
 import time
+from pathlib import Path
 
 import streamlit as st
+from harness import forget_replays
 from streamlit.testing.v1 import AppTest
 
 import toolscope
@@ -30,6 +33,7 @@ def page(path, **parameters):
 
 def timed(work):
     work()
+    forget_replays(Path(os.environ["TOOLSCOPE_STORE"]))
     wall, cpu = time.perf_counter(), time.process_time()
     work()
     return time.perf_counter() - wall, time.process_time() - cpu
