@@ -64,7 +64,12 @@ def run(command, folder, ready=None):
     if not command.endswith("# again"):
         forget_replays(folder / "store")
     # A home of its own keeps `watch` and `apply` from the user's logs and settings.
-    env = {"HOME": str(folder), "PATH": os.defpath, "TOOLSCOPE_STORE": "store", "TOOLSCOPE_DOWNLOAD": "false"}
+    env = {
+        "HOME": str(folder / "home"),
+        "PATH": os.defpath,
+        "TOOLSCOPE_STORE": "store",
+        "TOOLSCOPE_DOWNLOAD": "false",
+    }
     arguments = [sys.executable, "-m", "toolscope", *shlex.split(command, comments=True)]
     start, before, said = time.perf_counter(), os.times(), folder / "output"
     with open(said, "wb") as output:
