@@ -98,6 +98,8 @@ def _show(proposal: Proposal, tell: Callable[..., None]) -> None:
 def _describe(finding: FindingFigures, tell: Callable[..., None]) -> None:
     tell(f"{finding['id']}: {finding['tool']}{' ' * bool(finding['tool'])}{finding['title']}", "bold")
     saving = f"  Saves {dollars(finding['saving_usd'])}."
+    if finding["saving_usd"] is None:
+        saving = f"  Saves {finding['saving_tokens']:,} tokens, whose price is unknown."
     if finding["lossless"]:
         saving += " The model gets the same information."
     elif finding["break_even_calls"] is not None:
@@ -107,7 +109,7 @@ def _describe(finding: FindingFigures, tell: Callable[..., None]) -> None:
 
 def _total(proposal: Proposal) -> str:
     if proposal.saving_usd is None:
-        return "The saving is unknown, because these runs have no price."
+        return "The saving is unknown, because some of these runs have no price."
     tasks = count(proposal.tasks, "stored task")
     said = f"In all, that would have saved {dollars(proposal.saving_usd)} of {dollars(proposal.cost_usd)} on {tasks}."
     return said if proposal.for_user else f"{said} Tasks in other projects gain only with --user."

@@ -92,7 +92,7 @@ def _trials(
 def _judge(trial: _Trial, costs: Costs, *, is_last: bool) -> Realised:
     before, after = spending(trial.before, costs), spending(trial.after, costs)
     evidence = Evidence(_UNKNOWN, _UNKNOWN, _UNKNOWN, _UNKNOWN)
-    if before.usd and after.usd:
+    if before.is_whole and after.is_whole:  # or else work may only have moved to calls of unknown cost
         changed = Changes(trial.before, trial.after)
         evidence = Evidence(*changed.cost(costs), changed.model_calls_per_task(), changed.resolve_rate())
     # Extra calls are how a cut backfires, and a comparison at equal length is blind to them.

@@ -13,7 +13,8 @@ _MOST_UNKNOWN_SHARE = 0.05
 
 class Spending(NamedTuple):
     tasks: int
-    usd: float | None  # None if many calls lack usage or a price, since work may only have moved to them
+    usd: float | None  # of the calls that have usage and a price
+    is_whole: bool  # few calls lack them
 
 
 def spending(selection: Selection, costs: Costs) -> Spending:
@@ -23,5 +24,5 @@ def spending(selection: Selection, costs: Costs) -> Spending:
         FROM model_totals WHERE {{selected}}""",
         **costs.parameters,
     )
-    is_known = row["tasks"] and row["unknown_calls"] < _MOST_UNKNOWN_SHARE * row["all_calls"]
-    return Spending(row["tasks"], row["usd"] if is_known else None)
+    is_whole = bool(row["tasks"]) and row["unknown_calls"] < _MOST_UNKNOWN_SHARE * row["all_calls"]
+    return Spending(row["tasks"], row["usd"], is_whole)
