@@ -156,7 +156,7 @@ def queries(store):
                 for step in work:
                     step(Selection(reader))
 
-        return seconds(opened, repeats=5)
+        return seconds(opened, repeats=3)
 
     floor = timed(
         [lambda selection: selection.rows("SELECT tool, sum(tokens) FROM tool_calls GROUP BY tool")]

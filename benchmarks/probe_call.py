@@ -11,6 +11,9 @@ import time
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, SpanExportResult
 
+# A slow contender gets fewer than 1,000 calls, and at least 200.
+MOST_SECONDS = 4
+
 
 class Discard(SpanExporter):
     def export(self, spans):
@@ -63,7 +66,10 @@ def main(who, chars, as_rows=False):
         {"bare": [], "wrapped": []},
         [],
     )
+    deadline = time.monotonic() + MOST_SECONDS
     for turn in range(25):
+        if turn >= 5 and time.monotonic() > deadline:
+            break
         # Each result is new, so that no cache helps.
         marks = [f"{turn}.{n}" for n in range(40)]
         results[:] = [

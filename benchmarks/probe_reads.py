@@ -32,7 +32,6 @@ def page(path, **parameters):
 
 
 def timed(work):
-    work()
     forget_replays(Path(os.environ["TOOLSCOPE_STORE"]))
     wall, cpu = time.perf_counter(), time.process_time()
     work()
@@ -62,4 +61,7 @@ def reads():
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)  # Streamlit warns that no browser is there
-    print(json.dumps({name: timed(work) for name, work in reads().items()}))
+    listed = reads()
+    for loads_modules in ("Page: the longest task", "API: `df()`"):
+        listed[loads_modules]()
+    print(json.dumps({name: timed(work) for name, work in listed.items()}))
