@@ -41,9 +41,9 @@ class Fetching(NamedTuple):
 
     def describe(self) -> str:
         if self.fetched:
-            return f"The saving allows for the model fetching the rest, as it did after {self._how_often}."
+            return f"The saving allows for the model fetching the rest, as it seems to have after {self._how_often}."
         seen = (
-            f"it never did after the {count(self.cuts, 'cut')} in these runs"
+            f"it was not seen to after the {count(self.cuts, 'cut')} in these runs"
             if self.cuts
             else "these runs have no cut"
         )
@@ -51,7 +51,9 @@ class Fetching(NamedTuple):
 
     def why_not(self) -> str:
         if self.fetched:
-            return f"No cap is advised, since the model fetched the rest after {self._how_often}."
+            return (
+                f"No cap is advised, since the model seems to have fetched the rest after {self._how_often}."
+            )
         return (
             "No cap is advised, since it would save too little to bear the model sometimes fetching the rest."
         )

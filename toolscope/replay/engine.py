@@ -159,6 +159,9 @@ class _Replay:
             request = self._request(first_change)
             if before and step is steps[0]:
                 request = self._reading_on(request, before.previous)
+            if step.turn == 0 and self._opening is not None:
+                shared = min(self._opening.shared_with_main, request.cached)
+                request = request._replace(read=max(request.read, shared))
             if step.call.writes_summary and step is steps[-1] and previous and self._is_moved(request):
                 facts = self._setup.harness.compaction
                 end = previous.end if facts.keeps_last_turn else request.end - facts.prompt_tokens

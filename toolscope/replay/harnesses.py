@@ -136,7 +136,7 @@ HARNESSES = {
         unlist_skill=(("skillOverrides",), "user-invocable-only"),
         needed=(
             *("Read", "Edit", "Write", "Bash", "PowerShell", "Grep", "Glob", "Agent", "Task", "TaskOutput"),
-            *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode"),
+            *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "WaitForMcpServers"),
             *("ToolSearch", "Skill", "/workflow-authoring"),  # without one of these, the opening grows
         ),
         logged_as={"read_max_tokens": ("env", "CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS")},

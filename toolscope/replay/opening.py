@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from toolscope.analysis.tokens.split import Stretch
@@ -27,6 +28,7 @@ class ShorterOpening:
     def __init__(self, setup: Setup, policy: Policy) -> None:
         sizes = ((stretch, _left_out_of(stretch, setup, policy)) for stretch in setup.opening_stretches)
         self._shortened = [(stretch, tokens) for stretch, tokens in sizes if tokens]
+        self.shared_with_main = _shared_with_main(setup, policy)
 
     def __bool__(self) -> bool:
         return bool(self._shortened)
@@ -44,6 +46,18 @@ def group_of(tool: str) -> str:
     """`mcp__SERVER` for one of that server's tools, the namespace of a tool that has one, and otherwise empty."""
     parts = tool.split("__")
     return "__".join(parts[: 2 if parts[0] == "mcp" else 1]) if len(parts) > 1 else ""
+
+
+def _shared_with_main(setup: Setup, policy: Policy) -> float:
+    """A sub-agent that is left with the very tools of the main conversation finds their definitions in its cache."""
+
+    def left(tools: Iterable[str]) -> list[str]:
+        return [tool for tool in tools if tool not in policy.without and group_of(tool) not in policy.without]
+
+    own = tuple(tool for tool, _ in setup.context.model_calls[0].definitions)
+    if setup.is_main or own == setup.main_tools or left(own) != left(setup.main_tools):
+        return 0
+    return sum(one.tokens for one in setup.opening_stretches if one.part == "definitions" and one.start == 0)
 
 
 def _left_out_of(stretch: Stretch, setup: Setup, policy: Policy) -> float:

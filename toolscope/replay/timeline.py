@@ -71,6 +71,7 @@ class Setup:
     opening: int
     system_end: int  # where the tools' definitions and the system prompt end
     opening_stretches: list[Stretch]
+    main_tools: tuple[str, ...]  # those that the task's main conversation is sent
     skills: Mapping[str, int]  # the size of each one's line in the listing
     shared: int  # what the context's first call read, which other conversations keep in the cache
     cached: bool
@@ -127,6 +128,7 @@ def _setup(
     held = sum(ledger.tokens(stay) for stay in context.stays if stay.start <= first.turn < stay.end)
     opening = max(0, round(first.input - held))
     stretches = [stretch for stretch in ledger.split.stretches if stretch.opening]
+    main = next((one.model_calls[:1] for one in analysis.contexts if one.name == "main"), [])
     listed = (entry for call in context.model_calls for entry in call.listed)
     return Setup(
         context=context,
@@ -137,6 +139,7 @@ def _setup(
         opening=opening,
         system_end=min(opening, _system_end(first, opening, stretches, harness)),
         opening_stretches=stretches,
+        main_tools=tuple(tool for call in main for tool, _ in call.definitions),
         skills={name: tokens for listing, name, tokens in listed if listing == "skills"},
         shared=first.read,
         cached=uses_cache(context),
