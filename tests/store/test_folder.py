@@ -152,6 +152,18 @@ def test_a_damaged_spool_line_is_set_aside(sql, tmp_path):
     ]
 
 
+def test_git_ignores_a_folder_that_we_made_but_not_one_of_the_users(tmp_path):
+    (tmp_path / "own").mkdir()
+    for name in ("own", "written"):
+        open_store(Settings(store=name)).append(Run().end().records)
+    with open_store(Settings(store="locked")).shared_state("imports"):
+        pass
+    assert {path.parent.name: path.read_text() for path in tmp_path.glob("*/.gitignore")} == {
+        "written": "*\n",
+        "locked": "*\n",
+    }
+
+
 def test_a_store_may_have_an_awkward_path(monkeypatch, tmp_path, sql):
     monkeypatch.setenv("TOOLSCOPE_STORE", str(tmp_path / "it's [a] *störe=1"))
     Run().step("read", "x").save()

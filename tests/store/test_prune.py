@@ -97,6 +97,7 @@ def test_a_killed_prune_loses_nothing_else(python, cli, sql, tmp_path, victim):
     cli("prune", "--older-than", "30d")
     assert names(sql) == ["new"]
     assert {name for name in os.listdir(tmp_path / "store") if not name.endswith("lock")} == {
+        ".gitignore",
         "analysis.state",
         "spool",
         "toolscope.duckdb",

@@ -77,6 +77,13 @@ def test_a_task_is_analysed_when_it_finishes_goes_quiet_or_is_read(store, sql, a
     assert analysed == [4, 3, 4]
 
 
+def test_a_whole_run_that_arrives_at_once_is_analysed_at_once():
+    store = open_store(load_settings())
+    assert watched(store, [call(n, "slow") for n in range(20)]) == {}
+    arriving = [*(call(n, "slow") for n in range(20, 40)), *(call(n, "whole") for n in range(40))]
+    assert watched(store, arriving) == {"whole": 40}
+
+
 def test_the_spans_of_one_trace_are_analysed_together(store):
     assert watched(store, [unnamed(number, "a", parent_id="root") for number in range(3)]) == {}
     root = TaskEvent(id="root", task_id="named", trace_id="a", started_at=START, ended_at=START + 10**9)

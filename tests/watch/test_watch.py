@@ -167,6 +167,14 @@ def test_the_dashboard_imports_follows_and_alerts_with_links_to_itself(sql, monk
     assert alert["data"]["link"].startswith(f"http://127.0.0.1:{port}/tasks?task=new")
 
 
+def test_the_desktop_can_be_tried(cli, tmp_path, monkeypatch):
+    (notifier := tmp_path / "notify-send").write_text('#!/bin/sh\necho "$2" > shown')
+    notifier.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert cli("test-alert", "desktop") == "desktop: delivered\n"
+    assert "A test alert" in Path("shown").read_text()
+
+
 def test_bad_usage_is_named(cli, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert "nowhere does not exist" in cli("watch", "nowhere", code=2)

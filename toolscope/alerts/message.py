@@ -86,8 +86,8 @@ class Alert(Struct, frozen=True, kw_only=True):
     @property
     def brief(self) -> str:
         """The cause and the cost, in one line."""
-        if self.tasks > 1:
-            return self.explanation
+        if self.tasks > 1 or not self.cause:
+            return self.explanation if self.cause else ""
         return f"{self.explanation} Cost so far: {self.cost or 'unknown'}."
 
     @property

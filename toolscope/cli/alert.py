@@ -15,13 +15,15 @@ from toolscope.settings import load_settings
 
 def send_test_alert(
     urls: Annotated[
-        list[str], typer.Argument(envvar="TOOLSCOPE_ALERTS", metavar="URL...", help="As for serve --alert.")
+        list[str],
+        typer.Argument(envvar="TOOLSCOPE_ALERTS", metavar="URL...", help="As for --alert, or `desktop`."),
     ],
     resolve: Annotated[bool, typer.Option("--resolve", help="Send its resolution straight after.")] = False,
 ) -> None:
     """Send a test alert to each target. Exits with 1 if one does not take it."""
     from toolscope.alerts.message import Alert
     from toolscope.alerts.targets import Undelivered, open_targets
+    from toolscope.watch.targets import Desktop
 
     alert = Alert(
         id=os.urandom(8).hex(),
@@ -31,7 +33,8 @@ def send_test_alert(
         started_at=time.time(),
     )
     failed = False
-    for target in open_targets(urls):
+    desktop = [Desktop()] if "desktop" in urls else []
+    for target in (*desktop, *open_targets([url for url in urls if url != "desktop"])):
         try:
             target.send(alert)
             if resolve:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from toolscope.records import Held, ModelCall, Record
 
 UNREADABLE = (msgspec.DecodeError, zlib.error)  # what `unpack` raises
+_SMALL_BYTES = 8000
 
 _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
@@ -69,7 +70,12 @@ def pack(records: Sequence[Record]) -> bytes:
             record = replace(record, held=())
         packed.records.append(record)
     packed.held = list(positions)
-    return zlib.compress(msgspec.msgpack.encode(packed), 3)
+    data = msgspec.msgpack.encode(packed)
+    if len(data) > _SMALL_BYTES:
+        return zlib.compress(data, 3)
+    # Most parcels are small, and setting up zlib's usual tables takes longer than compressing them.
+    compressor = zlib.compressobj(1, wbits=12, memLevel=4)
+    return compressor.compress(data) + compressor.flush()
 
 
 def unpack(data: bytes, shared: dict[Held, Held] | None = None) -> list[Record]:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from toolscope.errors import StoreBusy, StoreError
+from toolscope.store.duckdb.state import make_folder
 
 _POLL_SECONDS = 0.01
 
@@ -42,6 +43,7 @@ class Locks:
         from filelock import FileLock, Timeout
 
         try:
+            make_folder(self._folder)
             with FileLock(self._folder / name).acquire(wait_seconds, poll_interval=_POLL_SECONDS):
                 yield
         except Timeout:

@@ -1,4 +1,4 @@
-"""A folder store's shared values, each in a small file that is replaced whole."""
+"""A folder store's small files. Each shared value has one, which is replaced whole."""
 
 from __future__ import annotations
 
@@ -7,6 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 PATTERN = "*.state"
+
+
+def make_folder(folder: Path) -> None:
+    """A store often lies in a project, where it must not be committed. A folder that exists is the user's."""
+    with suppress(FileExistsError):
+        folder.mkdir(parents=True)
+        (folder / ".gitignore").write_text("*\n")
 
 
 def read(folder: Path, name: str) -> bytes:
@@ -27,6 +34,6 @@ def write(folder: Path, name: str, data: bytes) -> None:
 
 def write_if_absent(folder: Path, name: str, data: bytes) -> None:
     """For an agent, which must not wait for a lock."""
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     with suppress(FileExistsError), open(folder / f"{name}.state", "xb") as file:
         file.write(data)

@@ -23,6 +23,8 @@ QUIET_SECONDS = 20
 LONGEST_WAIT_SECONDS = 120
 # A task of fewer records does not count as having doubled.
 DOUBLING_FROM = 200
+# A running agent sends a few records at a time. This many at once are a run that is over, or nearly.
+WHOLE_RUN_FROM = 32
 # A long task rests this long for each of its records, which is ten times what its analysis takes.
 REST_SECONDS_A_RECORD = 0.001
 
@@ -46,7 +48,8 @@ class Group:
         return -max(part.urgency for part in self.parts), min(part.first_at for part in self.parts)
 
     def is_due(self) -> bool:
-        if self.size >= max(self.stored, DOUBLING_FROM):
+        at_once = len({moment for part in self.parts for moment in (part.first_at, part.last_at)}) == 1
+        if self.size >= max(self.stored, WHOLE_RUN_FROM if at_once else DOUBLING_FROM):
             return True
         if self.is_long and _seconds_since(self.analysed_at) < REST_SECONDS_A_RECORD * self.stored:
             return False

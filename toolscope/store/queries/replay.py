@@ -11,7 +11,8 @@ from toolscope.store.queries.selection import Rows, Selection, count_where
 _PRIME = 2**31 - 1
 _CALLS = "model_calls + tool_calls"
 # A result's cost, in tokens at a dollar a million. Without a price, its carried tokens.
-_WEIGHT = "coalesce(nullif(listed_cost, 0) / 1000, nullif(carried_tokens, 0), tokens)"
+# Dividing by 1 makes a float, since ClickHouse 25.8 does not mix those with integers.
+_WEIGHT = "coalesce(nullif(listed_cost, 0) / 1000, nullif(carried_tokens, 0) / 1, tokens / 1)"
 # For each thing that a rule acts on: the rows that have it, and roughly how many tokens the rule moves there.
 REACHES = {
     "input": ("tasks WHERE TRUE", "input_tokens"),
@@ -23,7 +24,7 @@ REACHES = {
     "field": ("fields WHERE position({name} IN field) > 0 AND {tool}", "carried_tokens"),
     "verdict": (
         "savings WHERE position({name} IN kind) = 1 AND {tool}",
-        "coalesce(nullif(listed_cost, 0) / 1000, saving_tokens)",
+        "coalesce(nullif(listed_cost, 0) / 1000, saving_tokens / 1)",
     ),
     "instructions": ("breakdown WHERE part = 'instructions' AND tokens > {number}", "billed_tokens"),
     "opening": ("breakdown WHERE opening AND position({name} IN name) = 1", "billed_tokens"),

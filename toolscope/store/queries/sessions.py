@@ -32,9 +32,9 @@ def active(reader: Reader, now: float, grown: Collection[int]) -> list[dict[str,
     )
 
 
-def main_context(reader: Reader, key: int) -> dict[str, Any] | None:
+def main_context(reader: Reader, task_key: int) -> dict[str, Any] | None:
     """The last model call of the context that began first, with the tokens of the results that it asked for."""
-    steps = f"task_key = {key} AND input_tokens IS NOT NULL AND NOT inferred AND NOT writes_summary"
+    steps = f"task_key = {task_key} AND input_tokens IS NOT NULL AND NOT inferred AND NOT writes_summary"
     found = reader.query(
         f"""SELECT context, argmax(started_at, turn) AS last_at, max(turn) AS last_turn,
             avg(output_tokens) AS usual_output, max(cache_read_tokens) AS most_read,
@@ -44,28 +44,28 @@ def main_context(reader: Reader, key: int) -> dict[str, Any] | None:
     for row in found:
         (unsent,) = reader.query(
             f"""SELECT sum(tokens) AS unsent_tokens FROM tool_calls
-            WHERE task_key = {key} AND context = $context AND turn >= $last_turn""",
+            WHERE task_key = {task_key} AND context = $context AND turn >= $last_turn""",
             row,
         )
         return {**row, **unsent}
     return None
 
 
-def heaviest_result(reader: Reader, key: int) -> dict[str, Any] | None:
+def heaviest_result(reader: Reader, task_key: int) -> dict[str, Any] | None:
     found = reader.query(
-        f"""SELECT tool, operation, tokens, tokens_basis FROM tool_calls WHERE task_key = {key} AND tokens > 0
+        f"""SELECT tool, operation, tokens, tokens_basis FROM tool_calls WHERE task_key = {task_key} AND tokens > 0
         ORDER BY tokens DESC, started_at LIMIT 1"""
     )
     return found[0] if found else None
 
 
-def trouble(reader: Reader, key: int) -> dict[str, Any] | None:
+def trouble(reader: Reader, task_key: int) -> dict[str, Any] | None:
     """The loop or stall that the task is in, or else its latest one."""
     found = reader.query(
         f"""SELECT * FROM (
-            SELECT 'loop' AS kind, tool, calls AS count, ongoing, ended_at FROM loops WHERE task_key = {key}
+            SELECT 'loop' AS kind, tool, calls AS count, ongoing, ended_at FROM loops WHERE task_key = {task_key}
             UNION ALL SELECT 'stall' AS kind, tool, steps AS count, ongoing, ended_at FROM stalls
-            WHERE task_key = {key}
+            WHERE task_key = {task_key}
         ) AS troubles ORDER BY ongoing DESC, ended_at DESC, kind LIMIT 1"""
     )
     return found[0] if found else None
