@@ -41,6 +41,8 @@ def test_a_new_change_shows_its_promise_and_no_figure(report, cli):
     (row,) = report()["applied"]
     assert (row["promised_usd"], row["promised_share"], row["tasks_after"]) == (3, 0.3, 0)
     assert row["realised_usd"] == {"value": None, "low": None, "high": None}
+    tasks(0, [5], service="codex")
+    assert report("--service", "codex")["applied"] == []
     assert "promised to save 30%" in " ".join(cli("report").split())
 
 
@@ -98,7 +100,10 @@ def test_work_that_moves_to_a_model_without_a_price_is_no_saving(report):
     assert row["realised_usd"]["value"] is None
 
 
-def test_each_change_is_judged_against_the_settings_just_before_it(report):
+@pytest.mark.parametrize("engine", ["duckdb", pytest.param("clickhouse", marks=pytest.mark.outside)])
+def test_each_change_is_judged_against_the_settings_just_before_it(engine, report, request, monkeypatch):
+    if engine == "clickhouse":
+        monkeypatch.setenv("TOOLSCOPE_STORE", request.getfixturevalue("front").url("realised"))
     tasks(0, [5] * 5)
     applied(1, "one", share=0.5)
     applied(1.1, "two", share=0.2)

@@ -61,7 +61,8 @@ def realised(selection: Selection, settings: Settings) -> list[Realised]:
     trials = [trial for stack in stacks for trial in _trials(selection, changes, stack, costs)]
     trials.sort(key=lambda trial: trial.changes[0].applied_at, reverse=True)
     newest = max((change.applied_at for change in changes if not change.undone_at), default=None)
-    return [_judge(trial, costs, is_last=trial.changes[-1].applied_at == newest) for trial in trials]
+    rows = (_judge(trial, costs, is_last=trial.changes[-1].applied_at == newest) for trial in trials)
+    return [row for row in rows if row["tasks_before"] or row["tasks_after"]]  # a filter may leave none
 
 
 def _trials(
@@ -160,7 +161,7 @@ def _promise_sentence(row: Realised, applied_at: datetime) -> str:
 def _result_sentences(row: Realised) -> Iterator[str]:
     share, usd = row["realised_share"], row["realised_usd"]["value"]
     if not row["tasks_after"]:
-        yield "The store has no task that began after that."
+        yield "None of these tasks began after that."
         return
     if share["value"] is None or usd is None:
         yield "What it has saved is unknown, because the tasks before or after it lack usage or a price."
