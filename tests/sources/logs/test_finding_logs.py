@@ -9,7 +9,12 @@ from pathlib import Path
 import pytest
 from made_logs import claude_turns, codex_meta, codex_turn, timed, write
 
+from toolscope.importing.importer import Importer
+from toolscope.records import TaskEvent
+from toolscope.settings import load_settings
 from toolscope.sources.logs import all_readers
+from toolscope.sources.logs.finding import files_in
+from toolscope.store import open_store
 
 ASKED = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "find", "arguments": "{}"}}]}
 CHAT = [{"role": "user", "content": "Go."}, ASKED, {"role": "tool", "tool_call_id": "c", "content": "one"}]
@@ -129,3 +134,12 @@ def test_from_all_reads_every_harness_that_has_logs(home, cli, totals, monkeypat
     printed = cli("import", "--from", "all")
     assert re.findall(r"Looking for (\S+) logs", printed) == ["claude-code", "codex"]
     assert totals() == (2, 3, 2, 3250)
+
+
+def test_a_store_inside_the_folder_is_not_input(tmp_path, cli):
+    log, store = write(tmp_path / "log.jsonl", claude_turns(1)), open_store(load_settings())
+    for _ in ("before it has a database", "after"):
+        Importer(store).read([log])
+        store.append([TaskEvent(id="end", task_id="t")])
+        assert files_in([tmp_path]) == [log]
+        cli("sql", "SELECT 1")

@@ -65,11 +65,11 @@ def _walk(path: Path) -> Iterator[tuple[str, Path]]:
     if not path.is_dir():
         yield os.path.realpath(path), path
     for folder, subfolders, names in os.walk(path):
-        # A store inside the folder is not input.
-        is_store = "spool" in subfolders and all(
-            name.endswith(("duckdb", "lock", ".state")) for name in names
-        )
-        subfolders[:] = [] if is_store else sorted(subfolders)
+        # A store inside the folder is not input. One that was never read has only its spool.
+        own = (name.endswith((".gitignore", "lock", ".state")) for name in names)
+        if "spool" in subfolders and ("toolscope.duckdb" in names or all(own)):
+            subfolders[:] = set(subfolders) - {"spool", "damaged"}
+        subfolders.sort()
         home, real_home = Path(folder), os.path.realpath(folder)
         for name in filter(is_log_name, sorted(names)):
             real = os.path.join(real_home, name)
