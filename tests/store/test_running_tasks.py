@@ -1,9 +1,11 @@
 """A fold only appends a running task's records. Neither a long task nor a slow reader holds up alerts."""
 
+import os
 import random
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -20,7 +22,7 @@ CALLS = "SELECT task_id, tool_calls FROM tasks ORDER BY task_id"
 
 @pytest.fixture
 def long_at_ten(monkeypatch):
-    monkeypatch.setattr(due, "RECORDS_A_FOLD", 9)
+    monkeypatch.setattr(due, "LONG_TASK", 9)
 
 
 def call(number, task="long", **fields):
@@ -84,6 +86,31 @@ def test_a_whole_run_that_arrives_at_once_is_analysed_at_once():
     assert watched(store, arriving) == {"whole": 40}
 
 
+def test_a_read_only_store_shows_the_records_that_wait_and_is_left_alone(sql, monkeypatch):
+    store = open_store(load_settings())
+    folded(store, [call(0, "grows")])
+    assert watched(store, [call(1, "grows"), call(0, "new")]) == {"grows": 1}
+    before = {path: path.read_bytes() for path in store.folder.rglob("*") if path.is_file()}
+    access = os.access  # root may write anywhere
+    monkeypatch.setattr(os, "access", lambda path, mode: path != store.folder and access(path, mode))
+    assert sql(CALLS) == [{"task_id": "grows", "tool_calls": 2}, {"task_id": "new", "tool_calls": 1}]
+    with store.reading() as reader:
+        assert len(reader.records(("", "grows"))) == 2
+    assert {path: path.read_bytes() for path in store.folder.rglob("*") if path.is_file()} == before
+
+
+def test_a_fold_that_cannot_analyse_all_that_is_due_takes_the_suspects_first(monkeypatch):
+    store = open_store(load_settings())
+    watched(store, [call(number, task) for number in range(2) for task in "abc"])
+    monkeypatch.setattr(due, "RECORDS_A_FOLD", 2)
+    monkeypatch.setattr(due, "QUIET_SECONDS", 0)
+    store.append([call(2, "b")])
+    trigger = SimpleNamespace(suspects=lambda tasks, arrived, *_: arrived.keys())
+    with store.watching(trigger) as reader:
+        assert reader.query(CALLS) == [{"task_id": "b", "tool_calls": 3}]
+    assert [len(watched(store, [])) for _ in range(2)] == [2, 3]
+
+
 def test_the_spans_of_one_trace_are_analysed_together(store):
     assert watched(store, [unnamed(number, "a", parent_id="root") for number in range(3)]) == {}
     root = TaskEvent(id="root", task_id="named", trace_id="a", started_at=START, ended_at=START + 10**9)
@@ -92,7 +119,7 @@ def test_the_spans_of_one_trace_are_analysed_together(store):
 
 @pytest.mark.parametrize("long_from", [9, 10**6])
 def test_the_total_cost_is_linear(monkeypatch, analysed, long_from):
-    monkeypatch.setattr(due, "RECORDS_A_FOLD", long_from)
+    monkeypatch.setattr(due, "LONG_TASK", long_from)
     monkeypatch.setattr(due, "DOUBLING_FROM", 10)
     store = open_store(load_settings())
     for start in range(0, 320, 40):
@@ -147,7 +174,7 @@ def test_putting_records_off_changes_no_figure(long_at_ten, seed, report, monkey
         if dice.random() < 0.5:
             backlog.analyse_waiting(store)
     put_off = report()
-    monkeypatch.setattr(due, "RECORDS_A_FOLD", 10**6)
+    monkeypatch.setattr(due, "LONG_TASK", 10**6)
     open_store(Settings(store="at once")).append(records)
     assert put_off == report("--store", "at once")
 

@@ -18,8 +18,7 @@ _BUSY_SECONDS = 120
 # A reading brings every task up to date, so readings may take only one part in this many of our time.
 _READING_FACTOR = 20
 # Tasks fall due as time passes. While some wait, the store is looked at this often even if nothing arrives.
-_LOOK_SECONDS = 0.5
-_LONG_ROUND_SECONDS = 0.5
+_LOOK_SECONDS = 0.35
 _DRAIN_SECONDS = 5
 
 
@@ -63,9 +62,9 @@ class Monitor:
         return not (self._behind or self._unread or self._changed)
 
     def rest(self, seconds: float) -> None:
-        """After a long round there is more in the spool already, so there is no rest."""
+        """After a long round there is more to do already, so there is no rest."""
         try:
-            self._store.rest(seconds if time.monotonic() - self._round_began < _LONG_ROUND_SECONDS else 0)
+            self._store.rest(seconds if time.monotonic() - self._round_began < _LOOK_SECONDS else 0)
         except StoreError as error:
             logger.warning("toolscope: %s", error)
 

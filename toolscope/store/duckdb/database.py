@@ -197,9 +197,9 @@ class DuckDatabase(Tables):
 class Preview(DuckDatabase):
     """A read-only database that takes one write, into temporary tables that hide the stored rows."""
 
-    def __init__(self, database: DuckDatabase) -> None:
+    def __init__(self, database: DuckDatabase, scratch: Path) -> None:
         super().__init__(database.connection, database._path, database.settings)
-        self._staging = self._path.with_name("preview.tmp")
+        self._staging = scratch / "preview.tmp"
 
     def few_rows(self, table: str, condition: str) -> str:
         return condition  # a view has no row ids
@@ -211,9 +211,12 @@ class Preview(DuckDatabase):
             rows = f"FROM {stored}.main.{table} WHERE task_key NOT IN {self._listed(old)}"
             if new[table]:
                 with self._staged(new[table], columns) as staged:
-                    execute(f"CREATE TEMP TABLE new_{table} AS {staged}")
+                    execute(
+                        f"CREATE TEMP TABLE new_{table} AS SELECT *, {self.revision + 1} AS fold FROM ({staged})"
+                    )
                 rows += f" UNION ALL BY NAME FROM new_{table}"
             execute(f"CREATE TEMP VIEW {table} AS {rows}")
+        self._folds.clear()
 
 
 def _is_file_error(error: duckdb.Error) -> bool:

@@ -207,27 +207,37 @@ class FolderStore:
 
     @contextmanager
     def _read_only(self) -> Iterator[DuckDatabase]:
-        from toolscope.store.duckdb.database import OutOfDate
+        from toolscope.store.duckdb.database import OutOfDate, Preview
+        from toolscope.store.fold import backlog
 
         with ExitStack() as stack:
+
+            def scratch() -> Path:
+                return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolscope-")))
+
             try:
                 database = stack.enter_context(self._open(write=False))
-                if self.spool.batches() and not os.access(self.folder, os.W_OK):  # it may just have been made
-                    warn_once(
-                        "read-only", f"{self.folder} is read-only, so its spooled records are left out."
-                    )
             except OutOfDate as error:
                 warn_once("read-only", f"{error} It is read-only, so a temporary copy is brought up to date.")
-                copy = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolscope-")))
-                for path in (
-                    *self.folder.glob("toolscope.duckdb*"),
-                    *self.folder.glob(state.PATTERN),
-                    *self.spool.batches(),
-                ):
-                    (target := copy / path.relative_to(self.folder)).parent.mkdir(exist_ok=True)
-                    shutil.copyfile(path, target)
-                database = stack.enter_context(FolderStore(copy, self.settings.without_retention()).reading())
+                yield stack.enter_context(self._copy_to(scratch()).reading())
+                return
+            if waiting := {part.task_key for part in database.waiting()}:
+                backlog.analyse_now(database := Preview(database, scratch()), waiting)
+            # The folder may just have been made.
+            if (self.spool.batches() or database.waiting()) and not os.access(self.folder, os.W_OK):
+                warn_once("read-only", f"{self.folder} is read-only, so its newest records are left out.")
             yield database
+
+    def _copy_to(self, folder: Path) -> FolderStore:
+        files = (
+            *self.folder.glob("toolscope.duckdb*"),
+            *self.folder.glob(state.PATTERN),
+            *self.spool.batches(),
+        )
+        for path in files:
+            (target := folder / path.relative_to(self.folder)).parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, target)
+        return FolderStore(folder, self.settings.without_retention())
 
     def _keep_open(self) -> DuckDatabase | None:
         try:
@@ -245,7 +255,7 @@ class FolderStore:
         from toolscope.store.duckdb.database import Preview
 
         with self._locks.named("write", 0), self._open(write=False) as database:
-            yield Preview(database)
+            yield Preview(database, self.folder)
         self._previews += 1  # the fold is still to be done, so the revision must not stand
 
     def _fold(self) -> None:

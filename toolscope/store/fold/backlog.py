@@ -57,7 +57,7 @@ def analyse_waiting(store: Store, *, long_ones_when_due: bool = False) -> None:
         groups = due.waiting_groups(snapshot)
     short = (group for group in groups if not group.is_long)
     for some in _slices(short, lambda group: group.stored + group.size):
-        store.change(partial(_analyse, keys={key for group in some for key in group.keys}))
+        store.change(partial(analyse_now, keys={key for group in some for key in group.keys}))
     if groups:
         _analyse_long_tasks(store, due_only=long_ones_when_due)
 
@@ -70,7 +70,7 @@ def rebuild(store: Store, *, stale_only: bool = False) -> int:
     return done
 
 
-def _analyse(database: Database, keys: Collection[int]) -> None:
+def analyse_now(database: Database, keys: Collection[int]) -> None:
     save(database, plan_analysis(database, keys))
 
 

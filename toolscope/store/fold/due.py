@@ -16,9 +16,10 @@ from toolscope.store.interface import Tasks, Waiting
 # How urgent a parcel of records is.
 ROUTINE, FINISHED, SUSPECT = range(3)
 
-# How many earlier records one fold may analyse again, which takes about half a second. A task with more is
-# long, and is analysed while the store is free for others.
-RECORDS_A_FOLD = 8000
+# A fold takes no further task once it has this many earlier records to analyse, since alerts wait meanwhile.
+RECORDS_A_FOLD = 2500
+# A task of more records takes over a second, so it is analysed while the store is free for others.
+LONG_TASK = 8000
 QUIET_SECONDS = 20
 LONGEST_WAIT_SECONDS = 120
 # A task of fewer records does not count as having doubled.
@@ -91,7 +92,7 @@ def grouped(tasks: Tasks, waiting: Sequence[Waiting]) -> list[Group]:
     groups = [Group(parts, keys={part.task_key for part in parts}) for parts in _connected(waiting)]
     for group in groups:
         for key in group.keys:
-            group.is_long = group.is_long or sizes[key] > RECORDS_A_FOLD
+            group.is_long = group.is_long or sizes[key] > LONG_TASK
             if entry := entries.get(key):
                 group.stored += entry.size
                 group.analysed_at = max(group.analysed_at, entry.stored_at)

@@ -54,7 +54,7 @@ def plan_analysis(
     groups = by_task([*unpacked(parcels), *fresh])
     correlated = tasks.correlated_tasks(correlation_keys(_flat(groups.values())))
     entries = tasks.entries(groups.keys() | correlated.keys())
-    long = {key for key, entry in entries.items() if entry.size > due.RECORDS_A_FOLD}
+    long = {key for key, entry in entries.items() if entry.size > due.LONG_TASK}
     leads = {shared: key for key in long for shared in correlated.get(key, ())}
     put_off = _put_off(groups, long, leads) if long else []
     stored = tasks.packed_tasks(entries.keys() - long)
