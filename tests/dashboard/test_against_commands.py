@@ -93,8 +93,9 @@ def test_the_overview(page, visit, reported, printed):
         assert f"[{fix['id']}]" in terminal
         for said in (fix["title"], fix["service"], dollars(fix["saving_usd"]), finding_wording.catch(fix)):
             expect(shown).to_contain_text(said)
+    everything = printed("report", "--all")
     observations = page.locator(".finding-list").last.locator(".amount").all_inner_texts()
-    assert observations and all(said.startswith("cost ") and said in terminal for said in observations)
+    assert observations and all(said.startswith("cost ") and said in everything for said in observations)
 
     variants = page.locator("table", has_text="Resolved").first
     costs = sorted((row["cost"]["usd"] or 0 for row in report["variants"]), reverse=True)
@@ -241,7 +242,7 @@ def test_an_applied_change_shows_its_promise_and_is_marked_on_the_trend(page, vi
         server.store.append(list(run(f"day-{n}", steps, start=start, service="codex_cli")))
     with applied.changing_history(server.store) as history:
         when = applied.now() - timedelta(days=8)
-        history.append(applied.AppliedChange(["codex-cap"], "codex", when, False, [], 1.0, 0.4))
+        history[:] = [applied.AppliedChange(["codex-cap"], "codex", when, False, [], 1.0, 0.4)]
     (change,) = reported("report", "--service", "codex_cli")["applied"]
     visit(service="codex_cli")
     shown = page.locator(".finding", has_text="Promised")
