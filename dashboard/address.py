@@ -52,7 +52,7 @@ def to_view(path: str, **parameters: Value) -> str:
 
 
 def to_tool(tool: str, operation: str | None = None) -> str:
-    return to_view("tools", tool=tool, operation=operation)
+    return to_view("tools", tool=tool, operation=operation) + ("" if operation is None else "#operations")
 
 
 def to_task(variant: str, task_id: str) -> str:

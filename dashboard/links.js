@@ -43,10 +43,13 @@ if (!window.toolscopeLinks) {
       await new Promise((done) => setTimeout(done, 50));
     }
     if (sameView) keepChanges(url.searchParams, drawnFor);
+    const container = url.hash.slice(1); // the key of the one to scroll to
+    url.hash = "";
     places.set(location.href, main().scrollTop);
     push(null, "", url);
     dispatchEvent(new PopStateEvent("popstate"));
     if (!sameView) main().scrollTo(0, 0);
+    if (container) keepScrolling(() => document.querySelector(`.st-key-${container}`)?.scrollIntoView());
   });
 
   // A link holds the URL that its page was drawn for. What a control has changed since then stays changed.
@@ -68,19 +71,22 @@ if (!window.toolscopeLinks) {
     setTimeout(() => said.remove(), 1500);
   });
 
-  // The page is drawn piece by piece, so keep returning to the place until it has been still for a second.
   addEventListener("popstate", (event) => {
     readerActed = false;
-    if (!event.isTrusted) return;
-    stopRestoring();
     const top = places.get(location.href) ?? 0;
+    if (event.isTrusted) keepScrolling(() => main().scrollTo(0, top));
+  });
+
+  // The page is drawn piece by piece, so keep returning to the place until it has been still for a second.
+  const keepScrolling = (scroll) => {
+    stopRestoring();
     let still = 0;
     restoring = setInterval(() => {
-      main().scrollTo(0, top);
+      scroll();
       still = document.querySelector('.stApp[data-test-script-state="notRunning"]') ? still + 1 : 0;
       if (still > 20) stopRestoring();
     }, 50);
-  });
+  };
   const stopRestoring = () => clearInterval(restoring);
   for (const type of ["wheel", "touchstart", "pointerdown", "keydown"]) addEventListener(type, stopRestoring, true);
 }

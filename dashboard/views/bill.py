@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from toolscope.figures import dollars, number, percent
 from toolscope.render import sections
-from toolscope.render.bill_picture import bill_picture, parts_shown
-from toolscope.render.breakdown_wording import Bill, Share, bill_of, part_name
-from toolscope.render.markup import Column, join, link, name
+from toolscope.render.bill_picture import BY_TOOL, bill_picture, parts_shown
+from toolscope.render.breakdown_wording import Bill, Share, bill_of
+from toolscope.render.markup import Column, link, name
 from toolscope.render.names import Names
 from toolscope.report.headline import Figures
 from toolscope.report.picture_columns import STACKED
@@ -58,7 +58,7 @@ def _names(parts: Sequence[Share], bill: Bill, names: Names) -> None:
     def named(row: Figures) -> object:
         if len(parts) > 1:
             return link(row["name"], address.changed(part=row["part"], part_page=None))
-        return names.tool(row["name"]) if row["part"] in ("results", "arguments") else name(row["name"])
+        return names.tool(row["name"]) if row["part"] in BY_TOOL else name(row["name"])
 
     rows = [
         {"part": one.part, "name": one.label, "amount": one.amount, "shown": bill.shown(one)}
@@ -79,7 +79,7 @@ def _tasks(parts: list[str], chosen: Filter, names: Names) -> None:
     if not rows:
         return
     common.name_tasks(names, rows)
-    draw.heading("Where it is greatest", join((part_name(parts[0]), " alone")) if len(parts) == 1 else None)
+    draw.heading("The tasks with the most of it")
     columns = (
         common.task_column(names),
         Column("Input tokens", "part_tokens", lambda row: number(row["part_tokens"])),

@@ -98,8 +98,8 @@ def observations(found: Sequence[Figures], report: Figures, names: Names, *, exa
         draw.heading("Costs with no sure fix", join(("No saving counts these. ", more)))
     if shown:
         # With nothing to do, what to try is all that there is to say.
-        brief = any(map(is_fix, found))
-        draw.html(finding_list(shown, report, names, brief=brief, examples=examples))
+        in_full = 0 if any(map(is_fix, found)) else 1
+        draw.html(finding_list(shown, report, names, in_full=in_full, examples=examples))
 
 
 def is_estimated(tool: Figures) -> bool:

@@ -73,7 +73,8 @@ def _what_to_do(report: Figures, names: Names) -> None:
     fixes, more = common.top_findings(report["findings"], fixes=True)
     draw.heading("What to do", join((f"{savings_line(report)}. ", more)))
     undo = (tag("p.warning", with_code(change["sentence"])) for change in report["applied"] if change["undo"])
-    draw.html(*undo, finding_list(fixes, report, names, brief=True) if fixes else None)
+    if shown := join((*undo, finding_list(fixes, report, names, in_full=0) if fixes else None)):
+        draw.html(shown)
 
 
 def _variants(rows: Sequence[Figures]) -> None:

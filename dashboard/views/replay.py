@@ -8,11 +8,12 @@ import streamlit as st
 from markupsafe import Markup
 
 from toolscope.errors import ToolscopeError
-from toolscope.figures import dollars, percent, rounded
+from toolscope.figures import dollars, percent, rounded, shortened
 from toolscope.plural import count
 from toolscope.render import replay_charts, sections
 from toolscope.render import replay_wording as wording
 from toolscope.render.finding_list import fix
+from toolscope.render.finding_wording import agent_of
 from toolscope.render.markup import badge, card, join, link, name, tag, with_code
 from toolscope.render.names import Names
 from toolscope.replay.build import Replay, build_replay
@@ -79,9 +80,13 @@ def _policy(spec: str, grid: Replay, chosen: Filter, settings: Settings, names: 
     curve = source.load(build_curve, chosen, settings, spec, asked if asked in usable else None)
     figures = curve["policy"]
     draw.html(_cards(curve), *(tag("p.warning", with_code(note["text"])) for note in curve["notes"]))
-    advice = next((one["advice"] for one in grid["recommended"] if one["policy"] == spec), None)
     said = tag("p", tag("strong", f"{wording.sentence(figures)} "), figures["reason"])
-    draw.html(tag("div.finding", said, fix(advice) if advice else None))
+    fixes = (
+        fix(one["advice"], f"For {agent}" if (agent := agent_of(one, grid["recommended"])) else "Fix")
+        for one in grid["recommended"]
+        if one["policy"] == spec
+    )
+    draw.html(tag("div.finding", said, *fixes))
     if curve["points"]:
         left, right = st.columns([1.15, 1], gap="large")
         with left:
@@ -171,13 +176,14 @@ def _task(task: TaskFigures, names: Names) -> None:
 
 
 def _others(grid: Replay, spec: str) -> None:
-    recommended = {one["policy"] for one in grid["recommended"]}
-
     def policy(row: Figures) -> Markup:
         opened = link(name(row["policy"]), address.to_view("replay", policy=row["policy"]))
         marks = (
             (row["policy"] == spec, "shown", "plain"),
-            (row["policy"] in recommended, "recommended", "good"),
+            *(
+                (one["policy"] == row["policy"], _recommended(one, grid), "good")
+                for one in grid["recommended"]
+            ),
             (row["verdict"] == "trap", "costs more", "bad"),
         )
         return join((opened, " ", *(badge(text, tone) for applies, text, tone in marks if applies)))
@@ -186,3 +192,8 @@ def _others(grid: Replay, spec: str) -> None:
     draw.table(
         "policies", sections.redrawn(wording.POLICIES, policy=policy), grid["policies"], also=("sampled",)
     )
+
+
+def _recommended(one: Figures, grid: Replay) -> str:
+    agent = agent_of(one, grid["recommended"])
+    return f"recommended for {shortened(agent, 24)}" if agent else "recommended"

@@ -34,7 +34,7 @@ def show(tool: str, report: Figures, chosen: Filter, names: Names) -> None:
         raise ToolscopeError(f"No task that matches the filters called a tool {tool!r}.")
     colour = names.colours(tool)
     common.title(join((swatch(colour), name(tool))), tag("span", badges(figures)))
-    draw.html(_cards(figures, report), sections.warnings(report))
+    draw.html(_cards(figures, report))
     common.name_tasks(names, report=report)
     found = [finding for finding in report["findings"] if tool in finding["tools"]]
     common.fixes("What to do", found, report, names)
@@ -50,9 +50,10 @@ def show(tool: str, report: Figures, chosen: Filter, names: Names) -> None:
         with right:
             what_if.show(figures, [row["field"] for row in fields], report, chosen)
     if len(figures["operations"]) > 1:
-        _operations(figures, colour)
+        with st.container(key="operations", gap="xsmall"):
+            _operations(figures, colour)
     _worst_calls(figures, chosen, names)
-    draw.html(sections.footnotes(report))
+    draw.html(sections.warnings(report), sections.footnotes(report))
 
 
 def badges(tool: Figures) -> Markup:

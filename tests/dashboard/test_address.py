@@ -1,5 +1,6 @@
 """Controls, URL and figures agree, whatever the reader does and whatever data arrives."""
 
+import json
 import os
 import random
 import re
@@ -8,11 +9,14 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from made_up import ODD_TASK, orders, run, text
+from msgspec.structs import replace
 from peers import until
 from playwright.sync_api import expect
-from using import box, card, choose, click, exact, parameters, rows, settle
+from using import box, card, choose, click, exact, parameters, piece, rows, settle
 
+import toolscope
 from toolscope.figures import rounded
+from toolscope.records import Arguments, ToolCall
 from toolscope.report.build import build_report
 from toolscope.settings import Settings
 from toolscope.store.queries import Selection
@@ -203,6 +207,35 @@ def test_labels_offer_only_choices_that_make_a_view(page, visit, server):
     page.get_by_role("option", name="team=b").click()
     expect(page.get_by_role("option")).to_have_text([re.compile("^region=")] * 3)
     expect(rows(page)).to_have_count(1)
+
+
+def test_an_operation_in_the_bill_leads_to_its_calls(page, visit, server):
+    records = run("ops", [("shell", text(90_000 + n)) for n in range(9)], service="ops")
+    server.store.append(
+        [
+            replace(one, arguments=Arguments(n, operation="grep" if n % 3 else "cat"))
+            if isinstance(one, ToolCall)
+            else one
+            for n, one in enumerate(records)
+        ]
+    )
+    visit(service="ops")
+    piece(page, "cat").click()
+    expect(page.locator("table", has_text="Chars").locator("tbody tr")).to_have_count(3)
+    expect(page.get_by_role("heading", name="Operations")).to_be_in_viewport()
+    assert parameters(page) == {"service": "ops", "tool": "shell", "operation": "cat"}
+
+
+def test_fields_with_signs_in_their_names_are_listed_and_can_be_dropped(page, visit, server):
+    toolscope.init(store=server.store.location)
+    fields = {"Price ($)": 12.5, "Weight (kg)": 3, "Discount %": 5}
+    with toolscope.task("priced"):
+        toolscope.tool(lambda: json.dumps([fields] * 40), name="catalogue")()
+    toolscope.flush()
+    visit("tools", tool="catalogue", what_if="drop", drop="Price ($)")
+    expect(card(page, "Tokens saved")).to_have_text(re.compile("^[1-9]"))
+    listed = page.locator("table", has_text="Field").locator("tbody bdi").all_inner_texts()
+    assert sorted(listed) == sorted(fields)
 
 
 def test_compare_names_the_filter_that_hides_a_variant(page, visit):

@@ -110,7 +110,7 @@ def test_a_click_on_the_bill_leads_to_a_part_a_tool_and_its_task(page, visit, re
     report = reported("report", "--service", "coder")
     visit(service="coder")
     piece(page, "Tool results").click()
-    expect(page.get_by_role("heading", name="Where it is greatest")).to_be_visible()
+    expect(page.get_by_role("heading", name="The tasks with the most of it")).to_be_visible()
     expect(piece(page, "Tool results")).to_contain_text(dollars(report["tools"][0]["cost_usd"]))
     piece(page, "Read").click()
     expect(card(page, "Cost")).to_have_text(dollars(report["tools"][0]["cost_usd"]))

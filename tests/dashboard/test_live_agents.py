@@ -1,4 +1,4 @@
-"""A real Pydantic AI agent against a scripted model, watched in the browser while it runs."""
+"""A real LangChain agent, traced by OpenInference, against a scripted model, watched in the browser while it runs."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -21,18 +21,19 @@ pytestmark = pytest.mark.outside
 
 @pytest.fixture
 def provider(page, server):
+    from openinference.instrumentation.langchain import LangChainInstrumentor
+
     provider = TracerProvider(shutdown_on_exit=False)
     toolscope.init(tracer_provider=provider, store=server.store.location)
-    return provider
+    LangChainInstrumentor().instrument(tracer_provider=provider)
+    yield provider
+    LangChainInstrumentor().uninstrument()
 
 
-def agent(provider, *tools):
-    from pydantic_ai import Agent
-    from pydantic_ai.capabilities import Instrumentation
-    from pydantic_ai.models.instrumented import InstrumentationSettings
+def ask(question, *tools):
+    from langchain.agents import create_agent
 
-    settings = InstrumentationSettings(tracer_provider=provider)
-    return Agent("openai-chat:gpt-4.1", tools=tools, capabilities=[Instrumentation(settings)])
+    return create_agent("openai:gpt-4.1", tools).invoke({"messages": [question]})["messages"][-1].text
 
 
 def look_up(word: str) -> str:
@@ -50,13 +51,13 @@ def test_an_opened_sub_agent_stays_open_when_it_ends_and_another_starts(page, vi
         assert go_on.acquire(timeout=120)
         return "go on"
 
-    async def ask_helper(question: str) -> str:
+    def ask_helper(question: str) -> str:
         """Ask a helper."""
-        return (await agent(provider, look_up, pause).run(question)).output
+        return ask(question, look_up, pause)
 
     def work():
         with toolscope.task("live"):
-            agent(provider, look_up, ask_helper).run_sync("Go.")
+            ask("Go.", look_up, ask_helper)
         toolscope.flush()
 
     first = [Call("ask_helper", question="One?"), Call("look_up", word="a"), Call("pause"), "One."]
@@ -111,6 +112,9 @@ def viewer():
             self.end_headers()
             self.wfile.write(text.encode())
 
+        def log_message(self, *arguments):
+            pass
+
     with ThreadingHTTPServer(("127.0.0.1", 0), Viewer) as listening:
         threading.Thread(target=listening.serve_forever, args=(0.02,), daemon=True).start()
         yield f"http://127.0.0.1:{listening.server_port}"
@@ -121,7 +125,7 @@ def test_a_calls_link_opens_its_own_span_in_the_trace_viewer(page, visit, server
     provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(f"{viewer}/v1/traces")))
     scripted([Call("look_up", word="a"), "Done."])
     with toolscope.task("traced"):
-        agent(provider, look_up).run_sync("Go.")
+        ask("Go.", look_up)
     toolscope.flush()
     settings = server.folder / "toolscope.toml"
     settings.write_text(f'trace_url = "{viewer}/{{trace_id}}/{{span_id}}"')
@@ -131,6 +135,6 @@ def test_a_calls_link_opens_its_own_span_in_the_trace_viewer(page, visit, server
         with page.expect_popup() as opened:
             page.get_by_role("link", name="Open the trace").click()
         with opened.value as trace:
-            expect(trace.locator("body")).to_have_text("execute_tool look_up, referred by None")
+            expect(trace.locator("body")).to_have_text("look_up, referred by None")
     finally:
         settings.unlink()

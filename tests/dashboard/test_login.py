@@ -38,7 +38,7 @@ def provider():
     from joserfc.jwk import RSAKey
 
     key, asked = RSAKey.generate_key(2048, {"kid": "1"}), {}
-    provider = SimpleNamespace(claims={}, key=key, tokens=0)
+    provider = SimpleNamespace(claims={}, key=key)
 
     class Provider(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -61,7 +61,6 @@ def provider():
                 "nonce": asked["nonce"],
             }
             token = jwt.encode({"alg": "RS256", "kid": "1"}, claims | provider.claims, provider.key)
-            provider.tokens += 1
             self.rfile.read(int(self.headers["Content-Length"]))
             self.reply({"access_token": "1", "token_type": "Bearer", "id_token": token})
 
@@ -102,11 +101,11 @@ def test_a_visitor_sees_nothing_until_they_have_logged_in(browser, provider):
             )
 
             def log_in():
-                issued = provider.tokens
                 page.goto(f"{url}/tasks?task=private-task")
                 page.get_by_role("button", name="Log in").click()
-                until(lambda: page.wait_for_timeout(50) or provider.tokens > issued)
-                page.wait_for_load_state()
+                page.wait_for_url(
+                    f"{url}/"
+                )  # where Streamlit sends a visitor whom the provider has sent back
 
             key, forged = provider.key, RSAKey.generate_key(2048, {"kid": "1"})
             for provider.key, provider.claims in (
@@ -115,7 +114,6 @@ def test_a_visitor_sees_nothing_until_they_have_logged_in(browser, provider):
                 (key, {"exp": 1}),
             ):
                 log_in()
-                page.goto(f"{url}/tasks")
                 expect(page.get_by_role("button", name="Log in")).to_be_visible()
             assert received and not any(b"<table" in frame or b"1,500" in frame for frame in received)
 

@@ -9,7 +9,7 @@ _STILL = """() => new Promise(done => {
     const timer = setInterval(() => {
         const idle = document.querySelector('.stApp[data-test-script-state="notRunning"] .ts h1, '
             + '.stApp[data-test-script-state="notRunning"] .ts .card');
-        still = idle && !document.querySelector(".stSkeleton") ? still + 1 : 0;
+        still = idle && !document.querySelector('[data-testid^="stSkeleton"]') ? still + 1 : 0;
         if (still > 4) { clearInterval(timer); done(true); }
     }, 40);
 })"""

@@ -12,11 +12,12 @@ from markupsafe import Markup
 from toolscope.figures import percent
 from toolscope.plural import count
 from toolscope.render.breakdown_wording import Bill, Share
-from toolscope.render.colours import MUTED, PART_COLOURS
+from toolscope.render.colours import MUTED, OTHER_TOOLS, PART_COLOURS
 from toolscope.render.markup import name, tag
 from toolscope.render.names import Names
 
 SMALLER = "smaller"
+BY_TOOL = ("results", "arguments")
 # A piece with less than this share of the picture's height has no room for its name.
 _LEAST_NAMED = 0.028
 _MEANINGS = {
@@ -50,12 +51,13 @@ def bill_picture(
 
     def piece(share: Share, depth: int, tool: str | None) -> Markup:
         url, colour = part_url(share.part), PART_COLOURS.get(share.part, MUTED)
-        if depth == 1 and share.part in ("results", "arguments"):
+        if depth == 1 and share.part in BY_TOOL:
             tool = share.label
         if tool is not None:
             url, colour = names.tool_url(tool, share.label if depth == 2 else None), names.colours(tool)
         meaning = _MEANINGS.get(share.part) if not depth and not share.within else None
-        within = column(share.within, depth + 1, tool, url, colour) if share.within else None
+        has_room = share.within and (not depth or share.within[0].amount >= _LEAST_NAMED * drawn)
+        within = column(share.within, depth + 1, tool, url, colour) if has_room else None
         return _row(share, bill, url, colour, meaning, within)
 
     def column(shares: Sequence[Share], depth: int, tool: str | None, url: str | None, colour: str) -> Markup:
@@ -65,7 +67,8 @@ def bill_picture(
             label = count(len(small), "other") if depth else count(len(small), "smaller part")
             merged = Share("", label, sum(share.amount for share in small), False, [])
             listed = ", ".join(share.label for share in small) if not depth else None
-            rows.append(_row(merged, bill, url, colour, listed, None))
+            of_tools = depth == 1 and small[0].part in BY_TOOL
+            rows.append(_row(merged, bill, url, OTHER_TOOLS if of_tools else colour, listed, None))
         return tag(f"div.column.depth{depth}", *rows)
 
     return tag("div.bill", column(parts, 0, None, None if only else part_url(SMALLER), MUTED))

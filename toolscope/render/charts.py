@@ -68,6 +68,7 @@ def _applied_marks(applied: Sequence[Figures], first: datetime, last: datetime) 
         if moment < first:
             continue
         label = f"{shortened(' with '.join(change['ids']), 40)} applied {moment.day} {moment:%b}"
+        label += f" {moment.year} →" if moment > last else ""
         mark = chart_of([{"x": _milliseconds(min(moment, last)), "label": label}]).encode(tooltip="label:N")
         side: dict[str, Any] = {"align": "right", "dx": -6}
         if moment - first < last - moment:
@@ -161,7 +162,9 @@ def dollar_axis(ticks: int = 5, **style: Any) -> alt.Axis:
 def keyed(field: str, colours: Mapping[str, str], direction: Any = "horizontal") -> alt.Color:
     """Colours by a field's value, with a legend above the chart if there are several."""
     style: dict[str, Any] = {"labelColor": MUTED, "labelFontSize": 12, "labelLimit": 340, "offset": 8}
-    legend = alt.Legend(title=None, orient="top", direction=direction, symbolType="square", **style)
+    legend = alt.Legend(
+        title=None, orient="top", direction=direction, symbolType="square", symbolOpacity=1, **style
+    )
     scale = alt.Scale(domain=list(colours), range=list(colours.values()))
     return alt.Color(field, scale=scale, legend=legend if len(colours) > 1 else None)
 

@@ -27,14 +27,14 @@ PART_COLOURS = {
     "instructions": "#86a9b0",
     "listings": "#bccbd3",
     "summaries": "#a9a27c",
-    "results": ACCENT,
+    "results": "#3f55a8",
     "arguments": "#a9c3a0",
     "thinking": "#bba9d9",
     "replies": "#9cc5d9",
     "injected": "#dfa9ad",
     "user": "#e3c583",
     "unexplained": "#cdc1ab",
-    "output": ALL_TOOLS,
+    "output": "#c99a7a",
 }
 
 

@@ -16,12 +16,17 @@ from toolscope.report.headline import Figures
 
 
 def finding_list(
-    found: Sequence[Figures], report: Figures, names: Names, *, brief: bool = False, examples: bool = True
+    found: Sequence[Figures],
+    report: Figures,
+    names: Names,
+    *,
+    in_full: int | None = None,
+    examples: bool = True,
 ) -> Markup:
-    """`found` are all fixes, or all observations. If `brief`, their evidence and risk open at a click."""
+    """`found` are all fixes, or all observations. After the first `in_full`, details open at a click."""
     greatest = max(map(_size, found), default=0) or 1
     rows = []
-    for finding in found:
+    for rank, finding in enumerate(found):
         details = [
             tag("p", with_code(finding["evidence"])),
             tag("p", tag("strong", "Risk: "), finding["risk"]) if finding["risk"] else None,
@@ -29,7 +34,7 @@ def finding_list(
         ]
         head = _head(finding, report, names, _size(finding) / greatest)
         advice = _advice(finding, names)
-        if not brief:
+        if in_full is None or rank < in_full:
             rows.append(tag("div.finding", head, details[0], advice, *details[1:]))
         elif finding_wording.is_fix(finding):
             summary = tag("summary", "Why, and the risk" if finding["risk"] else "Why")

@@ -69,7 +69,7 @@ def _sections(
         yield applied_list(report["applied"])
     for title, found in finding_groups(report["findings"]):
         yield heading(title, f"{savings_line(report)}." if is_fix(found[0]) else "No saving counts these.")
-        yield finding_list(found, report, names, brief=not is_fix(found[0]) and not everything)
+        yield finding_list(found, report, names, in_full=None if is_fix(found[0]) or everything else 3)
     if not report["findings"]:
         yield heading("Findings", "None.")
     if "what_if" in report:

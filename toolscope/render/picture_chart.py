@@ -67,7 +67,8 @@ class _Drawing:
         size = "Cost here" if self._picture.in_dollars else "Tokens"
         tips = [alt.Tooltip("size:N", title=size), "Held by:N", alt.Tooltip("area:N", title="In all")]
         channels = {"x2": "x2:Q", "y2": "y2:Q", "color": OWN_COLOUR, "tooltip": ["Band:N", *tips]}
-        marks = chart_of(list(self._blocks(colours))).mark_rect(aria=False)
+        # Neighbours overlap a little, or the page would show between them as thin lines.
+        marks = chart_of(list(self._blocks(colours))).mark_rect(aria=False, x2Offset=0.6)
         self._marks.append((marks, {**channels, "opacity": alt.Opacity("shade:Q", scale=None)}))
         style = {"align": "left", "dx": 16, "fontSize": 12, "fontWeight": 600, "limit": _FITTED}
         self._add(list(self._band_labels()), "text", "text", color="white", **style)

@@ -12,6 +12,7 @@ from toolscope.plural import count
 from toolscope.render import columns, wording
 from toolscope.render.breakdown_wording import part_name
 from toolscope.render.colours import ALARM, CAUTION, MISS, MUTED, OTHER_TOOLS, PART_COLOURS, TOOL_COLOURS
+from toolscope.render.finding_wording import is_fix
 from toolscope.render.markup import Column, badge, bar, card, join, link, name, swatch, table, tag, with_code
 from toolscope.render.names import Names
 from toolscope.report.headline import Figures
@@ -104,7 +105,9 @@ def _cache_card(cache: Figures) -> Markup | None:
     return card("Read from the cache", percent(cache["read_share"]), wording.misses(cache["misses"]) + cost)
 
 
-def _saving_card(report: Figures) -> Markup:
+def _saving_card(report: Figures) -> Markup | None:
+    if not any(map(is_fix, report["findings"])):
+        return None
     label, usd, whole = "Fixes could save", report["total_saving_usd"], report["cost"]["usd"]
     if usd and whole:
         return card(label, dollars(usd), f"{percent(usd / whole)} of the cost")
@@ -144,13 +147,12 @@ def footnotes(report: Figures) -> Markup:
 
 def bill_heading(report: Figures) -> tuple[str, str]:
     """The title of the bill's picture, and what it covers."""
-    usd, at_least = report["cost"]["usd"], "at least " * wording.is_partial(report)
+    usd, partial = report["cost"]["usd"], wording.is_partial(report)
     if usd:
-        return (
-            "Where the money goes",
-            f"{(at_least + dollars(usd)) if at_least else wording.cost_of(report, usd)} in all",
-        )
-    return "Where the input goes", f"{at_least}{number(report['input_tokens'])} tokens, with no known price"
+        lower = "At least " if partial or report["cost"]["unpriced_models"] else ""
+        return "Where the money goes", f"{lower}{dollars(usd)} in all"
+    lower = "At least " if partial else ""
+    return "Where the input goes", f"{lower}{number(report['input_tokens'])} tokens, with no known price"
 
 
 def variant_columns(rows: Sequence[Figures], url: Callable[[str], str | None]) -> list[Column]:
