@@ -22,3 +22,12 @@ def lookup(holder: Any, *paths: str) -> Any:
         else:
             return value
     return None
+
+
+def lookup_text(holder: Any, *paths: str) -> str:
+    """Empty unless the value is a string. An enum's member comes back as plain text."""
+    return str.__str__(value) if isinstance(value := lookup(holder, *paths), str) else ""
+
+
+def lookup_list(holder: Any, *paths: str) -> list[Any]:
+    return value if isinstance(value := lookup(holder, *paths), list) else []

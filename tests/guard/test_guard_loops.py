@@ -13,7 +13,7 @@ from toolscope.analysis.detect.loops import find_cycles, is_loop
 from toolscope.analysis.tokens.results import Context, Result
 from toolscope.demo.agent import run_agent
 from toolscope.demo.orders import with_status
-from toolscope.guard import _loops
+from toolscope.guard import _history
 from toolscope.records import Arguments, Size, ToolCall
 from toolscope.settings import Polling
 
@@ -77,12 +77,12 @@ def test_timestamps_hide_no_loop():
 
 
 def test_tasks_are_apart_and_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(_loops, "_histories", type(_loops._histories)(5))
+    monkeypatch.setattr(_history, "_histories", type(_history._histories)(5))
     look = guard.break_loops(lambda: "same", action="raise")
     for _ in range(20):
         with toolscope.task("retried"):
             assert [look(), look()] == ["same", "same"]
-    assert len(_loops._histories) == 5
+    assert len(_history._histories) == 5
 
 
 def test_duplicates_side_by_side_are_one_round():
@@ -172,15 +172,15 @@ def test_it_acts_in_the_round_in_which_the_report_finds_the_loop(sql, logs):
 
 
 def test_other_tools_are_measured_in_the_background_and_their_results_let_go(monkeypatch):
-    measured, rough = [], _loops._rough_measurer
-    monkeypatch.setattr(_loops, "_rough_measurer", lambda: measured.append(1) or rough())
+    measured, rough = [], _history._rough_measurer
+    monkeypatch.setattr(_history, "_rough_measurer", lambda runtime: measured.append(1) or rough(runtime))
     find, other = guard.break_loops(lambda: "[]"), toolscope.tool(lambda: "the same", name="other")
     with toolscope.task("t"):
         results = []
         for _ in range(3):
             other()
             toolscope.flush()
-            assert not _loops._history(None).waiting
+            assert not _history._history(None).waiting
             results.append(find())
     assert told(results) == [False, False, True] and len(measured) == 3
 

@@ -116,3 +116,16 @@ def test_rows_whose_values_move_are_still_paged_to_their_end():
     for _ in range(2):
         pages.append(quotes(cursor=pages[-1]["next_cursor"]))
     assert [row["id"] for page in pages for row in page["rows"]] == list(range(50))
+
+
+@pytest.mark.parametrize("recording", ["on", "off"])
+def test_guards_work_after_the_working_folder_is_deleted(python, monkeypatch, recording):
+    monkeypatch.setenv("OTEL_SDK_DISABLED", str(recording == "off"))
+    python("""
+        import os, tempfile
+        from toolscope import guard
+
+        with tempfile.TemporaryDirectory() as scratch:
+            os.chdir(scratch)
+        assert "read_spilled" in guard.spill(lambda: "word " * 999, max_chars=200)()
+    """)

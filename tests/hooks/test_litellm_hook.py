@@ -7,7 +7,7 @@ from scripted_model import Refuse
 from support_desk import SCRIPT
 
 AGENT = """
-import asyncio, json, os, sys
+import asyncio, json, os, sys, time
 os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True")
 sys.path[:0] = json.loads(sys.argv[1])
 import litellm, toolscope
@@ -45,7 +45,12 @@ with toolscope.task("refused"):
 with toolscope.task("no usage"):
     list(litellm.completion("openai/gpt-5", [{"role": "user", "content": "Hi"}], stream=True))
 with toolscope.task("responses"):
+    callback = toolscope.hooks._litellm._callback
+    report = callback.log_success_event
+    callback.log_success_event = lambda *args, **kwargs: time.sleep(0.5) or report(*args, **kwargs)
     litellm.responses(model="openai/gpt-5", input="Hi")
+    assert toolscope.flush() and not callback._steps, "a flush waits for a report from another thread"
+    callback.log_success_event = report
 for model in ("openai/gpt-5", "anthropic/claude-sonnet-4-5"):
     for is_async in (True, False):
         for streaming in (True, False):

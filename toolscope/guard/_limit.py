@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from toolscope.errors import ToolscopeError
 from toolscope.instrument.calls import current_call
-from toolscope.instrument.runtime import active
+from toolscope.instrument.runtime import active, default_settings
 from toolscope.measure import Measurer
-from toolscope.settings import Settings, load_settings
+from toolscope.settings import Settings
 
 # Room for the shortest marker, `{"truncated": true}`, even at a token for each byte.
 SMALLEST = 20
@@ -40,8 +40,8 @@ def current_settings() -> Settings:
 @functools.cache
 def _settings_alone() -> Settings:
     try:
-        return load_settings()
-    except ToolscopeError:
+        return default_settings()
+    except (ToolscopeError, OSError):
         return Settings()
 
 

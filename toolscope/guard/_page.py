@@ -8,7 +8,6 @@ run again, so it is then not paged.
 from __future__ import annotations
 
 import json
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -29,6 +28,7 @@ from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
 from toolscope.measure import Content, digest
 from toolscope.measure.content import encode
 from toolscope.measure.exact_json import read_exactly, write_exactly
+from toolscope.measure.forks import ForkSafeLock
 from toolscope.measure.truncation import find_cut, write_notice
 from toolscope.measure.truncation.in_json_fields import cut_in_fields
 from toolscope.measure.truncation.verdict import strongest
@@ -38,6 +38,7 @@ from toolscope.records import Truncation
 _KEPT_RESULTS = 1000
 _KEPT_CHARS = 32_000_000
 _CLIPPED = " Long values were cut to fit."
+_lock = ForkSafeLock()
 
 
 @overload
@@ -113,7 +114,6 @@ class Page(Guard):
         self._listings: TTLCache[tuple[str, str], _Listing] = TTLCache(
             _KEPT_CHARS, seconds, getsizeof=_room_taken
         )
-        self._lock = threading.Lock()
 
     def apply(self, payload: Payload, request: GuardedCall) -> Any:
         if request.added is not None:
@@ -147,7 +147,7 @@ class Page(Guard):
     def _find(self, request: GuardedCall) -> tuple[_Listing | None, int]:
         key, _, position = str(request.added).strip().partition("-")
         start = int(position) if position.isdecimal() and len(position) < 13 else 0
-        with self._lock:
+        with _lock:
             return self._listings.get((current_owner(), key)), start
 
     def _page_of_rerun(self, payload: Payload, request: GuardedCall) -> Any:
@@ -195,7 +195,7 @@ class Page(Guard):
     def _keep(self, listing: _Listing, next_start: int) -> None:
         """Keeping it again renews its time. Cursors from an earlier, equal result stay good."""
         key = current_owner(), listing.key
-        with self._lock:
+        with _lock:
             listing.starts |= self._listings.get(key, listing).starts
             if next_start < listing.total:
                 listing.starts.add(next_start)

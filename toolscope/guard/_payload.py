@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import json
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -15,11 +14,10 @@ from toolscope.guard._limit import NO_LIMIT, Limit, Written
 from toolscope.measure import Content, snapshot
 from toolscope.measure.content import content_of, encode, is_blocks
 from toolscope.measure.exact_json import read_exactly, write_exactly
-from toolscope.measure.json_text import parse_json
+from toolscope.measure.json_text import JSON_START, parse_json
 
 SHORTEST = "[truncated]"
 
-_JSON_START = re.compile(r"\s*[\[{]")
 _BYTES = (bytes, bytearray, memoryview)
 # A longer tuple is a list of rows.
 _LONGEST_RECORD = 5
@@ -216,7 +214,7 @@ def annotated(document: Any, fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parse(text: str) -> dict[str, Any] | list[Any] | None:
-    return read_exactly(text) if _JSON_START.match(text) else None
+    return read_exactly(text) if JSON_START.match(text) else None
 
 
 def _dumps(text: str) -> str:

@@ -72,5 +72,6 @@ class Refuse(Guard):
         error = f"Error: {size} matched, which is over the limit of {over}. None were returned. {hint}"
         extent = f"showing 0 of {size}"
         notice, bare = write_notice("marked", extent), write_notice("marked", f"{extent}. {hint}")
-        wordings = (f"{error}\n{notice}", bare, notice)
-        return payload.with_text(next(filter(payload.limit_on_text(self.limit).fits, wordings), SHORTEST))
+        limit = payload.limit_on_text(self.limit)
+        fitting = [wording for wording in (f"{error}\n{notice}", bare, notice) if limit.fits(wording)]
+        return payload.with_text(fitting[0] if fitting else SHORTEST)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolscope.measure.exact_json import read_exactly
+from toolscope.measure.names import words_in
 from toolscope.measure.operations import use_of
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _READING = re.compile(r"get|list|search|find|read|fetch|show|view|lookup|describe|count|history|status")
 _CHANGING = re.compile(
     r"ack|add|append|apply|approve|archive|assign|book|buy|cancel|charge|claim|clear|close|commit|consume|create"
@@ -28,7 +28,7 @@ _CHANGING_VALUE = re.compile(
 
 def may_change_something(tool: str, arguments: dict[str, Any]) -> bool:
     """As far as its name and arguments show. `list_refunds` reads, while `find_and_refund` does not."""
-    words = [word.lower() for word in _WORD.findall(tool)]
+    words = words_in(tool)
     only_reads = any(map(_READING.fullmatch, words[:2])) and {"and", "or"}.isdisjoint(words)
     if any(map(_CHANGING.fullmatch, words[:1] if only_reads else words)):
         return True

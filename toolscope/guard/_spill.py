@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,9 +15,9 @@ from toolscope.guard._limit import Limit, current_settings
 from toolscope.guard._payload import Payload
 from toolscope.guard._trim import Trim
 from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
+from toolscope.instrument.runtime import default_settings
 from toolscope.measure.content import encode
 from toolscope.measure.truncation import write_notice
-from toolscope.settings import load_settings
 
 # Room for the shortest marker with its reference.
 SMALLEST = 100
@@ -70,8 +71,13 @@ class Spill(Guard):
 
     @classmethod
     def checked(cls, max_chars: int | None, max_tokens: int | None, expires: float | str | None) -> Spill:
-        seconds = _spill_files.seconds_in(load_settings().spill_expires if expires is None else expires)
-        return cls(Limit.checked(max_chars, max_tokens, SMALLEST), None if expires is None else seconds)
+        limit = Limit.checked(max_chars, max_tokens, SMALLEST)
+        if expires is not None:
+            return cls(limit, _spill_files.seconds_in(expires))
+        # A bad setting is refused now. It is read again at each spill, as `init` may come later.
+        with contextlib.suppress(OSError):  # the working folder is gone
+            _spill_files.seconds_in(default_settings().spill_expires)
+        return cls(limit, None)
 
     def apply(self, payload: Payload, request: GuardedCall) -> Any:
         limit, text = self.limit.or_budget(request.tool), payload.text

@@ -26,11 +26,11 @@ def table(tool: Any = None, /, *, fields: Sequence[str] | None = None, experimen
         isinstance(fields, str) or not fields or not all(isinstance(name, str) for name in fields)
     ):
         raise GuardError(f"fields is a list of one or more names, not {fields!r}.")
-    return guarded(tool, Table(tuple(fields or ())), experiment)
+    return guarded(tool, Tabulate(tuple(fields or ())), experiment)
 
 
 @dataclass
-class Table(Guard):
+class Tabulate(Guard):
     fields: tuple[str, ...]
     name = "table"
 

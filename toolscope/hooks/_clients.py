@@ -23,6 +23,7 @@ from toolscope.hooks._patching import warn_of_misfit, wrap
 from toolscope.hooks._steps import ModelStep
 from toolscope.hooks._tap import watch
 from toolscope.hooks._wire import WireRequest
+from toolscope.instrument.scopes import setting
 from toolscope.lookup import lookup
 
 _PATHS = ("/chat/completions", "/responses", "/responses/compact", "/v1/messages")
@@ -39,7 +40,7 @@ _clients: WeakSet[Any] = WeakSet()
 
 
 @dataclass(slots=True)
-class _Exchange:
+class _RequestCall:
     """One call of `request`. Its step waits here from the sending of a request until a response comes."""
 
     library: str
@@ -47,7 +48,7 @@ class _Exchange:
     observed: bool = False
 
 
-_exchange: ContextVar[_Exchange | None] = ContextVar("toolscope_exchange", default=None)
+_exchange: ContextVar[_RequestCall | None] = ContextVar("toolscope_exchange", default=None)
 
 
 def hook(library: str, client: Any) -> Any:
@@ -119,18 +120,16 @@ def _exchanging(
     with shield:
         wanted = library in _libraries or every_client.get() or client in _clients
         if wanted and _is_model_call(library, arguments):
-            exchange = _Exchange(library)
+            exchange = _RequestCall(library)
             for event, listed in (lookup(client, "_client.event_hooks") or {}).items():
                 if event in event_hooks and event_hooks[event] not in listed:
                     listed.append(event_hooks[event])
-    token = _exchange.set(exchange)
     try:
-        yield
+        with setting(_exchange, exchange):
+            yield
         if exchange is not None and not exchange.observed:
             warn_of_misfit(library, "a request did not pass through the client's httpx event hooks")
     finally:
-        with suppress(ValueError):  # closed from another asyncio task, where there is nothing to undo
-            _exchange.reset(token)
         with shield:
             if exchange is not None and exchange.step is not None:
                 exchange.step.failed(None)

@@ -15,6 +15,7 @@ from toolscope.errors import shield
 from toolscope.hooks._jobs import MessageRequest
 from toolscope.hooks._steps import ModelStep
 from toolscope.hooks._wire import read_reply, request_parts
+from toolscope.instrument.runtime import late_reporters
 from toolscope.lookup import lookup
 
 _MODEL_CALLS = ("completion", "responses", "anthropic_messages")
@@ -31,7 +32,7 @@ class _OpenSteps(FIFOCache[str, ModelStep]):
         return call_id, step
 
 
-class Toolscope(CustomLogger):
+class ToolscopeLogger(CustomLogger):
     def __init__(self) -> None:
         super().__init__()
         self._steps = _OpenSteps(_OPEN_CALLS)
@@ -42,7 +43,9 @@ class Toolscope(CustomLogger):
         """The one event that comes in the caller's own context, where its task and span are known."""
         with shield:
             call_type, call_id = str(kwargs.get("call_type")), kwargs["litellm_call_id"]
-            if call_id in self._steps or not {call_type, call_type[1:]} & {*_MODEL_CALLS}:
+            # The async form of each has an "a" before its name.
+            is_model_call = call_type in _MODEL_CALLS or call_type.removeprefix("a") in _MODEL_CALLS
+            if call_id in self._steps or not is_model_call:
                 return
             options = kwargs.get("optional_params")
             system = lookup(options, "instructions") if "responses" in call_type else None
@@ -91,11 +94,11 @@ class Toolscope(CustomLogger):
             awaited, self._unawaited = self._unawaited, set()
             self._changed.wait_for(lambda: awaited.isdisjoint(self._steps), min(timeout, _REPORT_SECONDS))
 
-    def _end(self, call: Any, at: datetime | None, fields: dict[str, Any]) -> None:
+    def _end(self, call: Any, ended: datetime | None, fields: dict[str, Any]) -> None:
         with self._changed:
             self._unawaited.discard(call_id := call.get("litellm_call_id"))
             if (step := self._steps.pop(call_id, None)) is not None:
-                step.answered(None, int(at.timestamp() * 1e9) if at else 0, **fields)
+                step.answered(None, int(ended.timestamp() * 1e9) if ended else 0, **fields)
             self._changed.notify_all()
 
 
@@ -120,7 +123,8 @@ def _is_estimated(call: Any, response: Any) -> bool:
     )
 
 
-_callback = Toolscope()
+_callback = ToolscopeLogger()
+late_reporters.append(_callback.wait)
 
 
 def install() -> None:

@@ -7,7 +7,7 @@ run. They do not show tool definitions; the OpenAI client does, and is recorded 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import agents.run
@@ -20,6 +20,7 @@ from toolscope.hooks._jobs import MessageRequest
 from toolscope.hooks._patching import wrap
 from toolscope.hooks._steps import ModelStep, RunStep, ToolStep, inside
 from toolscope.hooks._wire import read_reply, request_parts
+from toolscope.instrument.scopes import setting
 from toolscope.lookup import lookup
 
 _ORIGIN = "hooks.openai_agents"
@@ -104,17 +105,13 @@ def _hooked(agent: Any, options: dict[str, Any], *, streaming: bool) -> Iterator
     with shield:
         if options.get("hooks") is None or isinstance(options["hooks"], RunHooksBase):
             hooks = options["hooks"] = _Hooks(agent, options, streaming)
-    token = every_client.set(True)
     try:
-        with inside(hooks.run if hooks else None):
+        with setting(every_client, True), inside(hooks.run if hooks else None):
             yield hooks
     except BaseException:
         if hooks:
             hooks.close()
         raise
-    finally:
-        with suppress(ValueError):  # closed from another asyncio task, where there is nothing to undo
-            every_client.reset(token)
 
 
 def _run(method: Any) -> Callable[..., Any]:

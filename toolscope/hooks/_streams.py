@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from toolscope.lookup import lookup
+from toolscope.lookup import lookup, lookup_list
 
 _KEPT = (
     *("id", "model", "output", "error", "service_tier", "context_management"),
@@ -13,7 +13,7 @@ _KEPT = (
 )
 
 
-class _Block:
+class _StreamedBlock:
     """A content block or tool call: what its first event said, and the pieces of its text or arguments."""
 
     def __init__(self, start: Any) -> None:
@@ -37,7 +37,7 @@ class _Block:
 def assemble(events: Iterable[Any]) -> dict[str, Any]:
     """From as many events as arrived, of OpenAI, Anthropic, Gemini or Bedrock."""
     document: dict[str, Any] = {}
-    blocks: dict[str, _Block] = {}
+    blocks: dict[str, _StreamedBlock] = {}
     for event in events:
         whole = lookup(event, "response", "message", "metadata") or event
         document.update({key: value for key in _KEPT if (value := lookup(whole, key))})
@@ -55,48 +55,44 @@ def assemble(events: Iterable[Any]) -> dict[str, Any]:
     return {**document, "role": "assistant", "content": [block.whole() for block in blocks.values()]}
 
 
-def listed(holder: Any, *paths: str) -> list[Any]:
-    return value if isinstance(value := lookup(holder, *paths), list) else []
-
-
-def _add_chat(event: Any, blocks: dict[str, _Block]) -> None:
-    for choice in listed(event, "choices"):
+def _add_chat(event: Any, blocks: dict[str, _StreamedBlock]) -> None:
+    for choice in lookup_list(event, "choices"):
         if lookup(choice, "index"):
             continue  # a loop goes on from the first choice
         if text := lookup(choice, "delta.content"):
-            blocks.setdefault("text", _Block({"type": "text"})).add(text)
-        for call in listed(choice, "delta.tool_calls"):
+            blocks.setdefault("text", _StreamedBlock({"type": "text"})).add(text)
+        for call in lookup_list(choice, "delta.tool_calls"):
             key = f"call {lookup(call, 'index')}"
             if name := lookup(call, "function.name", "custom.name"):
                 call_id = lookup(call, "id")
                 if key in blocks and call_id and call_id != blocks[key].start["id"]:
                     blocks[f"earlier {len(blocks)}"] = blocks[key]  # some servers give every call index 0
                     del blocks[key]
-                blocks.setdefault(key, _Block({"type": "tool_use", "id": call_id, "name": name}))
+                blocks.setdefault(key, _StreamedBlock({"type": "tool_use", "id": call_id, "name": name}))
             if key in blocks:
                 blocks[key].add(lookup(call, "function.arguments", "custom.input"))
 
 
-def _add_anthropic(event: Any, blocks: dict[str, _Block]) -> None:
+def _add_anthropic(event: Any, blocks: dict[str, _StreamedBlock]) -> None:
     if start := lookup(event, "content_block"):
-        blocks[str(lookup(event, "index"))] = _Block(start)
+        blocks[str(lookup(event, "index"))] = _StreamedBlock(start)
     elif (delta := lookup(event, "delta")) and (block := blocks.get(str(lookup(event, "index")))):
         block.add(lookup(delta, "text", "partial_json", "content"))
 
 
-def _add_gemini(event: Any, blocks: dict[str, _Block]) -> None:
-    for candidate in listed(event, "candidates")[:1]:
-        for part in listed(candidate, "content.parts"):
-            blocks[str(len(blocks))] = _Block(part)
+def _add_gemini(event: Any, blocks: dict[str, _StreamedBlock]) -> None:
+    for candidate in lookup_list(event, "candidates")[:1]:
+        for part in lookup_list(candidate, "content.parts"):
+            blocks[str(len(blocks))] = _StreamedBlock(part)
 
 
-def _add_bedrock(event: Any, blocks: dict[str, _Block]) -> None:
+def _add_bedrock(event: Any, blocks: dict[str, _StreamedBlock]) -> None:
     if (change := lookup(event, "contentBlockStart", "contentBlockDelta")) is None:
         return
     key = str(lookup(change, "contentBlockIndex"))
     if call := lookup(change, "start.toolUse"):
-        blocks[key] = _Block(
+        blocks[key] = _StreamedBlock(
             {"type": "tool_use", "id": lookup(call, "toolUseId"), "name": lookup(call, "name")}
         )
     elif piece := lookup(change, "delta.text", "delta.toolUse.input"):
-        blocks.setdefault(key, _Block({"type": "text"})).add(piece)
+        blocks.setdefault(key, _StreamedBlock({"type": "text"})).add(piece)

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from toolscope.hooks._jobs import Prompt
-from toolscope.hooks._streams import assemble, listed
-from toolscope.lookup import lookup
+from toolscope.hooks._streams import assemble
+from toolscope.lookup import lookup, lookup_list, lookup_text
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.usage import read_usage
 from toolscope.sources.messages import COMPACTION, Part, parts_of
@@ -25,10 +25,10 @@ class WireRequest:
     def read(self) -> Prompt:
         body = parse_json(self._body)
         # A thread or a stored conversation, like a previous response, holds what the earlier calls held.
-        earlier = _text(
+        earlier = lookup_text(
             body, "previous_response_id", "thread.previous_message_id", "conversation.id", "conversation"
         )
-        fields = {"model": _text(body, "model"), "previous_response_id": earlier}
+        fields = {"model": lookup_text(body, "model"), "previous_response_id": earlier}
         return Prompt(request_parts(body), lookup(body, "tools", "functions", "toolConfig.tools"), fields)
 
 
@@ -75,18 +75,14 @@ def request_parts(body: Any) -> list[Part] | None:
 def read_reply(document: Any) -> dict[str, Any]:
     """Fields of the `ModelCall`, with the parts of the model's turn under "said"."""
     first_choice = (
-        lookup(one, "message", "content") for one in listed(document, "choices", "candidates")[:1]
+        lookup(one, "message", "content") for one in lookup_list(document, "choices", "candidates")[:1]
     )
     turn = (document, *first_choice, lookup(document, "output.message"))
     said = [part for message in turn for part in parts_of(message)]
     # OpenAI does not say whether the usage is from before or after its compaction, so later calls decide.
-    items = (item for item in listed(document, "output") if lookup(item, "role") in (None, "assistant"))
+    items = (item for item in lookup_list(document, "output") if lookup(item, "role") in (None, "assistant"))
     said += (part for item in items for part in parts_of(item) if part != COMPACTION)
     fields = {**read_usage(document), "said": said, "usage_gap": "error" if lookup(document, "error") else ""}
-    if routed := _text(document, "trace.promptRouter.invokedModelId"):  # Bedrock chose the model
+    if routed := lookup_text(document, "trace.promptRouter.invokedModelId"):  # Bedrock chose the model
         fields["model"] = routed
     return fields
-
-
-def _text(holder: Any, *paths: str) -> str:
-    return value if isinstance(value := lookup(holder, *paths), str) else ""

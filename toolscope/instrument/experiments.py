@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-import threading
 
 from cachetools import LRUCache
 
 from toolscope.errors import ToolscopeError, shield, warn_once
 from toolscope.instrument.jobs import Measured
-from toolscope.instrument.runtime import Runtime, active, current_scope
+from toolscope.instrument.runtime import Runtime, active
+from toolscope.instrument.scopes import current_scope
 from toolscope.labels import TREATED, UNTREATED, experiment_label
+from toolscope.measure.forks import ForkSafeLock
 from toolscope.records import TaskEvent
 
 _DEFAULT_SHARE = 0.5
@@ -19,7 +20,7 @@ _REMEMBERED_TASKS = 10_000
 
 _shares: dict[str, float] = {}
 _recorded: LRUCache[tuple[Runtime, str, str, str], bool] = LRUCache(_REMEMBERED_TASKS)
-_lock = threading.Lock()
+_lock = ForkSafeLock()
 
 
 def experiment(name: str, share: float = _DEFAULT_SHARE) -> bool:
@@ -53,7 +54,8 @@ def _assign(name: str, share: float) -> bool:
             treated = int.from_bytes(drawn[:6], "big") / 2**48 < share
             key = runtime, scope.variant, scope.task_id, name
             with _lock:
-                is_new, _recorded[key] = _recorded.get(key) is not treated, treated
+                is_new = _recorded.get(key) is not treated
+                _recorded[key] = treated
             if is_new:
                 _record(runtime, name, treated)
             return treated

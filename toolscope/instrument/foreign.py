@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from toolscope.instrument.jobs import Job
 from toolscope.measure import Measurer
+from toolscope.measure.forks import after_fork
 from toolscope.records import Record
 from toolscope.sources.own_spans import SCOPE, VARIANT
 
@@ -83,8 +83,7 @@ def _reader(measurer: Measurer) -> SpanReader:
 
 
 # A reader has a lock, which another thread may hold at the moment of a fork.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reader.cache_clear)
+after_fork(_reader.cache_clear)
 
 
 class _SpanJob(Job):

@@ -33,10 +33,15 @@ class Outputs:
     """Without `threads`, which cannot start while Python exits, it sends at once and follows no alerts."""
 
     def __init__(
-        self, settings: Settings, routes: Routes, store: Store, on_measurer: Callable[[], None], threads: bool
+        self,
+        settings: Settings,
+        routes: Routes,
+        store: Store,
+        on_meter_provider: Callable[[], None],
+        threads: bool,
     ) -> None:
         self._settings, self._routes, self._store = settings, routes, store
-        self._on_measurer, self._threads = on_measurer, threads
+        self._on_meter_provider, self._threads = on_meter_provider, threads
         self._unstored = Drops()
         self._stored = True
         # A folder takes writes side by side. A connection does not.
@@ -120,7 +125,7 @@ class Outputs:
     def _observe(self, records: list[Record]) -> None:
         if self._metrics is None and (provider := application_meter_provider()) is not None:
             self._metrics = AgentMetrics(provider)
-            self._on_measurer()
+            self._on_meter_provider()
             if self._alerts is None and self._threads:
                 with contextlib.suppress(RuntimeError):  # from Python 3.12, no thread can start during exit
                     self._alerts = in_real_thread(_incident_finder)((), self._settings, self._on_incident)

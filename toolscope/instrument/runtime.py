@@ -24,10 +24,10 @@ from toolscope.instrument.clock import Clock
 from toolscope.instrument.foreign import job_for
 from toolscope.instrument.recorder import Recorder
 from toolscope.instrument.routes import Routes, plan_routes
-from toolscope.instrument.scopes import Scope as Scope
-from toolscope.instrument.scopes import current_scope as current_scope
+from toolscope.instrument.scopes import Scope, current_scope
 from toolscope.instrument.tracing import Tracing, global_provider
 from toolscope.labels import as_labels
+from toolscope.measure.forks import after_fork
 from toolscope.records import OWN_ORIGIN, Labels
 from toolscope.settings import Settings, load_settings
 from toolscope.sources.own_spans import LABELS, TASK_ID, VARIANT, labels_attribute
@@ -83,7 +83,7 @@ class Runtime:
         resumed = block.span if (block := current_scope.block()) and block.strayed else None
         if resumed and (getattr(above, "name", "") == TASK_SPAN or _start_of(above) <= _start_of(resumed)):
             above, within = resumed, trace.set_span_in_context(resumed)
-        for found in (under, *[find() for find in parent_finders]) if parent_finders else (under,):
+        for found in (under, *[find() for find in parent_finders]):
             # Of the spans around us, the last to start is the innermost.
             if found is not None and _start_of(found) >= _start_of(above):
                 above, within = found, trace.set_span_in_context(found)
@@ -173,12 +173,13 @@ def init(
         variant=None if variant is None else str(variant),
         endpoint=endpoint,
     )
-    _start(settings, Path(), tracer_provider, alerts, as_labels(labels), store_given=store is not None)
+    _start(
+        _anchored(settings, Path()), tracer_provider, alerts, as_labels(labels), store_given=store is not None
+    )
 
 
 def _start(
     settings: Settings,
-    folder: Path,
     tracer_provider: trace.TracerProvider | None = None,
     alerts: Iterable[TargetSpec] = (),
     labels: Labels = (),
@@ -191,9 +192,15 @@ def _start(
     with _configuring:
         shutdown()
         if not disabled:
-            _runtime = Runtime(_anchored(settings, folder), tracer_provider, routes, labels)
+            _runtime = Runtime(settings, tracer_provider, routes, labels)
             exits.run_first_at_exit(_close)
         _configured = True
+
+
+def default_settings() -> Settings:
+    """Those of an agent that never calls `init`."""
+    folder = Path(_first_folder if os.path.isdir(_first_folder) else "").absolute()
+    return _anchored(load_settings(folder), folder)
 
 
 def _anchored(settings: Settings, folder: Path) -> Settings:
@@ -224,8 +231,7 @@ def active() -> Runtime | None:
         with _configuring:
             try:
                 if not _configured:
-                    folder = Path(_first_folder if os.path.isdir(_first_folder) else "").absolute()
-                    _start(load_settings(folder), folder)
+                    _start(default_settings())
             except ToolscopeError as error:
                 _configured = True
                 warn_once("settings", f"nothing is recorded. {error}")
@@ -243,10 +249,8 @@ def shutdown() -> None:
 def isolated(settings: Settings) -> Iterator[Runtime]:
     """For one test: record apart, whatever the code under test passes to `init`, and then carry on as before."""
     global _runtime, _configured, _isolated
-    before, own = (
-        (_runtime, _configured, _isolated),
-        Runtime(settings, TracerProvider(shutdown_on_exit=False)),
-    )
+    before = _runtime, _configured, _isolated
+    own = Runtime(settings, TracerProvider(shutdown_on_exit=False))
     _runtime, _configured, _isolated = own, True, True
     try:
         yield own
@@ -255,10 +259,10 @@ def isolated(settings: Settings) -> Iterator[Runtime]:
         _runtime, _configured, _isolated = before
 
 
-def _close(seconds: float | None = None) -> None:
+def _close(seconds: float = EXIT_SECONDS) -> None:
     with shield:
         if _runtime is not None:
-            _runtime.recorder.close(seconds or EXIT_SECONDS)
+            _runtime.recorder.close(seconds)
 
 
 def _prepare_for_exit() -> None:
@@ -273,5 +277,4 @@ def _after_fork() -> None:
         _runtime.recorder.reset()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+after_fork(_after_fork)

@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import CoroutineType
-from typing import Any, TypeVar, cast, overload
+from typing import Any, NamedTuple, TypeVar, cast, overload
 
 from toolscope.instrument.calls import Call, Options, Tool
 from toolscope.records import MAX_COUNT
@@ -14,6 +14,14 @@ from toolscope.records import MAX_COUNT
 F = TypeVar("F", bound=Callable[..., Any])
 
 _NO_OPTIONS = Options()
+
+
+class _Mark(NamedTuple):
+    """What a wrapper of ours carries, so that another around it can tell."""
+
+    wrapper: Callable[..., Any]
+    tool: Tool
+    function: Callable[..., Any]
 
 
 @overload
@@ -64,28 +72,28 @@ def _decorate(name: str | None, options: Options, function: Any) -> Any:
             f"toolscope.tool wraps a function, not {type(function).__name__}. "
             "Give a name as name=..., and put @toolscope.tool below a framework's own decorator."
         )
-    if (wrapped := vars(function).get("_toolscope") if inspect.isfunction(function) else None) and (
-        wrapped[0] is function
-    ):
+    if inspect.isfunction(function) and (mark := _mark_on(function)) and mark.wrapper is function:
         # Wrapped twice, it would be recorded twice.
-        _, earlier, function = wrapped
-        name, options = name or earlier.name, options.over(earlier.options)
+        function, name, options = mark.function, name or mark.tool.name, options.over(mark.tool.options)
     return wrap(function, describe(function, name, options))
 
 
 def describe(function: Callable[..., Any], name: str | None = None, options: Options = _NO_OPTIONS) -> Tool:
     """`functools.wraps` carries a wrapper's mark outwards, so one below other decorators is found too."""
-    mark = getattr(function.func if isinstance(function, functools.partial) else function, "_toolscope", None)
-    if not isinstance(mark, tuple):
+    mark = _mark_on(function.func if isinstance(function, functools.partial) else function)
+    if mark is None:
         return Tool(function, name or name_of(function), options)
-    inner: Tool = mark[1]
-    return Tool(function, name or inner.name, options.over(inner.options), inner.name)
+    return Tool(function, name or mark.tool.name, options.over(mark.tool.options), mark.tool.name)
+
+
+def _mark_on(function: Any) -> _Mark | None:
+    return mark if isinstance(mark := getattr(function, "_toolscope", None), _Mark) else None
 
 
 def wrap(function: F, described: Tool) -> F:
     wrapper = functools.wraps(function)(_wrapper_for(function)(function, described))
     wrapper.__name__ = name_of(function)
-    vars(wrapper)["_toolscope"] = (wrapper, described, function)
+    vars(wrapper)["_toolscope"] = _Mark(wrapper, described, function)
     return cast("F", wrapper)
 
 

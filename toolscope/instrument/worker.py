@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from itertools import takewhile
-from typing import Protocol
+from typing import Protocol, cast
 
 from toolscope.errors import shield
 from toolscope.instrument.jobs import Job
@@ -80,7 +80,7 @@ class MeasuringQueue:
         self._wake.set()
 
     def is_awaited(self) -> bool:
-        return not all(map(_is_job, self._queue[:]))
+        return any(isinstance(entry, threading.Event) for entry in self._queue[:])
 
     def waiting(self) -> list[Job]:
         return [job for job in self._queue[:] if isinstance(job, Job)]
@@ -102,7 +102,7 @@ class MeasuringQueue:
     def _measure_until_stopped(self) -> None:
         while self._running():
             window = self._queue[:_BATCH_JOBS]
-            jobs = [job for job in takewhile(_is_job, window) if isinstance(job, Job)]
+            jobs = cast("list[Job]", list(takewhile(lambda entry: isinstance(entry, Job), window)))
             done = len(jobs)
             with shield:
                 done = self._steps.record(jobs, durable=len(jobs) < len(window))
@@ -127,7 +127,3 @@ class MeasuringQueue:
         if self._last_step is not None:
             with shield:
                 self._last_step(self.waiting())
-
-
-def _is_job(entry: object) -> bool:
-    return isinstance(entry, Job)

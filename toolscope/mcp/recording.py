@@ -14,7 +14,8 @@ from opentelemetry.trace import INVALID_SPAN_CONTEXT
 
 from toolscope.instrument.calls import Call, Tool
 from toolscope.instrument.jobs import Job
-from toolscope.instrument.runtime import Scope, active, current_scope
+from toolscope.instrument.runtime import active
+from toolscope.instrument.scopes import Scope, current_scope
 from toolscope.mcp.copies import Fields, as_sent
 from toolscope.measure import Content, Measurer
 from toolscope.measure.content import encode
@@ -140,10 +141,10 @@ def record_definitions(result: Fields) -> None:
     """One page of `tools/list`. The analysis merges the pages."""
     if (runtime := active()) is not None and (tools := listed_tools(result)):
         common = runtime.common(INVALID_SPAN_CONTEXT, INVALID_SPAN_CONTEXT, runtime.now())
-        runtime.recorder.submit(_Definitions(common, tools))
+        runtime.recorder.submit(_DefinitionsJob(common, tools))
 
 
-class _Definitions(Job):
+class _DefinitionsJob(Job):
     def __init__(self, common: Fields, tools: list[Fields]) -> None:
         super().__init__(common)
         self._tools = {tool["name"]: {key: tool[key] for key in _DEFINING if key in tool} for tool in tools}

@@ -12,7 +12,7 @@ from toolscope.mcp.guarding import Guarding
 from toolscope.mcp.recording import Cancelled, ClientCall, Results, Unanswered
 
 
-class _Request(NamedTuple):
+class _OpenRequest(NamedTuple):
     method: str
     params: Fields
     call: ClientCall | None = None
@@ -25,7 +25,7 @@ class Session:
     def __init__(self, task_id: str, guarding: Guarding | None = None) -> None:
         self._task_id, self._guarding = task_id, guarding
         self._results = Results(guarding.rewrite if guarding else None)
-        self._open: dict[Any, _Request] = {}
+        self._open: dict[Any, _OpenRequest] = {}
         self._client = ""
         self._lock = threading.Lock()
 
@@ -42,7 +42,7 @@ class Session:
             call = recording.begin_call(params, self._client) if method == "tools/call" else None
         own = bool(call and self._guarding and self._guarding.provides(call.tool.name))
         with self._lock:
-            self._open[key] = _Request(method, params, call, own)
+            self._open[key] = _OpenRequest(method, params, call, own)
             if len(self._open) > recording.MAX_OPEN_CALLS:
                 del self._open[next(iter(self._open))]
         if not own:
@@ -56,9 +56,10 @@ class Session:
             if "method" not in message:
                 request = self._take(message.get("id"))
                 result = self._reply(request, message) if request else None
-                return result and {key: message[key] for key in message if key != "error"} | {
-                    "result": result
-                }
+                if result is None:
+                    return None
+                # A call of our own tool went to the server as a ping, which it may have refused.
+                return {key: message[key] for key in message if key != "error"} | {"result": result}
             if str(message["method"]).startswith("notifications/tasks"):
                 state = _fields(message.get("params"))
                 other = self._results.of_task("tasks/get", state.get("taskId"), state)
@@ -71,7 +72,7 @@ class Session:
                 request.call.raised(Unanswered())
         self._results.close()
 
-    def _reply(self, request: _Request, message: Message) -> Fields | None:
+    def _reply(self, request: _OpenRequest, message: Message) -> Fields | None:
         method, params, call, own = request
         result = message.get("result")
         if own and call and self._guarding:
@@ -79,7 +80,9 @@ class Session:
             call.answered(answer)
             return answer
         if not isinstance(result, dict):
-            if call := self._results.call_of(params.get("taskId")) if method == "tasks/result" else call:
+            if method == "tasks/result":
+                call = self._results.call_of(params.get("taskId"))
+            if call is not None:
                 recording.end_with_error(call, message.get("error"))
             return None
         if call is not None:
@@ -90,7 +93,7 @@ class Session:
         recording.record_definitions(other or result)
         return other
 
-    def _take(self, key: Any) -> _Request | None:
+    def _take(self, key: Any) -> _OpenRequest | None:
         with self._lock:
             return self._open.pop(key, None) if _is_id(key) else None
 

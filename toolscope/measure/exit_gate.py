@@ -7,10 +7,11 @@ aborts the whole process.
 from __future__ import annotations
 
 import atexit
-import os
 import threading
 import time
 from collections.abc import Callable
+
+from toolscope.measure.forks import after_fork
 
 _WAIT_SECONDS = 2
 _inside: set[int] = set()
@@ -45,5 +46,4 @@ def _close() -> None:
         time.sleep(0.002)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_inside.clear)
+after_fork(_inside.clear)

@@ -16,6 +16,7 @@ MAX_JSON_VALUES = 1_500_000
 # Before Python 3.12, only the recursion limit keeps a parser from overflowing the stack, and hosts raise it.
 _SAFE_DEPTH = 2000
 _NOT_BRACKETS = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?|[^][{}"]+', re.DOTALL)
+JSON_START = re.compile(r"\s*[\[{]")
 
 
 def _as_utf8(data: bytes) -> str:

@@ -7,10 +7,11 @@ forever for them. Python has no public way to undo that, and the alternative is 
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 from collections.abc import Iterator
 from importlib import _bootstrap  # type: ignore[attr-defined,unused-ignore]
+
+from toolscope.measure.forks import after_fork
 
 _under_way: list[None] = []
 
@@ -44,5 +45,4 @@ def _unload(package: str) -> None:
             del sys.modules[name]
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_unfinished_imports)
+after_fork(_forget_unfinished_imports)

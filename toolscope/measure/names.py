@@ -53,14 +53,19 @@ def field_name(key: str) -> str:
 @functools.lru_cache(maxsize=4096)
 def is_known(name: str) -> bool:
     """Whether it is made of common words alone, as `createdAt` and `Price ($)` are."""
-    words = _WORD.findall(name)
+    words = words_in(name)
     # An id or a postcode is single letters between digits.
     odd_parts = sum(len(word) == 1 for word in words) + len(re.findall(r"\d+", name))
     return odd_parts <= 2 and all(map(_is_common, words))
 
 
+def words_in(name: str) -> list[str]:
+    """`listOrders` and `list_orders` both give `list` and `orders`."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
 def has_known_word(name: str) -> bool:
-    return any(map(_is_common, _WORD.findall(name)))
+    return any(map(_is_common, words_in(name)))
 
 
 def placeholder(spelling: str, counts: bool = True) -> str:
@@ -87,7 +92,6 @@ def _is_name_like(key: str) -> bool:
 
 
 def _is_common(word: str) -> bool:
-    word = word.lower()
     if word in WORDS or (len(word) == 1 and word.isascii()):
         return True
     return any(

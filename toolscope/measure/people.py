@@ -9,6 +9,7 @@ import re
 import unicodedata
 
 from toolscope.measure.known import word_set
+from toolscope.measure.names import words_in
 
 # Names that are also everyday words, such as mark, bill and baker, are left out.
 _GIVEN = word_set("""
@@ -45,7 +46,6 @@ _FAMILY = word_set("""
     wilson wong wright yamamoto yang yilmaz zhang zhao zhou
 """)
 _CHINESE_OR_KOREAN = re.compile(r"[王李张張刘劉陈陳杨楊黄黃赵趙吴吳徐孙孫朱胡郭何林罗羅김박최]\w{1,2}")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # With fewer letters, a name and an initial make too many other words, as `slee` and `anno` do.
 _LEAST_BESIDE_INITIAL = 5
 
@@ -56,7 +56,7 @@ def is_person(name: str) -> bool:
     if _CHINESE_OR_KOREAN.fullmatch(name) or name.lower() == _login():
         return True
     unaccented = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-    return any(_is_personal(word.lower()) for word in _WORD.findall(unaccented))
+    return any(map(_is_personal, words_in(unaccented)))
 
 
 def _is_personal(word: str) -> bool:

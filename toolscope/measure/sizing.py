@@ -8,7 +8,7 @@ import string
 
 from toolscope.measure import state
 from toolscope.measure.fingerprint import digest, outline
-from toolscope.measure.json_text import parse_json
+from toolscope.measure.json_text import JSON_START, parse_json
 from toolscope.measure.layouts import Layouts
 from toolscope.measure.literals import parse_rows
 from toolscope.measure.minify import minified_tokens
@@ -30,7 +30,6 @@ _HEAD_LETTERS = 16
 _ENDINGS = "\n.!?)]}>。"
 # Padding and repeated filler use fewer.
 _FILLER_SYMBOLS = 12
-_JSON_START = re.compile(r"\s*[\[{]")
 _MIN_BASE64_CHARS = 400
 _BASE64_LINE = b"b" * 64
 # Further lines, at the widths of MIME and PEM. In a JSON string their breaks are escaped.
@@ -48,7 +47,7 @@ def size_of(
     """`raw` is the text as UTF-8, and `key` its digest. For `sampled`, see `layouts`."""
     within_limit = len(text) <= MAX_COUNTED_CHARS
     document = data = None
-    if within_limit and _JSON_START.match(text):
+    if within_limit and JSON_START.match(text):
         document = parse_json(raw)
         data = parse_rows(text) if document is None else document
     cut = find_cut(text, document, settings.notices)

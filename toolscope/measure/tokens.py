@@ -5,7 +5,6 @@ from __future__ import annotations
 import _thread
 import contextlib
 import functools
-import os
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING
 from toolscope.errors import shield, warn_once
 from toolscope.measure.estimate import estimate_tokens
 from toolscope.measure.exit_gate import Exiting, tokens_in
+from toolscope.measure.forks import after_fork
 from toolscope.measure.green import in_real_thread
 from toolscope.measure.loading import importing
 
@@ -36,8 +36,7 @@ class Tokenizer:
         self._download: threading.Thread | None = None
         self.searched = False
         self._searching = _thread.RLock()  # real threads take it, and gevent leaves this kind unpatched
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._after_fork)
+        after_fork(self._after_fork)
 
     def load(self, wait_seconds: float = 0) -> bool:
         """Whether counts are exact. Only commands pass `wait_seconds`; an agent never waits on a download."""

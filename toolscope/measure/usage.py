@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypedDict, cast
 
-from toolscope.lookup import lookup
+from toolscope.lookup import lookup, lookup_list, lookup_text
 from toolscope.measure.contradictions import mended
 from toolscope.records import MAX_COUNT, BilledPass
 
@@ -120,21 +120,27 @@ def read_usage(response: Any) -> Usage:
     stated = lookup(response, "usage", "usage_metadata", "usageMetadata", "metadata.usage")
     report = response if stated is None else stated
     numbers = dict(_numbers(report))
-    iterations = lookup(report, "iterations") or lookup(response, "response_metadata.usage.iterations")
+    iterations = lookup_list(report, "iterations") or lookup_list(
+        response, "response_metadata.usage.iterations"
+    )
     counts, passes = _split(_counts(numbers), iterations) if iterations else _split_totals(numbers)
-    model = _text(response, "model", "model_version", "modelVersion", "model_name")
+    model = lookup_text(response, "model", "model_version", "modelVersion", "model_name")
     usage = Usage(
-        model=model or _text(response, "response_metadata.model_name"),
-        response_id=_text(response, "id", "response_id", "responseId"),
+        model=model or lookup_text(response, "response_metadata.model_name"),
+        response_id=lookup_text(response, "id", "response_id", "responseId"),
     )
     cast(Counts, usage).update(counts)
     if passes:
         usage["passes"] = passes
     if tier := _service_tier(response, report, numbers):
         usage["service_tier"] = tier
-    if (speed := _text(report, "speed") or _text(response, "response_metadata.usage.speed")) == "fast":
+    if (
+        speed := lookup_text(report, "speed") or lookup_text(response, "response_metadata.usage.speed")
+    ) == "fast":
         usage["speed"] = speed
-    if (_text(report, "inference_geo") or _text(response, "response_metadata.usage.inference_geo")) == "us":
+    if (
+        lookup_text(report, "inference_geo") or lookup_text(response, "response_metadata.usage.inference_geo")
+    ) == "us":
         usage["inference_geo"] = "us"
     if thinking := max(numbers.get(name, 0) for name in _THINKING):
         usage["thinking_tokens"] = thinking
@@ -143,7 +149,7 @@ def read_usage(response: Any) -> Usage:
     if (stated is not None or counts["input_tokens"]) and (unread := _unread(numbers)):
         usage["unread_usage"] = unread
     holder = lookup(response, "context_management", "response_metadata.context_management")
-    if edits := _listed(lookup(holder, "applied_edits")):
+    if edits := lookup_list(holder, "applied_edits"):
         usage["cleared_results"] = _sum(*(as_count(lookup(edit, "cleared_tool_uses")) for edit in edits))
         usage["cleared_tokens"] = _sum(*(as_count(lookup(edit, "cleared_input_tokens")) for edit in edits))
     return mended(usage, numbers.get("total_tokens", numbers.get("total_token_count")))
@@ -156,8 +162,8 @@ def _numbers(report: Any, prefix: str = "") -> Iterator[tuple[str, int]]:
             continue
         name = prefix + (key if key.islower() else _CAPITAL.sub("_", key).lower())
         if name == "cache_details":  # Bedrock lists its writes by lifetime
-            for entry in _listed(value):
-                yield f"{name}.{_text(entry, 'ttl')}", as_count(lookup(entry, "inputTokens")) or 0
+            for entry in value if isinstance(value, list) else ():
+                yield f"{name}.{lookup_text(entry, 'ttl')}", as_count(lookup(entry, "inputTokens")) or 0
         elif isinstance(value, (int, float)) or (isinstance(value, str) and name in _KNOWN):
             if (count := as_count(value)) is not None:
                 yield name, count
@@ -203,21 +209,21 @@ def _counts(numbers: Mapping[str, int]) -> Counts:
     )
 
 
-def _split(counts: Counts, iterations: Any) -> tuple[Counts, tuple[BilledPass, ...]]:
+def _split(counts: Counts, iterations: list[Any]) -> tuple[Counts, tuple[BilledPass, ...]]:
     """The call's own counts, and the other passes that Anthropic bills with it.
 
     Its top level sums the model's passes and omits the rest. Only the last pass gives the context's size.
     """
-    listed = [(entry, _counts(dict(_numbers(entry)))) for entry in _listed(iterations)]
+    listed = [(entry, _counts(dict(_numbers(entry)))) for entry in iterations]
     listed = [(entry, found) for entry, found in listed if found["input_tokens"]]
-    own = [index for index, (entry, _) in enumerate(listed) if _text(entry, "type") in _OWN_PASSES]
+    own = [index for index, (entry, _) in enumerate(listed) if lookup_text(entry, "type") in _OWN_PASSES]
     if own:
         last = listed.pop(own[-1])[1]
         counts = last if listed or not counts["input_tokens"] else counts
     elif listed and not counts["input_tokens"]:  # the call did nothing but compact
         counts = listed.pop()[1]
     return counts, tuple(
-        BilledPass(_text(entry, "type").removesuffix("_message"), _text(entry, "model"), **found)
+        BilledPass(lookup_text(entry, "type").removesuffix("_message"), lookup_text(entry, "model"), **found)
         for entry, found in listed
     )
 
@@ -241,7 +247,7 @@ def _split_totals(numbers: Mapping[str, int]) -> tuple[Counts, tuple[BilledPass,
 
 
 def _service_tier(response: Any, report: Any, numbers: Mapping[str, int]) -> str:
-    tier = _text(report, "service_tier", "serviceTier", "traffic_type", "trafficType") or _text(
+    tier = lookup_text(report, "service_tier", "serviceTier", "traffic_type", "trafficType") or lookup_text(
         response,
         *("service_tier", "serviceTier.type", "provider_details.service_tier"),
         *("response_metadata.service_tier", "response_metadata.usage.service_tier"),
@@ -258,7 +264,7 @@ def is_billed_search(item: Any) -> bool:
 
 def _searches_in(response: Any) -> int:
     stated = as_count(lookup(response, "response_metadata.usage.server_tool_use.web_search_requests"))
-    return stated or sum(map(is_billed_search, _listed(lookup(response, "output"))))
+    return stated or sum(map(is_billed_search, lookup_list(response, "output")))
 
 
 def _unread(numbers: Mapping[str, int]) -> tuple[str, ...]:
@@ -269,11 +275,3 @@ def _unread(numbers: Mapping[str, int]) -> tuple[str, ...]:
 
 def _sum(*counts: int | None) -> int:
     return min(MAX_COUNT, sum(count or 0 for count in counts))
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def _text(holder: Any, *paths: str) -> str:
-    return str.__str__(value) if isinstance(value := lookup(holder, *paths), str) else ""

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from toolscope.testing._trial import Trial
+    from toolscope.testing._trial import BudgetTrial
 
 _NAME = "toolscope_budget"
 _USAGE = f"{_NAME}(tokens=None, *, chars=None, allow_loops=False)"
-_RUNNING: pytest.StashKey[Trial] = pytest.StashKey()
+_RUNNING: pytest.StashKey[BudgetTrial] = pytest.StashKey()
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -38,7 +38,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 @pytest.fixture
 def toolscope_budget(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
-) -> Iterator[Trial]:
+) -> Iterator[BudgetTrial]:
     """Records this test in a store of its own, and fails it on a result over its budget or on a loop."""
     from toolscope.testing._trial import trial
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from toolscope.guard._limit import check_count
 from toolscope.instrument import runtime
+from toolscope.instrument.scopes import current_scope
 from toolscope.instrument.tasks import task
 from toolscope.records import ToolCall
 from toolscope.settings import load_settings
@@ -22,7 +23,7 @@ _LOOPS_NAMED = 20
 
 
 @dataclass
-class Trial:
+class BudgetTrial:
     """What the `toolscope_budget` fixture gives a test."""
 
     _runtime: runtime.Runtime
@@ -72,12 +73,12 @@ class Trial:
 @contextmanager
 def trial(
     folder: Path, name: str, tokens: int | None = None, *, chars: int | None = None, allow_loops: bool = False
-) -> Iterator[Trial]:
+) -> Iterator[BudgetTrial]:
     check_count("tokens", tokens)
     check_count("chars", chars)
     settings = load_settings(budget=tokens)
     settings = replace(settings, store=str(folder / "store"), spill_folder=str(folder / "spill"))
     with runtime.isolated(settings) as own, task(name):
         # A plain thread inherits no context, and its calls belong to the test too.
-        own.fallback_scope = runtime.current_scope.get()
-        yield Trial(own, chars, allow_loops)
+        own.fallback_scope = current_scope.get()
+        yield BudgetTrial(own, chars, allow_loops)
