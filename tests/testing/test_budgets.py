@@ -160,6 +160,6 @@ def test_the_plugin_loads_nothing_in_a_suite_that_does_not_use_it(tmp_path, monk
         def test_modules():
             heavy = ("toolscope", "opentelemetry", "tiktoken", "duckdb", "msgspec")
             loaded = {name for name in sys.modules if name.startswith(heavy)}
-            assert loaded == {"toolscope", "toolscope.testing", "toolscope.testing._plugin"}
+            assert loaded == {"toolscope", "toolscope.at_import", "toolscope.testing", "toolscope.testing._plugin"}
         """
     assert "1 passed" in run_suite(tmp_path, source)
