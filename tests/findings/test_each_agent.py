@@ -9,6 +9,7 @@ from pytest import approx
 from runs import SECOND, START, orders, words
 
 from toolscope.replay import sample as sampling
+from toolscope.replay import samples
 from toolscope.replay.task import ReplayTask
 
 SERVICES = ("claude-code", "codex", "mini-swe-agent", "support")
@@ -96,7 +97,7 @@ def test_no_task_is_read_when_no_policy_can_act(report, tasks_read):
 
 
 def test_no_task_is_read_again_until_the_runs_or_the_prices_change(report, tasks_read, monkeypatch, tmp_path):
-    monkeypatch.setattr(sampling, "_WORTH_REMEMBERING_CALLS", 0)
+    monkeypatch.setattr(samples, "_WORTH_REMEMBERING_CALLS", 0)
     CachedRun("long").reads(*[1500] * 80).end().save()
     first = report()
     assert (report(), len(tasks_read)) == (first, 1)
@@ -109,3 +110,28 @@ def test_no_task_is_read_again_until_the_runs_or_the_prices_change(report, tasks
 
     (tmp_path / "store" / "replays.state").write_text("[damaged")
     assert report()["total_saving_usd"] == approx(4 * first["total_saving_usd"])
+
+
+def test_a_break_even_counts_only_the_calls_of_the_agent_that_is_changed(report):
+    save_agent("claude-code", random.Random(1))
+    CachedRun("own").step("fetch", words(9000)).think().end().save()
+    alone, among = (
+        report("--what-if", "fetch:cap=2000", *only)["what_if"][0] for only in (("--task", "own"), ())
+    )
+    assert alone["break_even_calls"] == among["break_even_calls"] > 0.5
+
+
+def test_a_sample_grows_until_it_shows_the_fixes_that_a_whole_replay_does(report, monkeypatch):
+    chance, everything = random.Random(2), CachedRun()
+    for number in range(60):
+        run = CachedRun(f"t{number}", opening=3000)
+        for step in range(6):
+            run.step("fetch", words(chance.choice([100, 2100, 2100, 9000]) + step), {"id": step})
+        everything.records += run.end().records
+    everything.save()
+    (whole,) = report()["findings"]
+    monkeypatch.setattr(sampling, "_QUICK_SAMPLE_CALLS", 30)
+    monkeypatch.setattr(sampling, "_ENOUGH_TASKS", 2)
+    monkeypatch.setattr(sampling, "_CLEAR_MARGIN", 0.001)
+    (sampled,) = report()["findings"]
+    assert sampled["saving_usd"] == approx(whole["saving_usd"], rel=0.002)

@@ -155,12 +155,13 @@ def test_a_limit_that_the_newest_log_shows_is_not_advised_again(found):
 
 
 @pytest.mark.parametrize(("window", "advised"), [(120_000, False), (900_000, True)])
-def test_a_setting_that_was_made_by_hand_is_not_advised_again(report, tmp_path, window, advised):
+def test_a_setting_that_was_made_by_hand_is_not_advised_again(cli, report, tmp_path, window, advised):
     of("claude-code", model="claude-opus-4-6").reads(*[1500] * 120).end().save()
     (tmp_path / ".claude").mkdir()
     (tmp_path / ".claude/settings.json").write_text(json.dumps({"autoCompactWindow": window}))
     built = report()
     assert any(finding["id"] == "claude-code-compact" for finding in built["findings"]) == advised
+    assert bool(json.loads(cli("replay", "--json"))["recommended"]) == advised
 
 
 def test_a_saving_on_input_that_may_be_cached_says_what_it_would_then_be(found):

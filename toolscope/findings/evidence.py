@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, TypedDict
 
+from toolscope.replay.adopt import satisfies
 from toolscope.replay.harnesses import HARNESSES, Key, SettingChange
 from toolscope.replay.sample import Sample
 from toolscope.settings_files.places import value_in_force
@@ -117,16 +118,7 @@ class AgentEvidence:
     def is_in_force(self, change: SettingChange) -> bool:
         key = tuple(change["key"])
         in_files = value_in_force(change["harness"], key) if self.reads_settings_files else None
-        return any(_satisfies(now, change["value"]) for now in (self.logged_settings.get(key), in_files))
+        return any(satisfies(now, change["value"]) for now in (self.logged_settings.get(key), in_files))
 
     def sums(self, tool: str, kind: str) -> list[SavingSums]:
         return self.savings.get((tool, kind), [])
-
-
-def _satisfies(now: object, advised: object) -> bool:
-    """For a limit, a stricter one does too."""
-    if isinstance(advised, list):
-        return isinstance(now, list) and all(item in now for item in advised)
-    if str(now).isdecimal() and str(advised).isdecimal():
-        return int(str(now)) <= int(str(advised))
-    return now == advised

@@ -8,6 +8,8 @@ from toolscope.analysis.cost.terms import cache_terms
 from toolscope.replay.harnesses import SettingChange, change, describe_changes
 from toolscope.replay.policy import Policy
 from toolscope.replay.sample import Sample
+from toolscope.settings_files.places import value_in_force
+from toolscope.store import applied
 
 UNTRIED = "toolscope has not run this setting, so it promises no saving."
 
@@ -90,3 +92,32 @@ def risk_of_context_policy(policy: Policy) -> str:
         "A summary loses detail, so the model may read files again or repeat work. The saving is for summaries "
         f"of {policy.summary:,} tokens."
     )
+
+
+def is_open(adoption: Adoption, sample: Sample) -> bool:
+    """Whether it can be promised, and was neither applied nor set by hand already."""
+    history = applied.history(sample.agent.selection.reader)
+    edits = [
+        (file.harness, edit)
+        for one in history
+        if not one.undone_at
+        for file in one.files
+        for edit in file.edits
+    ]
+
+    def is_made(wanted: SettingChange) -> bool:
+        values = [
+            edit.value for harness, edit in edits if (harness, edit.key) == (wanted["harness"], wanted["key"])
+        ]
+        return bool(values) or satisfies(value_in_force(wanted["harness"], wanted["key"]), wanted["value"])
+
+    return adoption.tried and not (adoption.changes and all(map(is_made, adoption.changes)))
+
+
+def satisfies(now: object, advised: object) -> bool:
+    """Whether a setting has the advised value. For a limit, a stricter one does too."""
+    if isinstance(advised, list):
+        return isinstance(now, list) and all(item in now for item in advised)
+    if str(now).isdecimal() and str(advised).isdecimal():
+        return int(str(now)) <= int(str(advised))
+    return now == advised

@@ -9,7 +9,8 @@ from toolscope.replay import adopt, choose
 from toolscope.replay.notes import assumptions, notes_for
 from toolscope.replay.policy import Policy
 from toolscope.replay.reasons import check_names, explain
-from toolscope.replay.sample import Recorded, Sample, Samples, break_even
+from toolscope.replay.sample import Recorded, Sample, break_even
+from toolscope.replay.samples import Samples
 from toolscope.replay.task import Saving
 from toolscope.settings import Settings
 from toolscope.store.queries import Filter, Selection
@@ -135,7 +136,7 @@ def policy_figures(samples: Samples, policy: Policy, spec: str = "") -> PolicyFi
         "tokens_change": tokens_change,
         "cost_change": cost_change,
         "summary_output_usd": _usd(saved.summary_usd) if priced else None,
-        "break_even_calls": break_even(policy, saved, recorded),
+        "break_even_calls": samples.break_even(policy),
         "sampled": estimate.sampled_tasks > 0,
         "edits": round(saved.edits),
         "lossless": policy.lossless,
@@ -159,11 +160,11 @@ def cost_of(recorded: Recorded, saved: Saving) -> InputCost:
 def _recommend(sample: Sample) -> Iterator[Recommendation]:
     """A better use of the cache, and then a gentle policy on top of it. The report's findings have the same."""
     advice, cache = [], choose.cache_policy(sample)
-    if cache and (adoption := adopt.of_cache_policy(sample, cache)).tried:
+    if cache and adopt.is_open(adoption := adopt.of_cache_policy(sample, cache), sample):
         advice.append(adoption.advice)
         yield _recommendation(sample, cache, advice)
     context = choose.context_policy(sample, cache)
-    if context and (adoption := adopt.of_context_policy(sample, context)).tried:
+    if context and adopt.is_open(adoption := adopt.of_context_policy(sample, context), sample):
         policy = Policy.joined((context, cache)) if cache and advice else context
         yield _recommendation(sample, policy, [adoption.advice, *advice])
 

@@ -9,7 +9,8 @@ from math import isclose
 from toolscope.analysis.cost.cache import NOT_CACHING
 from toolscope.analysis.cost.terms import HOUR_NS, cache_terms
 from toolscope.replay.policy import SUMMARY_TOKENS, Policy
-from toolscope.replay.sample import Sample, Samples
+from toolscope.replay.sample import Sample
+from toolscope.replay.samples import Samples
 from toolscope.replay.task import real_summary
 from toolscope.store.queries import replay as queries
 from toolscope.store.queries.costs import UsageSums

@@ -12,7 +12,7 @@ from toolscope.replay.engine import replay, replay_in_turn
 from toolscope.replay.notes import assumptions, notes_for
 from toolscope.replay.policy import Policy
 from toolscope.replay.reasons import check_names
-from toolscope.replay.sample import Samples
+from toolscope.replay.samples import Samples
 from toolscope.replay.task import Saving
 from toolscope.replay.timeline import Timeline
 from toolscope.settings import Settings

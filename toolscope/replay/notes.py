@@ -8,7 +8,7 @@ from toolscope.figures import percent
 from toolscope.plural import count
 from toolscope.replay.choose import NOTABLE_SHARE, offers_an_hour, unstated_cache_share
 from toolscope.replay.policy import PLACEHOLDER_TOKENS, SUMMARY_TOKENS, Policy
-from toolscope.replay.sample import Samples
+from toolscope.replay.samples import Samples
 from toolscope.replay.task import real_summary
 
 

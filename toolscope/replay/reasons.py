@@ -8,7 +8,7 @@ from toolscope.errors import ToolscopeError
 from toolscope.measure.fields import fields_named
 from toolscope.plural import count
 from toolscope.replay.policy import Policy, WhatIf
-from toolscope.replay.sample import Samples
+from toolscope.replay.samples import Samples
 from toolscope.replay.task import Saving
 from toolscope.store.queries import Selection, tools
 from toolscope.store.queries import replay as queries

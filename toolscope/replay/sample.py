@@ -9,22 +9,21 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 from toolscope.analysis.task import analyse
-from toolscope.replay.agents import Agent, find_agents
+from toolscope.replay.agents import Agent
 from toolscope.replay.harnesses import harness_of
 from toolscope.replay.memo import Memo
 from toolscope.replay.policy import Policy
 from toolscope.replay.reach import reaches_of
 from toolscope.replay.task import ReplayTask, Saving, real_summary
-from toolscope.replay.timeline import ModelStep, Timeline
 from toolscope.settings import Settings
 from toolscope.store.codec import unpack
-from toolscope.store.queries import Selection, costs
+from toolscope.store.queries import costs
 from toolscope.store.queries import replay as queries
 from toolscope.store.queries.replay import Reach
 from toolscope.store.queries.sums import CacheLoss
@@ -41,7 +40,10 @@ _STRETCHED_CALLS = 20_000
 _QUICK_SAMPLE_CALLS = 20_000
 _LARGE_STORE_CALLS = 200_000
 _LARGE_STORE_SAMPLE_CALLS = 2000
-_WORTH_REMEMBERING_CALLS = 2000
+# A saving is unclear while its margin is over this share of it, unless it is surely a slight share of the bill.
+_CLEAR_MARGIN, _SLIGHT_SHARE = 0.3, 0.01
+_GROWTH = 4
+_MOST_QUICK_CALLS = 40_000
 
 
 class Recorded(NamedTuple):
@@ -86,11 +88,15 @@ class _Drawn(NamedTuple):
 class Sample:
     """One agent's tasks. None is read before a policy needs it."""
 
-    def __init__(self, agent: Agent, settings: Settings, calls: int, seed: int, memo: Memo | None) -> None:
+    def __init__(
+        self, agent: Agent, settings: Settings, calls: int | None, seed: int, memo: Memo | None
+    ) -> None:
+        """Without `calls`, a sample starts small, and grows while it leaves a saving unclear."""
         self.agent, self.harness = agent, harness_of(agent.stack)
-        self._settings, self._calls, self._seed = settings, calls, seed
+        self._settings, self._seed = settings, seed
+        self._calls, self._most_calls = calls or _quick_size(agent), calls or _MOST_QUICK_CALLS
         self._memo = memo
-        self._draws: dict[tuple[Reach, ...], tuple[list[_Drawn], float]] = {}
+        self._draws: dict[tuple[int, tuple[Reach, ...]], tuple[list[_Drawn], float]] = {}
         self._tasks: dict[int, ReplayTask] = {}
         self._estimates: dict[Policy, Estimate] = {}
 
@@ -108,11 +114,11 @@ class Sample:
 
     def typical_tasks(self) -> list[ReplayTask]:
         """Those with usage, or a sample of them in which the costly ones are likely to be."""
-        return [drawn.task for drawn in self._draw([Reach("input")])[0] if drawn.task.timelines]
+        return [drawn.task for drawn in self._draw([Reach("input")], self._calls)[0] if drawn.task.timelines]
 
     def tasks_under(self, policy: Policy) -> list[ReplayTask]:
         """These include the tasks that the policy acts on, or a sample of those."""
-        return [drawn.task for drawn in self._draw(reaches_of(policy, self.harness))[0]]
+        return [drawn.task for drawn in self._draw(reaches_of(policy, self.harness), self._calls)[0]]
 
     def estimate(self, policy: Policy) -> Estimate:
         if policy not in self._estimates:
@@ -124,10 +130,13 @@ class Sample:
         return self._remembered(("summary", policy), int, lambda: real_summary(self.tasks_under(policy)))
 
     def gain(self, policy: Policy) -> float:
-        """The least share of the bill that it saves, or of the input tokens where they have no price."""
+        """The share of the bill that it saves, or of the input tokens where they have no price.
+
+        A saving that a sample cannot tell from none is no gain.
+        """
         estimate = self.estimate(policy)
-        if self.recorded.usd and estimate.saved.usd:
-            return (estimate.saved.usd - estimate.margin_usd) / self.recorded.usd
+        if self.recorded.usd and (saving := estimate.saved.usd):
+            return (saving if saving > estimate.margin_usd else min(0, saving)) / self.recorded.usd
         return estimate.saved.tokens / (self.recorded.input_tokens or 1)
 
     @property
@@ -159,7 +168,19 @@ class Sample:
         return [_Drawn(task) for task in self._read(queries.task_keys(self.agent.selection)).values()]
 
     def _estimate(self, policy: Policy) -> Estimate:
-        drawn, all_weight = self._draw(reaches_of(policy, self.harness))
+        calls = self._calls
+        while self._is_unclear(estimate := self._estimate_from(policy, calls)) and calls < self._most_calls:
+            calls = min(_GROWTH * calls, self._most_calls)
+        return estimate
+
+    def _is_unclear(self, estimate: Estimate) -> bool:
+        saving, margin = estimate.saved.usd, estimate.margin_usd
+        return margin > _CLEAR_MARGIN * abs(saving) and saving + margin > _SLIGHT_SHARE * (
+            self.recorded.usd or 0
+        )
+
+    def _estimate_from(self, policy: Policy, calls: int) -> Estimate:
+        drawn, all_weight = self._draw(reaches_of(policy, self.harness), calls)
         if not drawn:
             return Estimate(Saving())
         # This makes the sample's weight the known total.
@@ -178,22 +199,22 @@ class Sample:
         )
         return Estimate(saved, _Z_95 * math.sqrt(variance), len(drawn) if all_weight else 0, example, most)
 
-    def _draw(self, reaches: Sequence[Reach]) -> tuple[list[_Drawn], float]:
+    def _draw(self, reaches: Sequence[Reach], calls: int) -> tuple[list[_Drawn], float]:
         """The tasks, and the weight of all that they stand for, which is 0 when they stand only for themselves."""
         if not reaches:
             return [], 0
         if self.is_whole:
             return self._every_task, 0
-        if tuple(reaches) not in self._draws:
-            self._draws[tuple(reaches)] = self._draw_some(reaches)
-        return self._draws[tuple(reaches)]
+        if (key := (calls, tuple(reaches))) not in self._draws:
+            self._draws[key] = self._draw_some(reaches, calls)
+        return self._draws[key]
 
-    def _draw_some(self, reaches: Sequence[Reach]) -> tuple[list[_Drawn], float]:
-        limit = max(self._calls // _TASK_OVERHEAD_CALLS, _ENOUGH_TASKS) + 2
+    def _draw_some(self, reaches: Sequence[Reach], calls: int) -> tuple[list[_Drawn], float]:
+        limit = max(calls // _TASK_OVERHEAD_CALLS, _ENOUGH_TASKS) + 2
         rows = queries.draw(self.agent.selection, self._seed, limit, reaches)
         work = list(accumulate(row["calls"] + _TASK_OVERHEAD_CALLS for row in rows))
         enough = min(_ENOUGH_TASKS, bisect_right(work, _STRETCHED_CALLS))
-        taken = max(1, enough, bisect_right(work, self._calls))
+        taken = max(1, enough, bisect_right(work, calls))
         threshold = rows[taken]["priority"] if taken < len(rows) else 0
         tasks = self._read([row["task_key"] for row in rows[:taken]])
         drawn = [
@@ -213,60 +234,6 @@ class Sample:
                 key, analyse(unpack(packed), reader.settings), self._settings.prices
             )
         return {key: self._tasks[key] for key in keys if key in self._tasks}
-
-
-class Samples:
-    """A sample of each agent in a selection. Their savings add up, so one agent's runs never move another's."""
-
-    def __init__(
-        self,
-        selection: Selection,
-        settings: Settings,
-        calls: int | None = None,
-        seed: int = 0,
-        memo: Memo | None = None,
-    ) -> None:
-        """`calls` limits each sample. By default they are small enough for every report."""
-        self.selection = selection
-        agents = find_agents(selection)
-        if sum(agent.calls for agent in agents) <= _WORTH_REMEMBERING_CALLS:
-            memo = None
-        self.each = [Sample(agent, settings, calls or _quick_size(agent), seed, memo) for agent in agents]
-
-    @property
-    def recorded(self) -> Recorded:
-        return Recorded.of([row for sample in self.each for row in sample.usage])
-
-    @property
-    def priced(self) -> bool:
-        return self.recorded.usd is not None
-
-    def tasks(self) -> list[ReplayTask]:
-        return [task for sample in self.each for task in sample.typical_tasks()]
-
-    def timelines(self) -> Iterator[Timeline]:
-        return (line for task in self.tasks() for line in task.timelines)
-
-    def steps(self) -> Iterator[tuple[Timeline, ModelStep]]:
-        return ((line, step) for line in self.timelines() for step in line.steps)
-
-    def estimate(self, policy: Policy) -> Estimate:
-        return added(sample.estimate(policy) for sample in self.each)
-
-
-def added(estimates: Iterable[Estimate]) -> Estimate:
-    """For different agents."""
-    total = Estimate(Saving())
-    for one in estimates:
-        total.saved.add(one.saved)
-        best = (
-            one if one.example and (not total.example or one.example_saving > total.example_saving) else total
-        )
-        margin = math.hypot(total.margin_usd, one.margin_usd)
-        total = Estimate(
-            total.saved, margin, total.sampled_tasks + one.sampled_tasks, best.example, best.example_saving
-        )
-    return total
 
 
 def break_even(policy: Policy, saved: Saving, recorded: Recorded) -> float | None:

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from toolscope.findings.bloated import cap_for
 from toolscope.findings.evidence import AgentEvidence, Stuck, ToolEvidence
-from toolscope.replay.sample import Sample, Samples
+from toolscope.replay.sample import Sample
+from toolscope.replay.samples import Samples
 from toolscope.report.headline import headline
 from toolscope.report.summary import Summary
 from toolscope.report.tools import rank_tools

@@ -13,7 +13,8 @@ from toolscope.findings.finding import Finding
 from toolscope.replay.choose import unstated_cache_share
 from toolscope.replay.memo import Memo
 from toolscope.replay.policy import Policy
-from toolscope.replay.sample import Estimate, Sample, Samples, added, break_even
+from toolscope.replay.sample import Estimate, Sample, break_even
+from toolscope.replay.samples import Samples, added
 from toolscope.report.data import Advice, Example, FindingFigures
 from toolscope.report.evidence import gather_evidence
 from toolscope.report.summary import Summary

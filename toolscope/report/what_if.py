@@ -6,7 +6,7 @@ from typing import Any
 
 from toolscope.replay.policy import Policy, WhatIf
 from toolscope.replay.reasons import check_names, why_nothing
-from toolscope.replay.sample import Samples, break_even
+from toolscope.replay.samples import Samples
 from toolscope.report.headline import per_resolved, total
 from toolscope.settings import Settings
 from toolscope.store.queries import Selection, tasks
@@ -28,7 +28,7 @@ def what_if(selection: Selection, change: WhatIf, settings: Settings) -> dict[st
         "saving_usd": round(saved.usd, 6) if priced else None,
         "saving_usd_sampled": estimate.sampled_tasks > 0,
         "lossless": change.lossless,
-        "break_even_calls": break_even(policy, saved, recorded),
+        "break_even_calls": samples.break_even(policy),
         "share_of_input": round(saved.tokens / recorded.input_tokens, 4) if recorded.input_tokens else None,
         "input_tokens_per_resolved_task": per_resolved(after, total(variants, "resolved") or 0),
         "reason": "" if tokens else why_nothing(selection, change),
