@@ -107,3 +107,22 @@ def test_whoever_resumes_a_generator_stays_in_their_own_task(sql):
         whole("a"),
         {"task_id": "reader", "outcome": "unknown", "model_calls": 0, "tool_calls": 3},
     ]
+
+
+def test_a_frameworks_pool_keeps_the_task_of_a_later_step_and_then_forgets_it(sql):
+    def steps(name):
+        with toolscope.task(name):
+            for step in range(3):
+                yield pool.submit(copy_context().run, search, step).result()  # as LangGraph does
+                yield asyncio.run(asyncio.to_thread(search, step))
+            assert pool.submit(elsewhere, 0).result() == "result 0"
+            assert isinstance(pool.submit(int, "x").exception(), ValueError)
+
+    with toolscope.task("carried"):
+        elsewhere = toolscope.carry(search)
+    with ThreadPoolExecutor(1) as pool:
+        first, second = steps("a"), steps("b")
+        for generator in (first, second) * 7:
+            copy_context().run(next, generator, None)
+            assert pool.submit(toolscope.instrument.scopes.current_scope.get).result() is None
+    assert [(row["task_id"], row["tool_calls"]) for row in sql(TASKS)] == [("a", 6), ("b", 6), ("carried", 2)]

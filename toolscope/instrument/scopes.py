@@ -1,23 +1,27 @@
 """Which task the running code is in.
 
 A context variable says so, except in a generator: each of its steps runs in the context of whoever resumes it, which
-under Starlette is a new one every time. A task that is open in a generator is therefore found on the stack.
+under Starlette is a new one every time. A task that is open in a generator is therefore found on the stack, and is
+handed to the pool threads that its steps use, as frameworks run tools in those.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, Token
 from dataclasses import dataclass, replace
 from types import FrameType
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from opentelemetry.trace import Span
 
+from toolscope.errors import shield
 from toolscope.records import Labels
 
 T = TypeVar("T")
@@ -53,10 +57,15 @@ class TaskBlock:
         return (self.ended and self.strayed) or (self.resumed_by is not None and self.resumed_by == _runner())
 
 
+class _Handed(threading.local):
+    block: TaskBlock | None = None  # of the generator whose step gave this pool thread its present work
+
+
 class _CurrentScope:
     def __init__(self) -> None:
         self._block: ContextVar[TaskBlock | None] = ContextVar("toolscope_task", default=None)
         self._in_generators: dict[int, list[TaskBlock]] = {}  # by the id of the frame, the innermost last
+        self._handed = _Handed()
 
     def get(self) -> Scope | None:
         return block.scope if (block := self.block()) else None
@@ -66,6 +75,9 @@ class _CurrentScope:
         while block is not None and block.is_left_over():
             block = block.outer
         running = self._on_stack() if self._in_generators else None
+        handed = self._handed.block
+        if running is None and handed is not None and (block is None or block is handed.outer):
+            return handed
         if running is None or running is block or (block and not block.generator and block.inside is running):
             return block
         running.strayed = True
@@ -79,6 +91,7 @@ class _CurrentScope:
         block = TaskBlock(scope, self.block(), self._on_stack() if self._in_generators else None)
         if (frame := _with_statement(opened_in)) is not None and frame.f_code.co_flags & _GENERATOR:
             block.generator = id(frame)
+            _hand_tasks_to_pools()
             self._in_generators.setdefault(block.generator, []).append(block)
         block.token = self._block.set(block)
         return block
@@ -97,6 +110,22 @@ class _CurrentScope:
         block.strayed = bool(block.generator)
         return False
 
+    def handing_on(self, work: Callable[..., Any]) -> Callable[..., Any]:
+        """`work` for a pool, within the task of the generator that is running here, if one is."""
+        block = self.block() if self._in_generators else None
+        if block is None or not block.generator:
+            return work
+        block.strayed = True
+
+        def within_task(*args: Any, **kwargs: Any) -> Any:
+            self._handed.block = block
+            try:
+                return work(*args, **kwargs)
+            finally:
+                self._handed.block = None
+
+        return within_task
+
     def _on_stack(self) -> TaskBlock | None:
         frame: FrameType | None = sys._getframe(1)
         while frame is not None:
@@ -104,6 +133,21 @@ class _CurrentScope:
                 return blocks[-1]
             frame = frame.f_back
         return None
+
+
+@functools.cache
+def _hand_tasks_to_pools() -> None:
+    """Python has no event for a generator's step, nor for work that goes to a pool, so `submit` is wrapped."""
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
+
+    @functools.wraps(submit)
+    def submit_within_task(pool: ThreadPoolExecutor, work: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with shield:
+            if type(pool).__name__ != "InterpreterPoolExecutor":  # which would have to pickle our function
+                work = current_scope.handing_on(work)
+        return submit(pool, work, *args, **kwargs)
+
+    setattr(ThreadPoolExecutor, "submit", submit_within_task)  # noqa: B010
 
 
 def _runner() -> tuple[int, int]:
