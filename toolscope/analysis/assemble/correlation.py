@@ -7,7 +7,7 @@ it shares, the transcript that its request continues, or its usage.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from toolscope.analysis.assemble.bare_tools import asked_calls, pair_off
@@ -59,6 +59,23 @@ def correlation_keys(records: Iterable[Record]) -> dict[int, tuple[int, bool]]:
         for name in (*_offers(record), *sought):
             note(f"{record.variant}\0{record.service}\0{name}", record.started_at, name in sought)
     return found
+
+
+def keys_of_spare_tools(records: Sequence[Record]) -> dict[int, tuple[int, bool]]:
+    """Those of a task's wrapped tool calls that none of its requests can have asked for.
+
+    Among runs side by side that make the same call, another run may have asked for such a one.
+    """
+    bare = [
+        call
+        for call in records
+        if isinstance(call, ToolCall) and call.named_by == "trace" and not (call.call_id or call.parent_id)
+    ]
+    if not bare:
+        return {}
+    asked = asked_calls(call for call in records if isinstance(call, ModelCall))
+    placed, tools = {id(call) for call, _ in pair_off(bare, asked)}, {one.tool for one in asked}
+    return correlation_keys(call for call in bare if id(call) not in placed and call.tool in tools)
 
 
 class _Offer(NamedTuple):
