@@ -247,6 +247,9 @@ class TaskEvent(_Record, frozen=True, kw_only=True, tag="task"):
     dropped: Count = 0  # records lost to a full queue or disk
     definitions: tuple[tuple[str, Count], ...] = ()  # (tool, tokens), from a source that sees no model calls
     totals: tuple[BilledPass, ...] = ()  # by model: what its source says that the task has used so far
+    inherited: tuple[BilledPass, ...] = ()  # the part of `totals` that was used before its log began
+    totals_after: str = ""  # the id of the last model call that `totals` covers
+    forked_after: str = ""  # for a fork, whose totals go on from its parent's: the last call that it copied
 
 
 Call = ToolCall | ModelCall
