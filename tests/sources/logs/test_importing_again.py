@@ -205,7 +205,7 @@ def test_a_real_log_renamed_and_with_its_head_cut_off(name, shared, tasks):
         assert store.totals() == clean.totals(), start
 
 
-@pytest.mark.parametrize("order", ["call count output", "call output count"])
+@pytest.mark.parametrize("order", ["call count output", "call output count", "count call output"])
 def test_a_cut_log_whose_call_ids_are_only_counted(order, tasks):
     rows = timed([codex_meta("c1"), *(row for n in range(3) for row in codex_turn(f"t{n}", 2050 * n, order))])
     for start in range(1, len(rows)):
