@@ -105,10 +105,23 @@ def test_a_fold_that_cannot_analyse_all_that_is_due_takes_the_suspects_first(mon
     monkeypatch.setattr(due, "RECORDS_A_FOLD", 2)
     monkeypatch.setattr(due, "QUIET_SECONDS", 0)
     store.append([call(2, "b")])
-    trigger = SimpleNamespace(suspects=lambda tasks, arrived, *_: arrived.keys())
+    trigger = SimpleNamespace(suspects=lambda tasks, arrived, *_: arrived.keys(), longest_suspect=0)
     with store.watching(trigger) as reader:
         assert reader.query(CALLS) == [{"task_id": "b", "tool_calls": 3}]
     assert [len(watched(store, [])) for _ in range(2)] == [2, 3]
+
+
+@pytest.mark.parametrize(("longest_suspect", "calls"), [(12, 12), (11, 11)])
+def test_a_trigger_may_have_a_long_suspect_analysed_at_once(long_at_ten, sql, longest_suspect, calls):
+    (store := open_store(load_settings())).append([call(number) for number in range(11)])
+    sql(CALLS)
+    store.append([call(11)])
+    trigger = SimpleNamespace(
+        suspects=lambda tasks, arrived, *_: arrived.keys(), longest_suspect=longest_suspect
+    )
+    with store.watching(trigger) as reader:
+        assert reader.query(CALLS) == [{"task_id": "long", "tool_calls": calls}]
+    store.release()
 
 
 def test_the_spans_of_one_trace_are_analysed_together(store):

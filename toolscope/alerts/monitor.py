@@ -31,6 +31,7 @@ class Monitor:
         read: Callable[[Reader], None],
         *,
         read_within: float = 30,
+        longest_suspect: int = 0,
     ) -> None:
         """`read` is called when the store has changed, as often as is cheap, but `read_within` seconds."""
         self.alerter = alerter
@@ -38,7 +39,7 @@ class Monitor:
         self.problem = ""
         self.looked_at = 0.0
         self._store, self._read, self._read_within = store, read, read_within
-        self._trigger, self._stored = AlertTrigger(store.settings), stored
+        self._trigger, self._stored = AlertTrigger(store.settings, longest_suspect), stored
         self._backlog = BacklogRunner(store)
         self._revision: object = object()
         self._read_revision = -1

@@ -172,8 +172,8 @@ class _Followed:
 class AlertTrigger:
     """A `Trigger` for a fold. It remembers only tasks with waiting records, and recalls others from the store."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, longest_suspect: int = 0) -> None:
+        self._settings, self.longest_suspect = settings, longest_suspect
         self._followed: dict[int, _Followed] = {}
         self._open: set[int] = set()
 

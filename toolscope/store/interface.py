@@ -109,6 +109,9 @@ class Database(Snapshot, Protocol):
 class Trigger(Protocol):
     """Lets a fold put off the analysis of running tasks without making an alert late."""
 
+    # A long task of up to this many records is analysed at once when suspected, though others' alerts then wait.
+    longest_suspect: int
+
     def suspects(
         self, tasks: Tasks, arrived: Mapping[int, Sequence[Record]], waiting: Sequence[Waiting], now: int
     ) -> Collection[int]:

@@ -29,6 +29,8 @@ from toolscope.watch.sessions import Sessions
 _BUSY_REST_SECONDS = 0.2
 _IDLE_REST_SECONDS = 1
 _TABLE_SECONDS = 1.5
+# One user has few sessions, and the longest is the one whose loop costs most.
+_LONGEST_SUSPECT = 30_000
 _KINDS: tuple[AlertKind, ...] = ("loop", "stall", "token_ceiling")
 
 
@@ -48,7 +50,12 @@ class LogWatcher:
         # Its record of alerts is its own, since a `serve` on this store sees other incidents.
         alerter = Alerter(targets, settings.alerts, in_store(self._store, "watch"), once=True)
         self._monitor = Monitor(
-            self._store, alerter, self._incidents, self._read_sessions, read_within=_TABLE_SECONDS
+            self._store,
+            alerter,
+            self._incidents,
+            self._read_sessions,
+            read_within=_TABLE_SECONDS,
+            longest_suspect=_LONGEST_SUSPECT,
         )
         self._screen, self._targets = screen, ", ".join(target.name for target in targets)
         self._complained: LRUCache[object, bool] = LRUCache(1000)

@@ -37,7 +37,7 @@ class Group:
     parts: list[Waiting]
     stored: int = 0  # how many records have been analysed
     analysed_at: int = 0
-    is_long: bool = False
+    longest: int = 0  # how many records its longest task has in all
     keys: set[int] = field(default_factory=set)
 
     @property
@@ -45,8 +45,16 @@ class Group:
         return sum(part.size for part in self.parts)
 
     @property
-    def priority(self) -> tuple[int, int]:
-        return -max(part.urgency for part in self.parts), min(part.first_at for part in self.parts)
+    def is_long(self) -> bool:
+        return self.longest > LONG_TASK
+
+    @property
+    def urgency(self) -> int:
+        return max(part.urgency for part in self.parts)
+
+    @property
+    def first_at(self) -> int:
+        return min(part.first_at for part in self.parts)
 
     def is_due(self) -> bool:
         at_once = len({moment for part in self.parts for moment in (part.first_at, part.last_at)}) == 1
@@ -54,10 +62,9 @@ class Group:
             return True
         if self.is_long and _seconds_since(self.analysed_at) < REST_SECONDS_A_RECORD * self.stored:
             return False
-        urgency, first_at = self.priority
         return (
-            urgency != ROUTINE
-            or _seconds_since(first_at) >= LONGEST_WAIT_SECONDS
+            self.urgency != ROUTINE
+            or _seconds_since(self.first_at) >= LONGEST_WAIT_SECONDS
             or _seconds_since(max(part.last_at for part in self.parts)) >= QUIET_SECONDS
         )
 
@@ -92,11 +99,11 @@ def grouped(tasks: Tasks, waiting: Sequence[Waiting]) -> list[Group]:
     groups = [Group(parts, keys={part.task_key for part in parts}) for parts in _connected(waiting)]
     for group in groups:
         for key in group.keys:
-            group.is_long = group.is_long or sizes[key] > LONG_TASK
+            group.longest = max(group.longest, sizes[key])
             if entry := entries.get(key):
                 group.stored += entry.size
                 group.analysed_at = max(group.analysed_at, entry.stored_at)
-    return sorted(groups, key=lambda group: group.priority)
+    return sorted(groups, key=lambda group: (-group.urgency, group.first_at))
 
 
 def _connected(waiting: Sequence[Waiting]) -> Iterable[list[Waiting]]:

@@ -37,7 +37,9 @@ def plan_fold(
     for key, members in arrived.items():
         urgency = due.SUSPECT if key in suspects else due.FINISHED * any(map(due.finishes, members))
         new.update(_parts(key, members, now, urgency))
-    chosen = _chosen(due.grouped(tasks, [*waiting, *new]), new, thorough)
+    chosen = _chosen(
+        due.grouped(tasks, [*waiting, *new]), new, thorough, trigger.longest_suspect if trigger else 0
+    )
     fresh = [record for key in arrived.keys() & chosen for record in arrived[key]]
     rewrite = plan_analysis(tasks, chosen, fresh, pricing)
     rewrite.parcels.extend(
@@ -54,7 +56,7 @@ def plan_analysis(
     groups = by_task([*unpacked(parcels), *fresh])
     correlated = tasks.correlated_tasks(correlation_keys(_flat(groups.values())))
     entries = tasks.entries(groups.keys() | correlated.keys())
-    long = {key for key, entry in entries.items() if entry.size > due.LONG_TASK}
+    long = {key for key, entry in entries.items() if entry.size > due.LONG_TASK and key not in keys}
     leads = {shared: key for key in long for shared in correlated.get(key, ())}
     put_off = _put_off(groups, long, leads) if long else []
     stored = tasks.packed_tasks(entries.keys() - long)
@@ -92,11 +94,14 @@ def _parcel(part: Waiting, records: Sequence[Record]) -> RecordsRow:
     )
 
 
-def _chosen(groups: Iterable[due.Group], new: Collection[Waiting], thorough: bool) -> set[int]:
+def _chosen(
+    groups: Iterable[due.Group], new: Collection[Waiting], thorough: bool, longest_suspect: int
+) -> set[int]:
     """The size of a portion of the spool bounds the new records, so only the earlier ones are counted."""
     chosen, room = set(), due.RECORDS_A_FOLD
     for group in groups:
-        if not group.is_long and (thorough or group.is_due()):
+        cannot_wait = group.urgency == due.SUSPECT and group.longest <= longest_suspect
+        if cannot_wait or (not group.is_long and (thorough or group.is_due())):
             earlier = group.stored + sum(part.size for part in group.parts if part not in new)
             if room > 0 or not earlier:
                 chosen |= group.keys
