@@ -79,18 +79,12 @@ def continued(folder, reads, *arguments):
     return first, second, imported(claude)
 
 
-@pytest.mark.parametrize(("reads", "arguments"), [(9, ()), (1, ("--fork-session",))])
+@pytest.mark.parametrize(("reads", "arguments"), [(9, ()), (4, ("--fork-session",))])
 def test_a_continued_or_forked_conversation_is_billed_once(reads, arguments, tmp_path):
     first, second, report = continued(tmp_path, reads, *arguments)
     assert report["model_calls"] == first.calls + second.calls
     assert report["input_tokens"] == first.input + second.input
     assert report["output_tokens"] == first.output + second.output
-
-
-def test_a_forks_own_summary_is_said_to_be_missing(tmp_path):
-    first, second, report = continued(tmp_path, 4, "--fork-session")
-    assert report["model_calls"] == first.calls + second.calls - 1
-    assert "unbilled_summaries" in [note["kind"] for note in report["notes"]]
 
 
 def opening_of(harness):

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
+
+import msgspec
 
 from toolscope.measure import identity_hash
 from toolscope.measure.content import encode
 from toolscope.measure.contradictions import mended
 from toolscope.measure.usage import Usage, as_count
+from toolscope.records import BilledPass
 from toolscope.sources.files import UnknownRole
 
 _MOST_USD = 1e6
@@ -41,6 +45,14 @@ def usage_of(
         output_tokens=as_count(output_tokens),
     )
     return mended(usage)
+
+
+def as_totals(usages: Iterable[Usage]) -> tuple[BilledPass, ...]:
+    return tuple(
+        msgspec.convert({**usage, "kind": "total"}, BilledPass)
+        for usage in usages
+        if usage.get("input_tokens")
+    )
 
 
 def text_of(content: Any) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -11,7 +11,6 @@ from toolscope.measure.fingerprint import digest_texts
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import (
     Arguments,
-    BilledPass,
     Held,
     Labels,
     ModelCall,
@@ -24,13 +23,13 @@ from toolscope.records import (
 )
 from toolscope.sources.briefing import Briefing
 from toolscope.sources.files import Source
-from toolscope.sources.log_values import stated_usd
+from toolscope.sources.log_values import as_totals, stated_usd
+from toolscope.sources.marks import Mark
 from toolscope.sources.messages import COMPACTION, Part, ToolRequest, ToolResult
 from toolscope.sources.pieces import Said, measured, said_in, summed, with_speech
 
 # Events without a time of their own follow each other by this much, which the store can tell apart.
 TICK_NS = 1000
-_TOTAL_FIELDS = frozenset(BilledPass.__struct_fields__)
 
 
 class _Waiting(NamedTuple):
@@ -42,15 +41,6 @@ class _Waiting(NamedTuple):
     programmatic: bool
     record_id: str
     started_at: int
-
-
-class Mark(NamedTuple):
-    """A point in a transcript, to go back to or to cut at. It stands for all that was held there."""
-
-    number: int = 0  # counts the transcript's results up to this one
-    result: Held | None = None
-    earlier: Any = None  # the mark before that result
-    pieces: tuple[Piece, ...] = ()
 
 
 class Transcript:
@@ -90,6 +80,7 @@ class Transcript:
         self._overdue: dict[str, _Waiting] = {}
         self._model_calls = self._tool_calls = self._user_tokens = 0
         self._user_digest = self._text_digest = 0  # of what was said since the last model call began
+        self._last_call = ""  # its id
         self._compaction: Literal["none", "all"] = "none"
         self.mark = Mark()  # where it is now
         self.briefing = Briefing()
@@ -145,9 +136,10 @@ class Transcript:
             last_text_digest=self._text_digest,
             # With "all", even the results in `held` would be taken for summarised.
             compaction="sent" if self._edited and self._compaction == "all" else self._compaction,
-            held=tuple(mark.result for mark in self._marks() if mark.result) if self._edited else None,
+            held=self.mark.results() if self._edited else None,
         )
         self._user_digest = self._text_digest = self._user_tokens = 0
+        self._last_call = call.id
         if call.usage_gap != "error":  # a request that failed shows nothing of the context
             self._compaction, self._edited = "none", False
         self._pass_on(call)
@@ -208,24 +200,29 @@ class Transcript:
             original_unit="" if lines is None else "lines",
         )
         self._keep_result(replace(call, result=size))
-        later = [self.mark]
-        while later[-1].result and later[-1].result.call_id != call_id:
-            later.append(later[-1].earlier)
-        if held := later[-1].result:
-            self.mark = later.pop()._replace(result=replace(held, size=size))
-            for mark in reversed(later):
-                self.mark = mark._replace(earlier=self.mark)
+        self.mark = self.mark.resized(call_id, size)
 
-    def total(self, usages: Iterable[Usage]) -> None:
-        """What the log says that the whole task has used so far, by model. What no call accounts for is added."""
-        totals = tuple(
-            BilledPass("total", **{name: count for name, count in usage.items() if name in _TOTAL_FIELDS})  # type: ignore[arg-type]
-            for usage in usages
-            if usage.get("input_tokens")
-        )
+    def total(self, usages: Iterable[Usage], *, before: Iterable[Usage] = (), forked_after: str = "") -> None:
+        """What the log says that the whole task has used so far, by model. What no call accounts for is added.
+
+        `before` is the part of that which was used before this log began. A fork that does not state that part
+        gives the id of the last call that it copied.
+        """
+        totals, inherited = as_totals(usages), as_totals(before)
         if totals:
-            name = f"{self.prefix}total {sum(total.input_tokens or 0 for total in totals)}"
-            self.keep(TaskEvent(**self._common, id=name, started_at=self._now + 1, totals=totals))
+            name = "/".join(
+                str(sum(total.input_tokens or 0 for total in own)) for own in (totals, inherited) if own
+            )
+            event = TaskEvent(
+                **self._common,
+                id=f"{self.prefix}total {name}",
+                started_at=self._now + 1,
+                totals=totals,
+                inherited=inherited,
+                totals_after=self._last_call if self._copied else "",
+                forked_after=forked_after,
+            )
+            self.keep(event)
 
     def restate(self, request: ToolRequest) -> None:
         """Give a call that waits for its result the tool and arguments that the log has since shown."""
@@ -235,7 +232,7 @@ class Transcript:
 
     def compact(self, keep_after: Mark | None = None) -> None:
         """A summary replaced the history here: all of it, or all up to a mark."""
-        kept = [mark for mark in self._marks() if keep_after and mark.number > keep_after.number]
+        kept = [mark for mark in self.mark.chain() if keep_after and mark.number > keep_after.number]
         pieces, summarised = self.mark.pieces, (keep_after or self.mark).pieces
         self._hold(kept)
         gone = (replace(piece, tokens=-piece.tokens) for piece in summarised if piece.part != "system")
@@ -253,14 +250,14 @@ class Transcript:
 
     def drop(self, marks: Iterable[Mark]) -> None:
         """The harness cleared some results. Each is given by the mark that was taken right after it."""
-        gone, held = {mark.number for mark in marks}, list(self._marks())
+        gone, held = {mark.number for mark in marks}, self.mark.chain()
         if any(mark.number in gone for mark in held):
             self._hold([mark for mark in held if mark.number not in gone])
 
     def holds(self, results: Iterable[ToolResult]) -> None:
         """The log shows which results the next request holds, and with what content."""
         shown = [Held(result.call_id, self._size(result.content), result.tool) for result in results]
-        known = [mark.result for mark in self._marks() if mark.result]
+        known = self.mark.results()
         if [(held.call_id, held.size) for held in shown] != [(held.call_id, held.size) for held in known]:
             self._hold([Mark(number, held) for number, held in enumerate(shown, self._results + 1)])
             self._results += len(shown)
@@ -287,17 +284,8 @@ class Transcript:
             )
         return self.take()
 
-    def _marks(self) -> Iterator[Mark]:
-        """One for each result that is held, the oldest first."""
-        marks: list[Mark] = [self.mark]
-        while marks[-1].earlier is not None:
-            marks.append(marks[-1].earlier)
-        return iter(marks[-2::-1] if len(marks) > 1 else [])
-
-    def _hold(self, marks: list[Mark]) -> None:
-        self.mark, self._edited = Mark(pieces=self.mark.pieces), True
-        for mark in marks:
-            self.mark = Mark(mark.number, mark.result, self.mark, self.mark.pieces)
+    def _hold(self, marks: Iterable[Mark]) -> None:
+        self.mark, self._edited = self.mark.holding(marks), True
 
     def _pass_on(self, *events: Said | ModelCall) -> None:
         if listener := self._source.listener:

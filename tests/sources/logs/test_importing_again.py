@@ -5,7 +5,17 @@ import random
 import uuid
 
 import pytest
-from made_logs import ORDERS, codex_meta, codex_turn, openai_messages, timed, trajectory, wrapped, write
+from made_logs import (
+    ORDERS,
+    claude_turns,
+    codex_meta,
+    codex_turn,
+    openai_messages,
+    timed,
+    trajectory,
+    wrapped,
+    write,
+)
 from msgspec.structs import replace
 
 from toolscope.analysis.assemble.correlation import correlation_keys
@@ -211,6 +221,46 @@ def test_a_cut_log_whose_call_ids_are_only_counted(order, tasks):
     for start in range(1, len(rows)):
         store = tasks().load("rotated.jsonl", rows[start:]).load("whole.jsonl", rows)
         assert store.totals() == (1, 6, 3, 6150), start
+
+
+def claude_rows(session, numbers, *, copied=()):
+    """Each call has 1,000 tokens of input for each of its number, and 200 more."""
+    rows = claude_turns(*copied, sessionId=session, requestRef="of the parent")
+    rows += [{"type": "api-request", "id": "own", "sessionId": session}] * bool(numbers)
+    return rows + claude_turns(*numbers, sessionId=session, requestRef="own")
+
+
+def claude_total(session, tokens, **row):
+    return {"type": "cost-state", "sessionId": session, "modelUsage": claude_usage(tokens), **row}
+
+
+def claude_usage(tokens):
+    return {"claude-sonnet-4-5": {"inputTokens": tokens}}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_forks_add_only_their_own_part_of_a_total(seed, tasks):
+    logs = [
+        [*claude_rows("parent", [1, 2]), claude_total("parent", 3400 + 500)],
+        [*claude_rows("fork", [3], copied=[1, 2]), claude_total("fork", 3900 + 3200 + 70)],
+        [*claude_rows("sibling", [4], copied=[1, 2]), claude_total("sibling", 3900 + 4200)],
+        [*claude_rows("left at once", [], copied=[1, 2]), claude_total("left at once", 3900)],
+        [*claude_rows("second fork", [5], copied=[1, 2, 3]), claude_total("second fork", 7170 + 5200 + 9)],
+    ]
+    store = tasks()
+    for number, rows in random.Random(seed).sample([*enumerate(logs)] * 2, 10):
+        store.load(f"{number}.jsonl", rows)
+    assert store.totals() == (4, 5 + 3, 5, 3900 + 3270 + 4200 + 5209)
+
+
+def test_a_forks_printed_result_does_not_bill_its_parent_again(tasks):
+    def printed(session, numbers, total, own):
+        result = claude_total(session, total, type="result", model_usage_since_last_result=claude_usage(own))
+        return [*claude_turns(*numbers, sessionId=session), result]
+
+    store = tasks().load("parent.jsonl", printed("parent", [1, 2], 3900, 3900))
+    assert store.load("fork.jsonl", printed("fork", [3], 7170, 3270)).totals() == (2, 5, 3, 7170)
+    assert store.load("resumed.jsonl", printed("fork", [4], 11_375, 4205)).totals()[3] == 11_375
 
 
 def test_a_chat_log_beside_the_hook_that_saw_its_calls(tasks):

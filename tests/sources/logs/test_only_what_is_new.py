@@ -10,7 +10,7 @@ import time
 from contextlib import closing, contextmanager, suppress
 
 import pytest
-from made_logs import claude_turns, codex_meta, codex_turn, openai_messages, timed, write
+from made_logs import ORDERS, claude_turns, codex_meta, codex_turn, openai_messages, timed, write
 from msgspec.structs import replace
 
 from toolscope.analysis.assemble.identity import distinct
@@ -155,6 +155,33 @@ def test_any_other_change_reads_the_whole_file(change, tmp_path):
     path.write_bytes(change(path.read_bytes()))
     os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert len(store.read(path)) == len(Kept(tmp_path / "clean").read(path)) > 0
+
+
+@pytest.mark.parametrize(
+    ("later", "billed"),
+    [
+        (claude_turns(1), (1, 3, 3, 6600)),
+        (claude_turns(3, 4), (1, 4, 4, 10_800)),
+        (claude_turns(7, sessionId="s2"), (2, 4, 4, 13_800)),
+    ],
+    ids=["shortened", "rotated", "replaced"],
+)
+def test_calls_that_left_a_file_stay_billed_as_in_one_import_of_both_versions(
+    later, billed, cli, totals, tmp_path
+):
+    cli("import", write(tmp_path / "log.jsonl", claude_turns(1, 2, 3)))
+    cli("import", write(tmp_path / "log.jsonl", later))
+    assert totals() == billed
+    shutil.rmtree(tmp_path / "store")
+    cli("import", write(tmp_path / "earlier.jsonl", claude_turns(1, 2, 3)), tmp_path / "log.jsonl")
+    assert totals() == billed
+
+
+def test_a_rewritten_result_takes_the_place_of_the_old_one(cli, sql, tmp_path):
+    cli("import", path := write(tmp_path / "log.jsonl", claude_turns(1, 2)))
+    path.write_text(path.read_text().replace(ORDERS, "[removed]"))
+    cli("import", path)
+    assert sql("SELECT chars FROM tool_calls") == [{"chars": 9}] * 2
 
 
 def test_a_long_chain_of_results_is_saved(tmp_path):

@@ -96,9 +96,14 @@ def log_keys(records: Iterable[Record]) -> Iterator[tuple[str, int, bool]]:
             yield from ((f"session:{name}", 0, True) for name in UUID.findall(record.task_id) if guessed)
         if record.run:
             yield f"run:{record.run_so_far}", 0, record.run_so_far == record.run
-        if isinstance(record, TaskEvent) or (logged and record.trace_id):  # its trace is its id already
+        if isinstance(record, TaskEvent):
+            if record.totals_after:
+                yield f"total:{record.totals_after}", 0, False
+            if record.forked_after:
+                yield f"total:{record.forked_after}", 0, True
+        elif logged and record.trace_id:  # its trace is its id already
             continue
-        if logged:
+        elif logged:
             names = call_ids(record)
             yield from ((name, 0, True) for name in (names if guessed else names[:1]))
             if guessed and not record.run:  # a whole copy of its log may have made a trace of each call

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from toolscope.analysis.assemble.correlation import follow_keys
 from toolscope.analysis.assemble.identity import distinct, parents_first, time_order
 from toolscope.analysis.assemble.log_tasks import in_reported_sessions, join_logs
+from toolscope.analysis.assemble.stated_totals import with_inherited_totals
 from toolscope.records import Record, TaskEvent, TaskKey
 
 _MAX_DEPTH = 64
@@ -19,7 +20,7 @@ _RANK = {"task": 0, "conversation": 1, "file": 2, "trace": 3}
 
 
 def assign_tasks(records: Iterable[Record]) -> dict[TaskKey, list[Record]]:
-    ordered = in_reported_sessions(distinct(records))
+    ordered = with_inherited_totals(in_reported_sessions(distinct(records)))
     traces: dict[str, list[Record]] = defaultdict(list)
     for record in ordered:
         traces[record.trace_id].append(record)

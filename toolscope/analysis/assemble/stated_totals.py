@@ -32,13 +32,33 @@ class _Compaction(NamedTuple):
     tokens: int  # about how long the conversation was
 
 
+def with_inherited_totals(records: list[Record]) -> list[Record]:
+    """A fork's total goes on from the one that its parent stated after the last call that the fork copied."""
+    stated = [record for record in records if isinstance(record, TaskEvent) and record.totals_after]
+    parents = {
+        (event.variant, event.totals_after): event.totals
+        for event in sorted(stated, key=lambda event: _tokens(event.totals))
+        if event.totals_after != event.forked_after
+    }
+
+    def completed(record: Record) -> Record:
+        if isinstance(record, TaskEvent) and (totals := parents.get((record.variant, record.forked_after))):
+            return replace(record, inherited=totals)
+        return record
+
+    return list(map(completed, records)) if parents else records
+
+
 def with_inferred_calls(contexts: dict[str, list[Call]], records: Sequence[Record]) -> dict[str, list[Call]]:
     """A total only grows, so the largest is the latest. One that is below the known calls takes nothing away."""
     stated = [record for record in records if isinstance(record, TaskEvent) and record.totals]
-    if not stated:
-        return contexts
-    event = max(stated, key=lambda event: (sum(_counts(total).total() for total in event.totals), event.id))
     calls = [call for context in contexts.values() for call in context if isinstance(call, ModelCall)]
+    # While no parent has taken the calls that a fork copied, all of the fork's total counts here.
+    own_ids = {"", *(call.id for call in calls)} if stated else ()
+    starts = [event.inherited for event in stated if event.inherited or event.forked_after in own_ids]
+    if not starts:
+        return contexts
+    event = max(stated, key=lambda event: (_tokens(event.totals), event.id))
     # A sub-agent may outlast its caller's last row, so the total covers all up to the caller's next call.
     later = (call for call in calls if call.context == event.context and call.started_at > event.started_at)
     until = min((call.started_at for call in later), default=None)
@@ -50,7 +70,7 @@ def with_inferred_calls(contexts: dict[str, list[Call]], records: Sequence[Recor
     ]
 
     unlogged: dict[str, list[Call]] = {}
-    for model, missing in _missing(event.totals, covered).items():
+    for model, missing in _missing(event.totals, min(starts, key=_tokens), covered).items():
         own = [found for found in compactions if _name(found.before.model) == _name(model)]
         _add_summary_calls(own, missing)
         if missing.total():
@@ -86,7 +106,9 @@ def unbilled_compactions(contexts: Collection[list[Call]]) -> Iterator[_Compacti
             before, returned = call, 0
 
 
-def _missing(totals: Sequence[BilledPass], calls: Sequence[ModelCall]) -> dict[str, Counts]:
+def _missing(
+    totals: Sequence[BilledPass], inherited: Sequence[BilledPass], calls: Sequence[ModelCall]
+) -> dict[str, Counts]:
     """By model. Calls of a model that no total names count against the others, since a gateway may rename it."""
     stated: dict[str, Counts] = defaultdict(Counter)
     spelling = {}
@@ -94,10 +116,11 @@ def _missing(totals: Sequence[BilledPass], calls: Sequence[ModelCall]) -> dict[s
         stated[_name(total.model)].update(_counts(total))
         spelling[_name(total.model)] = re.sub(r"\[\w+\]$", "", total.model)
     known: dict[str, Counts] = defaultdict(Counter)
-    for call in calls:
-        for billed in (call, *billed_passes(call)):
-            name = _name(billed.model)
-            known[name if name in stated else "other models"].update(_counts(billed))
+    passes = (billed for call in calls for billed in billed_passes(call))
+    accounted: list[BilledPass | ModelCall] = [*inherited, *calls, *passes]
+    for billed in accounted:
+        name = _name(billed.model)
+        known[name if name in stated else "other models"].update(_counts(billed))
     missing, strays = {}, known["other models"]
     for name, counts in sorted(stated.items(), key=lambda entry: -entry[1].total()):
         gap = _beyond(counts, known[name])
@@ -150,6 +173,8 @@ def _inferred(like: ModelCall, name: str, started_at: int, counts: Counts) -> Mo
         started_at=started_at,
         model=like.model,
         provider=like.provider,
+        service_tier=like.service_tier,
+        speed=like.speed,
         inference_geo=like.inference_geo,
         input_tokens=_input(counts),
         cache_read_tokens=counts["cache_read"],
@@ -172,6 +197,10 @@ def _counts(usage: BilledPass | ModelCall) -> Counts:
         output=usage.output_tokens or 0,
         web_searches=usage.web_searches,
     )
+
+
+def _tokens(totals: Sequence[BilledPass]) -> int:
+    return sum(_counts(total).total() for total in totals)
 
 
 def _input(counts: Counts) -> int:

@@ -7,13 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from cachetools import FIFOCache
 
 from toolscope.lookup import lookup
-from toolscope.measure.usage import Usage, read_usage
+from toolscope.measure.usage import Usage, as_count, read_usage
 from toolscope.records import ModelCall, Record
 from toolscope.sources.files import Source, folder_from
 from toolscope.sources.logs.claude_code_prompt import Opening, add_attachment
@@ -57,7 +58,7 @@ def usual_paths() -> list[Path]:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    log = source.resumable(lambda: _Log(source))
+    log = source.resumable(lambda: _Conversations(source))
     for row in values:
         with source.part():
             kind = row["type"]
@@ -80,7 +81,7 @@ class _Reply:
     user_rows: int  # how many had come before that row
 
 
-class _Log:
+class _Conversations:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._session, self._named = source.stem, False
@@ -92,7 +93,8 @@ class _Log:
         self._before: FIFOCache[tuple[Transcript, str], Mark] = FIFOCache(_RECENT_ROWS)  # by a row's id
         self._shapes: dict[str, Opening] = {}  # by their hash; "" has the latest
         self._requests: FIFOCache[str, Opening] = FIFOCache(_RECENT_ROWS)
-        self._has_copies = self._is_fork = False
+        self._last_copy = ""  # the id of the last model call that a fork copied from its parent
+        self._has_requests = False  # a fork's copies come before any row of a request of its own
 
     def add(self, row: dict[str, Any]) -> list[Record]:
         at = nanoseconds(row.get("timestamp"))
@@ -100,9 +102,9 @@ class _Log:
         copied_from = (row.get("forkedFrom") or {}).get("sessionId")
         if session := copied_from or row.get("sessionId") or row.get("session_id"):
             self._session, self._named = str(session), True
-        # A fork's copies come before any row of a request of its own.
-        self._has_copies |= bool(row.get("requestRef") and not self._shapes)
-        self._is_fork |= bool(copied_from or (self._has_copies and self._shapes))
+        is_copy = copied_from or (row.get("requestRef") and not self._has_requests)
+        if is_copy and row["type"] == "assistant":
+            self._last_copy = self._identity(str(row["message"].get("id")), at)
         place = (self._session, self.context_of(row))
         transcript = self._transcripts.get(place) or self._begin(*place, at)
         if row["type"] == "system":
@@ -142,6 +144,7 @@ class _Log:
         return transcript.take()
 
     def add_request(self, row: dict[str, Any]) -> None:
+        self._has_requests = True
         if row["type"] == "api-request-shape":
             opening = Opening.of(row["shape"].get("system"), row["shape"].get("tools"), self._source.measurer)
             self._shapes[str(row.get("shapeHash"))] = self._shapes[""] = opening
@@ -151,10 +154,18 @@ class _Log:
     def add_total(self, row: dict[str, Any]) -> list[Record]:
         """The totals of the whole conversation, with its sub-agents and the requests that have no row."""
         session = str(row.get("sessionId") or row.get("session_id") or self._session)
-        # A fork's total goes on from its parent's, and its log does not say how much of it that is.
-        if (transcript := self._transcripts.get((session, ""))) is None or self._is_fork:
+        if (transcript := self._transcripts.get((session, ""))) is None:
             return []
-        transcript.total(_total_usage(*stated) for stated in (row.get("modelUsage") or {}).items())
+        totals, latest = row.get("modelUsage") or {}, row.get("model_usage_since_last_result")
+        # A resumed or forked conversation's total goes on from the earlier one. Only a printed result says how far.
+        before = (
+            {} if latest is None else {model: _less(totals[model], latest.get(model, {})) for model in totals}
+        )
+        transcript.total(
+            starmap(_total_usage, totals.items()),
+            before=starmap(_total_usage, before.items()),
+            forked_after=self._last_copy,
+        )
         return transcript.take()
 
     def _attach(self, transcript: Transcript, row: dict[str, Any]) -> None:
@@ -226,7 +237,7 @@ class _Log:
 
     def _stored_time(self, at: int | None) -> int | None:
         """Of a call and its copy the store keeps the earlier. That must be the one in the parent's total."""
-        return at + _COPY_DELAY_NS if at and self._has_copies and not self._shapes else at
+        return at + _COPY_DELAY_NS if at and self._last_copy and not self._has_requests else at
 
     def _identity(self, name: str, at: int | None) -> str:
         """The same in every file that a resumed or forked conversation copied the row to."""
@@ -257,6 +268,10 @@ def _show_settings(transcript: Transcript, row: dict[str, Any]) -> None:
         transcript.briefing.shows(
             version=row.get("version"), effort=row.get("effort"), cache_ttl=row.get("promptCacheRequested")
         )
+
+
+def _less(counts: dict[str, Any], part: dict[str, Any]) -> dict[str, int]:
+    return {name: max(0, (as_count(counts[name]) or 0) - (as_count(part.get(name)) or 0)) for name in counts}
 
 
 def _total_usage(model: str, counts: dict[str, Any]) -> Usage:
