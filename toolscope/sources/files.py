@@ -70,9 +70,8 @@ class Source:
     warnings: list[str] = field(default_factory=list)  # why the numbers that were read may mislead
     requested: int = 0  # the tool calls that the model asked for, answered or not
     counts: Counter[str] = field(default_factory=Counter)  # of the records so far, to warn of gaps by
-    others: dict[bytes, Signature] = field(
-        default_factory=dict
-    )  # the files and folders that are read with it
+    # The files and folders that are read with it.
+    others: dict[bytes, Signature] = field(default_factory=dict)
     format: str = ""  # its reader's name
     state: Any = None  # the reader's, from `resumable`
     position: Position | None = None  # how far its lines have been read. Reading starts here
@@ -322,10 +321,10 @@ def _documents(lines: Iterator[bytes]) -> Iterator[tuple[int, Any]]:
         return
     # Documents may follow one another, as `jq` prints them.
     text, decoder, number, start, end = as_text(data), json.JSONDecoder(), 1, 0, 0
-    while (at := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        number, start = number + text.count("\n", start, at), at
+    while (position := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        number, start = number + text.count("\n", start, position), position
         try:
-            value, end = decoder.raw_decode(text, at)
+            value, end = decoder.raw_decode(text, position)
         except (ValueError, RecursionError) as error:
             raise UnreadableFile(_why(error)) from None
         yield number, value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -26,6 +26,7 @@ def usage_of(
     cache_read: Any = None,
     cache_write: Any = None,
     cache_write_1h: Any = None,
+    thinking: Any = None,
     cache_apart: bool = False,
 ) -> Usage:
     """Usage from a log's own counts. `cache_apart` says that `input_tokens` leaves the cache out.
@@ -44,6 +45,8 @@ def usage_of(
         cache_write_1h_tokens=as_count(cache_write_1h) or None,
         output_tokens=as_count(output_tokens),
     )
+    if thinking_tokens := as_count(thinking):  # a part of the output
+        usage["thinking_tokens"] = thinking_tokens
     return mended(usage)
 
 
@@ -88,6 +91,16 @@ def with_plain_role(message: dict[str, Any]) -> dict[str, Any]:
     if plain not in _ROLES and plain not in _OTHER_ROLES:
         raise UnknownRole(role)
     return {**message, "role": _OTHER_ROLES.get(plain, plain)}
+
+
+def opening_of(messages: Iterable[Any], is_reply: Callable[[Any], bool]) -> list[Any]:
+    """The messages up to the first reply, and that reply. An iterator is left at the next one."""
+    opening = []
+    for message in messages:
+        opening.append(message)
+        if is_reply(message):
+            break
+    return opening
 
 
 def run_name(opening: Any) -> str:

@@ -57,10 +57,12 @@ def word(text: str) -> str:
 def matching(header: Sequence[str], role: str, named: Columns) -> list[int]:
     words = [word(cell) for cell in header]
     if (chosen := getattr(named, role)) is not None:
-        exact = [at for at, cell in enumerate(header) if cell == chosen]
-        found = exact or [at for at, cell in enumerate(words) if cell == word(chosen)]
-        return found or [at for at in range(len(header)) if str(at + 1) == chosen]
-    tiers = ([at for at, cell in enumerate(words) if re.fullmatch(names, cell)] for names in _NAMES[role])
+        exact = [index for index, cell in enumerate(header) if cell == chosen]
+        found = exact or [index for index, cell in enumerate(words) if cell == word(chosen)]
+        return found or [index for index in range(len(header)) if str(index + 1) == chosen]
+    tiers = (
+        [index for index, cell in enumerate(words) if re.fullmatch(names, cell)] for names in _NAMES[role]
+    )
     return next(filter(None, tiers), [])
 
 
@@ -70,7 +72,7 @@ def column(header: Sequence[str], role: str, named: Columns, place: str) -> int 
     if len(found) == 1 or (not found and role == "variant" and named.variant is None):
         return found[0] if found else None
     if found:
-        problem = f"the {role} could be in {' or '.join(repr(header[at]) for at in found)}"
+        problem = f"the {role} could be in {' or '.join(repr(header[index]) for index in found)}"
     else:
         chosen = getattr(named, role)
         problem = f"no {role} column{f' {chosen!r}' if chosen else ''} among {_listed(header)}"
@@ -87,15 +89,15 @@ def table_entries(text: str, named: Columns, known_values: set[str]) -> Iterator
     if not any(heads.values()):
         return
     delimiter, (line, header) = _first_row(heads, named, known_values)
-    rows = (row for row in _rows(lines, delimiter, strict=True, after=line))
-    filled = [str(at + 1) for at, cell in enumerate(header) if cell]
+    rows = _rows(lines, delimiter, strict=True, after=line)
+    filled = [str(index + 1) for index, cell in enumerate(header) if cell]
     if not _has_names(header, named):
         values = [number for number in filled if word(header[int(number) - 1]) in known_values]
         if len(filled) == 2 and values and named[:2] == (None, None):
             filled.remove(values[-1])
             named = named._replace(id=filled[0], outcome=values[-1])
         if named.id and named.outcome and named.id.isdigit() and named.outcome.isdigit():
-            rows = (row for row in chain([(line, header)], rows))
+            rows = chain([(line, header)], rows)
     ids, outcomes, variants = (column(header, role, named, f"line {line}") for role in Columns._fields)
     assert ids is not None and outcomes is not None
     for number, cells in rows:

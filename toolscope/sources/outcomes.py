@@ -216,7 +216,7 @@ def _json_row(row: Any, place: str, columns: Columns) -> Entry:
         raise ToolscopeError(f"{place}: it is not an object with an id and an outcome.")
     names, cells = list(row), list(row.values())
     found = [column(names, role, columns, place) for role in Columns._fields]
-    task_id, value, variant = ("" if at is None else _cell(cells[at]) for at in found)
+    task_id, value, variant = ("" if position is None else _cell(cells[position]) for position in found)
     return Entry(place, task_id, value, variant, names[found[1] or 0])
 
 

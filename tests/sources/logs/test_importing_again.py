@@ -263,6 +263,17 @@ def test_a_forks_printed_result_does_not_bill_its_parent_again(tasks):
     assert store.load("resumed.jsonl", printed("fork", [4], 11_375, 4205)).totals()[3] == 11_375
 
 
+def test_a_forks_fuller_copy_of_a_call_stays_in_the_parents_task(tasks):
+    printed = [
+        row
+        for row in claude_turns(1, 2, sessionId="parent")
+        if row["message"].get("usage", {}).get("output_tokens") != 50
+    ]
+    store = tasks().load("printed.jsonl", [*printed, claude_total("parent", 3900)])
+    store.load("fork.jsonl", [*claude_rows("fork", [3], copied=[1, 2]), claude_total("fork", 7100)])
+    assert store.totals()[3] == 7100
+
+
 def test_a_chat_log_beside_the_hook_that_saw_its_calls(tasks):
     messages = conversation(random.Random(1), ids=True)[2:4]
     messages[0]["id"] = response = "chatcmpl-Bq81kZx07TfLw3"

@@ -115,6 +115,37 @@ def test_an_older_copilot_has_its_input_only_as_a_total(cli, report, sql, tmp_pa
     assert sql("SELECT sends FROM tool_calls ORDER BY started_at") == [{"sends": 3}, {"sends": 1}]
 
 
+def test_an_older_copilot_names_its_default_model_only_beside_results(cli, sql, tmp_path):
+    events = [("session.start", {"sessionId": "s"}), *copilot_run("c1", 2, 3000)[:-1]]
+    events[3][1]["model"] = "gpt-5-mini"
+    rows = [
+        {"type": kind, "data": data, "id": f"e{number}", "parentId": None, "timestamp": time_of(number)}
+        for number, (kind, data) in enumerate(events)
+    ]
+    cli("import", write(tmp_path / "events.jsonl", rows))
+    assert sql("SELECT model FROM model_calls") == [{"model": "gpt-5-mini"}] * 2
+
+
+def test_opencode_states_its_thinking_and_which_call_wrote_a_summary(records_of):
+    def reply(number, **info):
+        tokens = {"input": 1000 * number, "output": 20, "reasoning": 70}
+        info |= {"id": f"m{number}", "role": "assistant", "time": {"created": 1_780_000_000_000 + number}}
+        return {"info": info, "parts": [{"type": "step-finish", "tokens": tokens}]}
+
+    export = {"info": {"id": "ses_a", "time": {}}, "messages": [reply(1), reply(2, summary=True)]}
+    calls = [(call.output_tokens, call.thinking_tokens, call.writes_summary) for call in records_of([export])]
+    assert calls == [(90, 70, False), (90, 70, True)]
+
+
+def test_the_first_system_step_of_a_trajectory_is_its_system_prompt(records_of, measurer):
+    steps = [
+        {"source": "system", "message": TEXT},
+        {"source": "agent", "message": "Done.", "metrics": {"prompt_tokens": 900}},
+    ]
+    (call,) = records_of([{"schema_version": "ATIF-v1.4", "agent": {"name": "a"}, "steps": steps}])
+    assert [(piece.part, piece.tokens) for piece in call.pieces] == [("system", measurer.count(TEXT))]
+
+
 def codex_printed(tokens, output):
     item = {
         "id": "item_0",

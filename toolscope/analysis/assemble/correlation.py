@@ -36,9 +36,9 @@ def correlation_keys(records: Iterable[Record]) -> dict[int, tuple[int, bool]]:
     ordered = parents_first(sorted(records, key=time_order))
     found: dict[int, tuple[int, bool]] = {}
 
-    def note(name: str, at: int, moves: bool) -> None:
+    def note(name: str, used: int, moves: bool) -> None:
         key = identity_hash(name)
-        found[key] = (at, moves or found.get(key, (0, False))[1])
+        found[key] = (used, moves or found.get(key, (0, False))[1])
 
     for use in log_keys(ordered):
         note(*use)

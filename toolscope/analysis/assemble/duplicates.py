@@ -36,13 +36,13 @@ _ZERO_IS_UNKNOWN = (
 
 
 @dataclass(eq=False)
-class _Group:
+class _Reports:
     """The reports of one call, in order."""
 
     reports: list[Any]
     origins: set[str]
 
-    def take(self, other: _Group) -> None:
+    def take(self, other: _Reports) -> None:
         self.reports += other.reports
         self.origins |= other.origins
         other.reports = []
@@ -83,13 +83,13 @@ def _merge_reports(records: list[Record]) -> list[Record]:
 
 def _grouped_by_ids(
     calls: list[Call], by_id: dict[str, Record], only_children: dict[str, str]
-) -> list[_Group]:
+) -> list[_Reports]:
     """Reports are one call if they share an id from the provider, or if one's span is inside the other's."""
-    groups: list[_Group] = []
-    of_span: dict[tuple[type, str | None], _Group] = {}
-    named: Candidates[_Group] = Candidates()
+    groups: list[_Reports] = []
+    of_span: dict[tuple[type, str | None], _Reports] = {}
+    named: Candidates[_Reports] = Candidates()
     for call in calls:
-        kind, own, keys = type(call), _Group([call], {call.origin}), _id_keys(call)
+        kind, own, keys = type(call), _Reports([call], {call.origin}), _id_keys(call)
         above = [span.id for span in _ancestors(call, by_id) if type(span) is kind]
         found = [of_span[kind, name] for name in above if (kind, name) in of_span]
         for key in keys:
@@ -111,8 +111,8 @@ def _id_keys(call: Call) -> list[Hashable]:
     return [(name, call.input_tokens) for name in (call.response_id, call.request_id) if name]
 
 
-def _group_by_nearness(groups: list[_Group]) -> None:
-    near: Candidates[_Group] = Candidates()
+def _group_by_nearness(groups: list[_Reports]) -> None:
+    near: Candidates[_Reports] = Candidates()
     for own in groups:
         exact = dict.fromkeys(key for report in own.reports for key in _exact_keys(report))
         loose = dict.fromkeys(map(_loose_key, own.reports))
@@ -135,17 +135,17 @@ def _loose_key(call: Call) -> tuple[str, ...]:
     return tuple(_LAST_WORD.findall(call.tool)[:1]) if isinstance(call, ToolCall) else ()
 
 
-def _still_near(near: Candidates[_Group], key: Hashable, own: _Group, lag: int) -> list[_Group]:
+def _still_near(near: Candidates[_Reports], key: Hashable, own: _Reports, lag: int) -> list[_Reports]:
     since = own.reports[0].started_at - lag
 
-    def is_closed(group: _Group) -> bool:
+    def is_closed(group: _Reports) -> bool:
         ended = all(max(report.started_at, report.ended_at) < since for report in group.reports)
         return not group.origins.isdisjoint(own.origins) or ended
 
     return near.open_to(frozenset(own.origins), key, is_closed)
 
 
-def _likeliest(own: _Group, candidates: Iterable[_Group], above: Iterable[str]) -> _Group | None:
+def _likeliest(own: _Reports, candidates: Iterable[_Reports], above: Iterable[str]) -> _Reports | None:
     likeness: Any = _model_likeness if isinstance(own.reports[0], ModelCall) else _tool_likeness
     best, best_score = None, (0, 0)
     for group in candidates:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from toolscope.analysis.assemble.evidence import is_logged
 from toolscope.analysis.assemble.runs import settle_runs
 from toolscope.records import ModelCall, Record, ToolCall
 
@@ -18,7 +19,7 @@ def distinct(records: Iterable[Record]) -> list[Record]:
         identity = (type(record), record.variant, record.trace_id or record.task_id, record.id, record.run)
         rival = kept.setdefault(identity, record)
         if rival is not record and rival != record:
-            kept[identity] = _better(record, rival)
+            kept[identity] = _in_first_task(_better(record, rival), min(record, rival, key=time_order))
     return parents_first(sorted(kept.values(), key=time_order))
 
 
@@ -47,14 +48,20 @@ def parents_first(records: list[Record]) -> list[Record]:
     return ordered + [record for cycle in waiting.values() for record in cycle]
 
 
+def _in_first_task(fullest: Record, first: Record) -> Record:
+    """A fork's copy of a call may say more than the original, but the call stays in the task that made it."""
+    if is_logged(first) and first.task_id != fullest.task_id and first.started_at < fullest.started_at:
+        return replace(fullest, task_id=first.task_id, started_at=first.started_at)
+    return fullest
+
+
 def _better(first: Record, second: Record) -> Record:
     """Which of two different versions of one record stands."""
     if first.imported_at == second.imported_at:
         if (ours := _completeness(first)) != (theirs := _completeness(second)):
             return first if ours > theirs else second
-        return max(
-            first, second, key=repr
-        )  # nothing speaks for either, but the order of arrival must not decide
+        # Nothing speaks for either, but the order of arrival must not decide.
+        return max(first, second, key=repr)
     older, newer = (first, second) if first.imported_at < second.imported_at else (second, first)
     if older.labels != newer.labels:  # an import adds labels and changes them, but takes none away
         labels = tuple(sorted(dict((*older.labels, *newer.labels)).items()))
@@ -75,7 +82,7 @@ def _completeness(record: Record) -> tuple[object, ...]:
     elif isinstance(record, ModelCall):
         counted = all(held.size is None or held.size.basis == "counted" for held in record.held or ())
         known = (record.input_tokens or 0, record.output_tokens or 0, record.held is not None, counted)
-        known += (len(record.issued), record.writes_summary)
+        known += (len(record.issued), record.writes_summary, bool(record.model))
     else:
         known = (record.outcome != "unknown", record.decided_at, record.ended_at > 0, record.dropped)
     return (not record.provisional, *known, -record.started_at, record.ended_at)

@@ -26,7 +26,7 @@ _COMPARED = 8
 _NAMED, _AFTER_FILE, _AFTER_TRACE = range(3)
 
 
-class _Task(NamedTuple):
+class _Joinable(NamedTuple):
     """Of tasks that join, the first in this order gives its name."""
 
     naming: int
@@ -67,9 +67,9 @@ def join_logs(tasks: dict[TaskKey, list[Record]]) -> dict[TaskKey, TaskKey]:
     if len(kinds) < 2 and (True, True) not in kinds:  # all are live, or all are logs that name their tasks
         return {}
     described = {_describe(key, records): records for key, records in tasks.items()}
-    leaders: dict[_Task, _Task] = {}
+    leaders: dict[_Joinable, _Joinable] = {}
 
-    def leader(task: _Task) -> _Task:
+    def leader(task: _Joinable) -> _Joinable:
         while task in leaders:
             task = leaders[task]
         return task
@@ -115,17 +115,17 @@ def log_keys(records: Iterable[Record]) -> Iterator[tuple[str, int, bool]]:
             yield from ((name, 0, False) for name in provider_ids(record))
 
 
-def _describe(key: TaskKey, records: list[Record]) -> _Task:
+def _describe(key: TaskKey, records: list[Record]) -> _Joinable:
     calls = [record for record in records if not isinstance(record, TaskEvent)]
     ways = {call.named_by for call in calls}
     naming = _NAMED if ways - {"file", "trace"} else _AFTER_FILE if "file" in ways else _AFTER_TRACE
     logged = any(map(is_logged, calls))
     since = min(record.imported_at or record.started_at for record in records)
     precedence = 1 if not logged else 0 if key[0] else 2
-    return _Task(naming, precedence, since, *key, logged, any(map(provider_ids, calls)))
+    return _Joinable(naming, precedence, since, *key, logged, any(map(provider_ids, calls)))
 
 
-def _may_join(first: _Task, second: _Task) -> bool:
+def _may_join(first: _Joinable, second: _Joinable) -> bool:
     """Two names that were stated stay two tasks, and so does one log that was imported under two variants."""
     if first.task_id != second.task_id and second.naming == _NAMED:
         return False
@@ -137,9 +137,9 @@ def _may_join(first: _Task, second: _Task) -> bool:
     return first.task_id == second.task_id or not (first if first.logged else second).variant
 
 
-def _pairs(tasks: Mapping[_Task, list[Record]]) -> Iterator[tuple[int, _Task, _Task]]:
+def _pairs(tasks: Mapping[_Joinable, list[Record]]) -> Iterator[tuple[int, _Joinable, _Joinable]]:
     """Tasks that share a call, with 0 where an id shows it, and 2 where only its usage does."""
-    seen: dict[str, deque[tuple[_Task, Billed]]] = defaultdict(lambda: deque(maxlen=_COMPARED))
+    seen: dict[str, deque[tuple[_Joinable, Billed]]] = defaultdict(lambda: deque(maxlen=_COMPARED))
     for task in sorted(tasks):
         own = []
         for billed in with_bills(tasks[task]):
@@ -157,7 +157,7 @@ def _pairs(tasks: Mapping[_Task, list[Record]]) -> Iterator[tuple[int, _Task, _T
             seen[key].append((task, billed))
 
 
-def _usage_tells(first: _Task, second: _Task, theirs: Call, ours: Call) -> bool:
+def _usage_tells(first: _Joinable, second: _Joinable, theirs: Call, ours: Call) -> bool:
     """Runs of one prompt may use the same tokens, so this counts only where nothing better can."""
     if (
         not isinstance(ours, ModelCall)
@@ -174,7 +174,7 @@ def _usage_tells(first: _Task, second: _Task, theirs: Call, ours: Call) -> bool:
     return apart <= (0 if ours.run_so_far else NEAR_NS)
 
 
-def _named_in_files(tasks: Iterable[_Task]) -> Iterator[tuple[int, _Task, _Task]]:
+def _named_in_files(tasks: Iterable[_Joinable]) -> Iterator[tuple[int, _Joinable, _Joinable]]:
     """A file that has lost its header may still have its session's id in its name."""
     by_name = {(task.variant, task.task_id): task for task in tasks}
     for task in tasks:

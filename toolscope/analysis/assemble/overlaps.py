@@ -25,7 +25,7 @@ _SPREAD_NS = 10**6
 
 
 @dataclass(eq=False)
-class _Kept:
+class _KeptCall:
     billed: Billed
     call: Call
     until: float = float("inf")  # when the next model call of its context began
@@ -55,11 +55,11 @@ def _precedence(log: list[Record]) -> tuple[object, ...]:
 
 class _Merged:
     def __init__(self, combine: Callable[[Call, Call], Call]) -> None:
-        self.calls: list[_Kept] = []
+        self.calls: list[_KeptCall] = []
         self._combine = combine
-        self._by_key: dict[Hashable, list[_Kept]] = defaultdict(list)
+        self._by_key: dict[Hashable, list[_KeptCall]] = defaultdict(list)
         self._latest: dict[str, int] = {}  # for each context, the time of its last call
-        self._model_calls: dict[str, _Kept] = {}  # the last of each context
+        self._model_calls: dict[str, _KeptCall] = {}  # the last of each context
         self._ids: set[str] = set()
 
     def add(self, log: list[Billed]) -> None:
@@ -80,12 +80,12 @@ class _Merged:
                 if key and kept not in self._by_key[key][-1:]:
                     self._by_key[key].append(kept)
 
-    def _originals(self, log: list[Billed], keys: list[list[Hashable]]) -> dict[int, _Kept]:
+    def _originals(self, log: list[Billed], keys: list[list[Hashable]]) -> dict[int, _KeptCall]:
         """For each position in the log, the call that it repeats. Ids go first, and then usage."""
-        found: dict[int, _Kept] = {}
-        taken: set[_Kept] = set()
+        found: dict[int, _KeptCall] = {}
+        taken: set[_KeptCall] = set()
 
-        def take(position: int, candidates: Iterable[_Kept]) -> None:
+        def take(position: int, candidates: Iterable[_KeptCall]) -> None:
             if kept := next((kept for kept in candidates if kept not in taken), None):
                 found[position] = kept
                 taken.add(kept)
@@ -110,7 +110,7 @@ class _Merged:
             return f"{call.context or 'run'}-{call.run % 2**24:06x}"
         return call.context
 
-    def _keep(self, billed: Billed, context: str, *, follows: bool) -> _Kept:
+    def _keep(self, billed: Billed, context: str, *, follows: bool) -> _KeptCall:
         call = replace(billed.call, context=context)
         if call.id in self._ids:
             call = replace(call, id=f"{call.id}/{len(self.calls)}")
@@ -119,7 +119,7 @@ class _Merged:
             call = replace(call, started_at=latest + 1000, ended_at=call.ended_at and latest + 1000)
         self._ids.add(call.id)
         self._latest[context] = max(latest, call.started_at)
-        self.calls.append(kept := _Kept(billed, call))
+        self.calls.append(kept := _KeptCall(billed, call))
         if isinstance(call, ModelCall):
             if earlier := self._model_calls.get(context):
                 earlier.until = call.started_at
@@ -131,7 +131,7 @@ def _contexts(log: list[Billed]) -> dict[str, Call]:
     return {call.context: call for call, _ in log}
 
 
-def _is_same_turn(kept: _Kept, call: Call) -> bool:
+def _is_same_turn(kept: _KeptCall, call: Call) -> bool:
     """A log that starts in the middle of a turn dates that turn's call late."""
     if kept.call.run and call.run:
         return False
@@ -142,9 +142,8 @@ def _keys(log: list[Billed]) -> list[list[Hashable]]:
     """Each call's ids. A call without any is known by how far it lies from the nearest ones that have."""
     keys: list[list[Hashable]] = [[*call_ids(call)] for call, _ in log]
     for own, (call, _) in zip(keys, log, strict=True):
-        if (
-            isinstance(call, ToolCall) and not call.run
-        ):  # a counted id tells a call, with the time of its result
+        # A counted id tells a call, with the time of its result.
+        if isinstance(call, ToolCall) and not call.run:
             own.append((call.call_id, call.ended_at // _SPREAD_NS, result_chars(call)))
     positions = range(len(log))
     for direction, order in (("before", reversed(positions)), ("after", positions)):

@@ -63,7 +63,7 @@ def steps(context: Context) -> list[Result]:
             kept += turn
         else:
             # Parallel calls finish in any order.
-            unique = {signature(result) or ("", 0, -at): result for at, result in enumerate(turn)}
+            unique = {signature(result) or ("", 0, -position): result for position, result in enumerate(turn)}
             kept += (unique[key] for key in sorted(unique))
     return kept
 

@@ -35,7 +35,9 @@ def find_rereads(context: Context, cuts: Cuts) -> dict[Result, int]:
             in_parts.add(path)
         if path in latest and latest[path].gone_at > result.turn:
             covering = (whole.get(path), alike.get((path, request)), latest[path] if is_whole else None)
-            had = max((it.tokens or 0 for it in covering if it and it.gone_at > result.turn), default=0)
+            had = max(
+                (read.tokens or 0 for read in covering if read and read.gone_at > result.turn), default=0
+            )
             rereads[result] = min(had, result.tokens)
         latest[path] = alike[path, request] = result
         if is_whole:

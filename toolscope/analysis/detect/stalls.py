@@ -103,7 +103,9 @@ class StaleSteps:
         # A long gap is a wait, unless it went on a slow failure or on writing an edit.
         paused = self._last_at and first.call.started_at - self._last_at >= SLOW_ROUND_SECONDS * 1e9
         self._advance(first.call.started_at)
-        if any(map(waits, results)) or (paused and not any(failed(it) or _edits(it) for it in results)):
+        if any(map(waits, results)) or (
+            paused and not any(failed(result) or _edits(result) for result in results)
+        ):
             self._fresh_start = self._position
         signatures = [signature(result) for result in results]
         causes = list(map(self._judge, results, signatures))
@@ -171,17 +173,17 @@ def find_stalls(context: Context, cycles: Sequence[Loop], settings: Stalls) -> l
             continue
         if stretches and stretches[-1][-1].position >= judge.window[0].position:
             last = stretches[-1][-1].position
-            stretches[-1] += (it for it in judge.window if it.position > last)
+            stretches[-1] += (step for step in judge.window if step.position > last)
         else:
             stretches.append(list(judge.window))
     in_cycle = {result for cycle in cycles for result in cycle.results}
     cycle_turns = {turn for cycle in cycles for turn in cycle.wasted_turns}
     stalls = []
     for stretch in stretches:
-        own = [it for it in stretch if it.turn not in cycle_turns and in_cycle.isdisjoint(it.results)]
+        own = [step for step in stretch if step.turn not in cycle_turns and in_cycle.isdisjoint(step.results)]
         if len(own) >= settings.stale:
             ongoing = judge.stalled and stretch is stretches[-1]
-            ended_at = max((it.call.started_at for it in stretch[-1].results), default=stretch[-1].at)
+            ended_at = max((result.call.started_at for result in stretch[-1].results), default=stretch[-1].at)
             stalls.append(_explain(own, context, ended_at, ongoing))
     return stalls
 

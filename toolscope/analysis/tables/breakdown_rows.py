@@ -16,7 +16,7 @@ from toolscope.analysis.tokens.split import Split
 _AMOUNTS = ("cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens", "listed_cost")
 
 
-class _Group(NamedTuple):
+class _RowKey(NamedTuple):
     model: str
     part: str
     name: str = ""
@@ -27,11 +27,11 @@ class _Group(NamedTuple):
 
 def add_breakdown(context: Context, split: Split, charges: Charges, totals: Totals) -> None:
     """All of a context's input but its results, which come with their tool calls."""
-    sums: dict[_Group, Charge] = {}
+    sums: dict[_RowKey, Charge] = {}
     for stretch in split.stretches:
         operation = (stretch.call and totals.operation(stretch.call)) or ""
         for charge in charges.of_stretch(stretch):
-            group = _Group(
+            group = _RowKey(
                 charge.model, stretch.part, stretch.name, operation, stretch.opening, stretch.estimated
             )
             sums[group] = _plus(sums.get(group), charge)
@@ -42,7 +42,7 @@ def add_breakdown(context: Context, split: Split, charges: Charges, totals: Tota
             due[call.model, "definitions"] += parts.definitions
             due[call.model, "turns"] += parts.turns
             if parts.unexplained:
-                group = _Group(call.model, "unexplained", estimated=True)
+                group = _RowKey(call.model, "unexplained", estimated=True)
                 sums[group] = _plus(sums.get(group), charges.of_unexplained(turn))
         for billed, extra in zip(call.passes, billed_passes(call), strict=True):
             part = "summaries" if billed.kind == "compaction" else "unlogged"
@@ -109,7 +109,7 @@ def setting_rows(key: dict[str, Any], contexts: Sequence[Context]) -> Iterator[r
     return (rows.HarnessSettingRow(**key, key=name, value=value) for name, value in latest.items())
 
 
-def _sum_of(group: _Group) -> str:
+def _sum_of(group: _RowKey) -> str:
     """The field of `Parts` that a row counts in."""
     if group.part == "definitions":
         return "definitions"

@@ -37,7 +37,7 @@ def tabulate(key: TaskKey, analysis: Analysis, pricing: Pricing = listed_rates) 
     """A task with no calls and nothing to tell, such as a lone parent span, has no rows."""
     news = (task for task in analysis.news if not task.late)
     told = (task.named_by == "task" or task.dropped or task.definitions for task in news)
-    return _Table(key, analysis, pricing).fill() if analysis.contexts or any(told) else rows.TaskRows()
+    return _Tabulation(key, analysis, pricing).fill() if analysis.contexts or any(told) else rows.TaskRows()
 
 
 def _total(values: Iterable[int | None]) -> int | None:
@@ -45,7 +45,7 @@ def _total(values: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
-class _Table:
+class _Tabulation:
     def __init__(self, key: TaskKey, analysis: Analysis, pricing: Pricing) -> None:
         self._analysis = analysis
         self._key: dict[str, Any] = {"task_key": task_key(key), "variant": key[0], "task_id": key[1]}

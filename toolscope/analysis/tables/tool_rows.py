@@ -75,7 +75,7 @@ class ToolRows:
 
     def _add_totals(self, row: ToolCallRow, result: Result) -> list[Charge]:
         call, totals = result.call, self._totals
-        charges = [it for stay in result.stays for it in self._charges[stay.context].of_stay(stay)]
+        charges = [charge for stay in result.stays for charge in self._charges[stay.context].of_stay(stay)]
         for charge in charges:
             add_charge(row, charge)
         totals.add_tool_call(row, call, charges)

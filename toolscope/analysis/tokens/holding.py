@@ -82,7 +82,7 @@ class _Walk:
         if all_summarised(call):
             self._summarised.update(_key(held.call_id, held.size) for held in request)
             if call.previous_response_id:
-                self._compact(self._held_tokens + 1)
+                self._close_oldest(len(self._open))
         if not self._summarised and not call.cleared_results:
             return request
         to_clear, read = call.cleared_results, []
@@ -169,10 +169,10 @@ class _Walk:
         # The conventions' flag stays set on later calls, which lose nothing.
         restated = self._billed and self._billed.compaction == "sent" and fall is not None and fall <= 0
         if all_summarised(call):
-            self._compact(self._held_tokens + 1)
+            self._close_oldest(len(self._open))
             new, self._cleared = [], 0
         elif call.compaction == "sent" and not restated:
-            self._compact(self._held_tokens + 1)
+            self._close_oldest(len(self._open))
             self._cleared = 0
         elif call.cleared_results > self._cleared:
             more, self._cleared = call.cleared_results - self._cleared, call.cleared_results
@@ -184,14 +184,14 @@ class _Walk:
                 lost = fall + sum(result.tokens or 0 for result in new)
                 # A summary replaces everything; a smaller loss is the oldest results being cleared.
                 if lost > self._held_tokens / 2:
-                    self._compact(self._held_tokens + 1)
+                    self._close_oldest(len(self._open))
                 elif lost > (self._open[0].tokens or 0) / 2:
-                    self._compact(lost)
+                    self._close_tokens(lost)
         self._size_from_growth(call, new)
         for result in new:
             self._hold(result, result.tokens if result.sent_tokens is None else result.sent_tokens)
 
-    def _compact(self, tokens: int) -> None:
+    def _close_tokens(self, tokens: int) -> None:
         gone = 0
         while gone < len(self._open) and tokens > 0:
             tokens -= self._open[gone].tokens or 0

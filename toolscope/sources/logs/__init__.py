@@ -125,7 +125,9 @@ def _recognised(
     readers = all_readers().values()
     with open_utf8(source.path, on_progress) as lines:
         first = list(islice(lines, 1))
-        packed: list[Any] = [it for it in readers if first and first[0].startswith(getattr(it, "MAGIC", ()))]
+        packed: list[Any] = [
+            reader for reader in readers if first and first[0].startswith(getattr(reader, "MAGIC", ()))
+        ]
         if packed:
             yield packed[0], packed[0].unpack(source)
             return
@@ -148,7 +150,7 @@ def _values(lines: Iterator[bytes], source: Source) -> Iterator[Any]:
     for value in values_of(lines, source):
         # `jq -s` makes one array of a log's rows.
         if isinstance(value, list) and any(
-            recognises(it, row) for row in value[:_PROBE_ROWS] for it in by_row
+            recognises(reader, row) for row in value[:_PROBE_ROWS] for reader in by_row
         ):
             yield from value
         else:

@@ -12,7 +12,7 @@ from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count, read_usage
 from toolscope.records import Record
 from toolscope.sources.files import Source, UnknownRole
-from toolscope.sources.log_values import run_name, text_of, usage_of
+from toolscope.sources.log_values import opening_of, run_name, text_of, usage_of
 from toolscope.sources.logs.atif_files import result_of, side_files
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
 from toolscope.sources.outcomes import outcome_of
@@ -39,11 +39,7 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
     for run in values:
         with source.part():
             result = result_of(run, source)
-            steps = run["steps"]
-            first_reply = next(
-                (at for at, step in enumerate(steps) if lookup(step, "source") == "agent"), len(steps)
-            )
-            name = run_name(steps[: first_reply + 1])
+            name = run_name(opening_of(run["steps"], lambda step: lookup(step, "source") == "agent"))
             stated, marks = lookup(result, "trial_name") or run.get("session_id"), RunMarks(source)
             transcript = Transcript(
                 source,
@@ -52,7 +48,7 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
                 context=f"run-{name}",
                 guessed=not stated,
             )
-            _Trial(source, transcript, marks).read(run, transcript)
+            _HarborTrial(source, transcript, marks).read(run, transcript)
             rewards = lookup(result, "verifier_result.rewards") or {}
             reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
             if rewards and reward is None:
@@ -63,7 +59,7 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
             yield from marks.finish(transcript.finish(outcome_of(reward, source), labels=labels))
 
 
-class _Trial:
+class _HarborTrial:
     def __init__(self, source: Source, main: Transcript, marks: RunMarks) -> None:
         self._source, self._main, self._marks = source, main, marks
         self._opened = {source.path.name}
@@ -100,9 +96,9 @@ class _Trial:
                 )
         elif speaker == "user":
             self._mark(main, step.get("message"))
-        transcript.add(
-            MessageText("assistant" if speaker == "agent" else "user", text_of(step.get("message")))
-        )
+        # A system step that comes later is the harness's note, and no part of the opening prompt.
+        role = "system" if speaker == "system" and step is run["steps"][0] else "user"
+        transcript.add(MessageText("assistant" if speaker == "agent" else role, text_of(step.get("message"))))
         calls = [
             ToolRequest(
                 str(call.get("tool_call_id") or ""), str(call["function_name"]), call.get("arguments")
@@ -122,10 +118,8 @@ class _Trial:
             if speaker == "agent" and (result.get("content") is not None or result.get("source_call_id")):
                 transcript.add(_result(result, "" if calls else "terminal"), at)
                 self._mark(main, result.get("content"))
-        if extra.get("context_management") and lookup(extra, "context_management.boundary") in (
-            None,
-            "replace",
-        ):
+        management = extra.get("context_management")
+        if management and lookup(management, "boundary") in (None, "replace"):
             transcript.compact()
 
     def _mark(self, transcript: Transcript, logged: Any) -> None:

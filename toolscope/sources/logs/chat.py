@@ -13,8 +13,8 @@ from toolscope.measure.content import encode
 from toolscope.measure.usage import read_usage
 from toolscope.records import Record
 from toolscope.sources.files import Source
-from toolscope.sources.log_values import run_name, with_plain_role
-from toolscope.sources.messages import ToolRequest, definitions_of, parts_of
+from toolscope.sources.log_values import opening_of, run_name, with_plain_role
+from toolscope.sources.messages import ToolRequest, definitions_of, has_thinking, parts_of
 from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.runs import RunMarks, telling
 from toolscope.sources.transcript import Transcript
@@ -33,7 +33,7 @@ def recognises(value: Any) -> bool:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    log = source.resumable(_Log)
+    log = source.resumable(_RunsSeen)
     entries = chain.from_iterable(map(_split, values))
     following: list[Any] = []
 
@@ -52,13 +52,13 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
             if _is_message(run):
                 log.runs += 1
                 source.state = None  # this run has no end but the file's, so it cannot be taken up again
-                yield from _Run({}, log.runs, source).read(one_a_line(run), numbered_by_line=True)
+                yield from _ChatRun({}, log.runs, source).read(one_a_line(run), numbered_by_line=True)
             elif messages := _messages(run):
                 log.runs += 1
                 whole = identity_hash(encode(run, sort_keys=True))
                 log.listed[whole] += 1
                 fields = run if isinstance(run, dict) else {}
-                yield from _Run(fields, log.runs, source).read(messages, repeat=log.listed[whole] - 1)
+                yield from _ChatRun(fields, log.runs, source).read(messages, repeat=log.listed[whole] - 1)
             else:
                 task = lookup(run, "task_id")
                 source.skipped.append(
@@ -66,7 +66,7 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
                 )
 
 
-class _Log:
+class _RunsSeen:
     def __init__(self) -> None:
         self.runs = 0
         self.listed: Counter[int] = Counter()  # by the hash of each run
@@ -98,17 +98,11 @@ def _is_reply_item(message: dict[str, Any]) -> bool:
     return message["role"] == "assistant" and message.get("type") == "message" and "usage" not in message
 
 
-def _opening(messages: Iterator[Any]) -> list[Any]:
-    """The messages up to the first reply."""
-    opening = []
-    for message in messages:
-        opening.append(message)
-        if _is_message(message) and str(message.get("role")).strip().lower() not in _PROMPTING:
-            break
-    return opening
+def _is_past_prompt(message: Any) -> bool:
+    return _is_message(message) and str(message.get("role")).strip().lower() not in _PROMPTING
 
 
-class _Run:
+class _ChatRun:
     def __init__(self, fields: dict[str, Any], number: int, source: Source) -> None:
         self._fields, self._number, self._source = fields, number, source
         self._definitions = definitions_of(fields.get("tools"), source.measurer)
@@ -118,7 +112,7 @@ class _Run:
         self, listed: Iterable[Any], *, repeat: int = 0, numbered_by_line: bool = False
     ) -> Iterator[Record]:
         messages = iter(listed)
-        opening = _opening(messages)
+        opening = opening_of(messages, _is_past_prompt)
         transcript, marks = self._begin(opening), RunMarks(self._source, repeat)
         for position, message in enumerate(chain(opening, messages), 1):
             by_line = numbered_by_line and position >= len(opening)
@@ -149,7 +143,14 @@ class _Run:
             usage["model"] = usage["model"] or str(self._fields.get("model") or "")
             issued = tuple((part.call_id, part.tool) for part in parts if isinstance(part, ToolRequest))
             usd = lookup(message, "usage.cost")
-            transcript.model_call(usage, at, usd=usd, definitions=self._definitions, issued=issued)
+            transcript.model_call(
+                usage,
+                at,
+                usd=usd,
+                definitions=self._definitions,
+                issued=issued,
+                thought=has_thinking(message),
+            )
             if not usage["input_tokens"] and any(map(message.get, _USAGE_KEYS)):
                 self._source.warn("some replies state their usage in a form that is not understood")
         self._in_items = is_item or message.get("role") == "assistant"

@@ -47,21 +47,21 @@ def side_files(paths: Sequence[Path]) -> Iterator[Path]:
     around = {home / name for home in homes for name in ("state", "cache", "settings")}
     known = ("ui_messages", "claude_messages", "context_history", "history_item", "conversation_history_")
     return (
-        it
-        for it in paths
-        if it.parent in around
-        or (it.parent in tasks and it.name.startswith(known))
-        or (it.name in _STATE and not homes.isdisjoint(it.parents))
+        path
+        for path in paths
+        if path.parent in around
+        or (path.parent in tasks and path.name.startswith(known))
+        or (path.name in _STATE and not homes.isdisjoint(path.parents))
     )
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
     for messages in values:
         with source.part():
-            yield from opening_marked(_Task(source, messages).read(), messages[:2])
+            yield from opening_marked(_ClineTask(source, messages).read(), messages[:2])
 
 
-class _Task:
+class _ClineTask:
     def __init__(self, source: Source, messages: list[Any]) -> None:
         self._source, self._messages = source, messages
         folder, name = source.path.resolve().parent, run_name(messages[:2])
@@ -69,7 +69,7 @@ class _Task:
         shown = source.beside(folder / f"{prefix}ui_messages.json") if found else None
         self._requests, self._unplaced = requests_of(messages, shown, source)
         is_roo = "roo-c" in source.name or any(
-            lookup(it, "ts") and not lookup(it, "modelInfo") for it in messages[1:2]
+            lookup(message, "ts") and not lookup(message, "modelInfo") for message in messages[1:2]
         )
         self._transcript = Transcript(
             source,
@@ -141,7 +141,7 @@ class _Task:
                 parts = parts_of({"role": "user", "content": [block]})
             for part in parts:
                 if isinstance(part, ToolResult):
-                    self._asked = [it for it in self._asked if it.call_id != part.call_id]
+                    self._asked = [asked for asked in self._asked if asked.call_id != part.call_id]
                     self._transcript.add(part, nanoseconds(message.get("ts")))
                     self._results.setdefault(position, []).append(self._transcript.mark)
                 elif isinstance(part, MessageText):
@@ -149,17 +149,24 @@ class _Task:
 
     def _request(self, tool: str, new_id: str) -> str:
         """The id of the call that a result in text answers. A call in XML is given one."""
-        if native := next((it for it in self._asked if it.tool == tool), next(iter(self._asked), None)):
+        if native := next(
+            (asked for asked in self._asked if asked.tool == tool), next(iter(self._asked), None)
+        ):
             return native.call_id
         written, _, self._reply = self._reply.partition(f"<{tool}>")[2].partition(f"</{tool}>")
         self._transcript.call_in_reply(written)
-        arguments, at = {}, 0
-        while (tag := _ARGUMENT.search(written, at)) and (
-            end := written.find(f"</{tag[1]}>", tag.end())
-        ) >= 0:
-            arguments[tag[1]], at = written[tag.end() : end].strip(), end
-        self._transcript.add(_with_mcp_name(ToolRequest(new_id, tool, arguments or None)))
+        self._transcript.add(_with_mcp_name(ToolRequest(new_id, tool, _xml_arguments(written) or None)))
         return new_id
+
+
+def _xml_arguments(written: str) -> dict[str, str]:
+    """The values are not escaped, so this is no XML that a parser would take."""
+    arguments, end = {}, 0
+    while tag := _ARGUMENT.search(written, end):
+        if (end := written.find(f"</{tag[1]}>", tag.end())) < 0:
+            break
+        arguments[tag[1]] = written[tag.end() : end].strip()
+    return arguments
 
 
 def _is_body(block: dict[str, Any]) -> bool:

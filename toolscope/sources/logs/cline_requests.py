@@ -22,10 +22,7 @@ class Request(NamedTuple):
 
 def requests_of(messages: list[Any], shown: Any, source: Source) -> tuple[dict[int, Request], list[Request]]:
     """The request of each reply, by its position; and the billed requests whose reply is not in the history."""
-    replies = [
-        at for at, it in enumerate(messages) if lookup(it, "role") == "assistant" and not it.get("isSummary")
-    ]
-    replies = [at for at in replies if messages[at].get("type") != "reasoning"]
+    replies = [position for position, message in enumerate(messages) if _is_reply(message)]
     rows = []
     for number, row in enumerate(shown if isinstance(shown, list) else (), 1):
         with source.part(f"row {number} of ui_messages.json"):
@@ -33,31 +30,36 @@ def requests_of(messages: list[Any], shown: Any, source: Source) -> tuple[dict[i
                 rows.append(_with_numbers({**row, **json.loads(row["text"])}))
     rows = [row for row in rows if row.get("tokensIn") or row.get("cacheReads")]
     placed = _place(replies, messages, [row for row in rows if row["say"] == "api_req_started"])
-    own = {at: _own_counts(messages[at]) for at in replies if at not in placed}
+    own = {reply: _own_counts(messages[reply]) for reply in replies if reply not in placed}
     if any(counts.get("cached") and "cacheReads" not in counts for counts in own.values()):
         source.warn(
             "without ui_messages.json, its cache reads cannot be told from writes, so its cost is too high"
         )
     # Whether the input leaves the cache out depends on the provider and the release. When it does, some request
     # soon has less input than cache.
-    apart = any((it.get("tokensIn") or 0) < _cached(it) for it in (*rows, *own.values()))
+    apart = any((counts.get("tokensIn") or 0) < _cached(counts) for counts in (*rows, *own.values()))
     taken = {id(row) for row in placed.values()}
     return (
-        {at: _request(counts, messages[at], apart) for at, counts in (placed | own).items()},
+        {reply: _request(counts, messages[reply], apart) for reply, counts in (placed | own).items()},
         [_request(row, row, apart) for row in rows if id(row) not in taken],
     )
+
+
+def _is_reply(message: Any) -> bool:
+    is_models = lookup(message, "role") == "assistant"
+    return is_models and not message.get("isSummary") and message.get("type") != "reasoning"
 
 
 def _place(replies: list[int], messages: list[Any], rows: list[dict[str, Any]]) -> dict[int, dict[str, Any]]:
     if rows and all("conversationHistoryIndex" in row for row in rows):
         # A request is announced before its own message joins the history, so its reply is two further on.
         indexed = {row["conversationHistoryIndex"] + 2: row for row in rows}
-        if found := {at: indexed[at] for at in replies if at in indexed}:
+        if found := {reply: indexed[reply] for reply in replies if reply in indexed}:
             return found
-    if all("ts" in messages[at] for at in replies):
+    if all("ts" in messages[reply] for reply in replies):
         times = [row["ts"] for row in rows]
-        latest = {bisect_right(times, messages[at]["ts"]) - 1: at for at in reversed(replies)}
-        return {at: rows[number] for number, at in latest.items() if number >= 0}
+        latest = {bisect_right(times, messages[reply]["ts"]) - 1: reply for reply in reversed(replies)}
+        return {reply: rows[number] for number, reply in latest.items() if number >= 0}
     return dict(zip(replies, rows, strict=False))
 
 

@@ -33,7 +33,7 @@ def side_files(paths: Sequence[Path]) -> Iterator[Path]:
     sessions = {folder for folder in sessions if folder.parent.name == "sessions"}
     around = {folder.parent.parent / name for folder in sessions for name in ("logs", "settings", "db")}
     folders = sessions | around
-    return (it for it in paths if it.parent in folders and not it.name.endswith(_SUFFIX))
+    return (path for path in paths if path.parent in folders and not path.name.endswith(_SUFFIX))
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
@@ -69,7 +69,7 @@ def _add(transcript: Transcript, message: dict[str, Any], source: Source) -> Non
         returned, tool = block["content"], str(block.get("name") or "")
         sent = _cut(returned, _SENT_FILE_CHARS if tool in _READERS else _SENT_CHARS)
         entries = returned if isinstance(returned, list) else ()
-        failed = bool(block.get("is_error")) or any(lookup(it, "success") is False for it in entries)
+        failed = bool(block.get("is_error")) or any(lookup(entry, "success") is False for entry in entries)
         result = ToolResult(str(block["tool_use_id"]), _as_text(sent), failed, tool)
         transcript.add(result, at, None if sent == returned else source.measurer.result(_as_text(returned)))
 
@@ -87,5 +87,5 @@ def _cut(value: Any, limit: int) -> Any:
 
 def _as_text(content: Any) -> Any:
     """Its own tools return rows, which the model gets as compact JSON. Others return blocks or text."""
-    has_rows = isinstance(content, list) and all(isinstance(lookup(it, "result"), str) for it in content)
+    has_rows = isinstance(content, list) and all(isinstance(lookup(row, "result"), str) for row in content)
     return json.dumps(content, separators=(",", ":"), ensure_ascii=False) if has_rows else content

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count
-from toolscope.records import Record
+from toolscope.records import ModelCall, Record
 from toolscope.sources.files import Source, folder_from
 from toolscope.sources.log_values import usage_of
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
@@ -37,30 +39,27 @@ def usual_paths() -> list[Path]:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    log = source.resumable(_Log)
+    session: _CopilotSession | None = source.state
     for row in values:
         with source.part():
-            if log.session is None or row["type"] == "session.start":
-                log.session = _Session(source, row)
-            yield from log.session.add(row)
-    if log.session is not None and log.session.lacks_input:
+            if session is None or row["type"] == "session.start":
+                session = source.state = _CopilotSession(source, row)
+            yield from session.add(row)
+    if session and session.lacks_input:
         source.warn(
             "its release of Copilot CLI logs the input only as a total when it exits, so carried tokens are "
             "estimates, and the input of a session that is still open is unknown"
         )
 
 
-class _Log:
-    session: _Session | None = None
-
-
-class _Session:
+class _CopilotSession:
     def __init__(self, source: Source, first: dict[str, Any]) -> None:
         self._source, stated = source, lookup(first, "data.sessionId")
         name = stated or (source.path.resolve().parent.name if source.stem == "events" else source.stem)
         at = nanoseconds(first.get("timestamp"))
         self._main = Transcript(source, str(name), service="copilot", at=at, guessed=not stated)
-        self._models: dict[str, str] = {}  # by agent, as are the next two
+        self._models: dict[str, str] = {}  # by agent, as are the next three
+        self._without_model: dict[str, list[ModelCall]] = defaultdict(list)
         self._latest_call: dict[str, object] = {}
         self._before_summary: dict[str, Mark] = {}
         self._totals: dict[str, Counter[str]] = {}  # by model, at the last exit
@@ -73,6 +72,11 @@ class _Session:
         transcript = self._main.aside(f"agent-{agent}") if agent else self._main
         if model := lookup(data, "newModel", "selectedModel"):
             self._models[agent] = str(model)
+        elif kind == "tool.execution_complete" and data.get("model"):
+            # Older releases name a model that the user did not choose only beside the results.
+            self._models[agent] = str(data["model"])
+            for call in self._without_model.pop(agent, ()):
+                transcript.keep(replace(call, model=self._models[agent]))
         if kind == "user.message":
             transcript.add(MessageText("user", data.get("transformedContent") or data["content"]))
         elif kind == "system.message":
@@ -97,9 +101,9 @@ class _Session:
 
     def _call(
         self, transcript: Transcript, usage: Usage, row: dict[str, Any], at: int | None, **fields: Any
-    ) -> None:
+    ) -> ModelCall:
         self._calls += 1
-        transcript.model_call(usage, at, id=str(row["id"]), **fields)
+        return transcript.model_call(usage, at, id=str(row["id"]), **fields)
 
     def _usage_record(self, transcript: Transcript, agent: str, row: dict[str, Any], at: int | None) -> None:
         counts = row["data"]["usage"]
@@ -115,9 +119,10 @@ class _Session:
         # A call may give several messages, and its usage comes before them.
         if latest is None or (latest is not True and latest != data.get("apiCallId", latest)):
             model = data.get("model") or self._models.get(agent) or self._models.get("", "")
-            self._call(
-                transcript, Usage(model=model, output_tokens=as_count(data.get("outputTokens"))), row, at
-            )
+            usage = Usage(model=model, output_tokens=as_count(data.get("outputTokens")))
+            call = self._call(transcript, usage, row, at)
+            if not model:
+                self._without_model[agent].append(call)
             self.lacks_input = True
         self._latest_call[agent] = data.get("apiCallId")
         transcript.add(MessageText("assistant", data.get("content") or ""))
@@ -155,10 +160,9 @@ def _usage(counts: dict[str, Any], model: Any) -> Usage:
         output_tokens=counts.get("outputTokens", counts.get("output")),
         cache_read=counts.get("cacheReadTokens", counts.get("cachedInput")),
         cache_write=counts.get("cacheWriteTokens"),
+        thinking=counts.get("reasoningTokens"),
     )
     usage["model"] = str(model or "")
     if counts.get("apiCallId"):
         usage["response_id"] = str(counts["apiCallId"])
-    if thinking := as_count(counts.get("reasoningTokens")):
-        usage["thinking_tokens"] = thinking
     return usage

@@ -50,20 +50,16 @@ def side_files(paths: Sequence[Path]) -> Iterator[Path]:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    log = source.resumable(_Log)
+    chat: _GeminiChat | None = source.state
     for row in values:
         with source.part():
-            if "projectHash" in row and (log.chat is None or log.chat.id != row["sessionId"]):
-                log.chat = _Chat(source, row)
-            log.chat = log.chat or _Chat(source, {"sessionId": source.stem}, guessed=True)
-            yield from log.chat.add(row)
+            if "projectHash" in row and (chat is None or chat.id != row["sessionId"]):
+                chat = _GeminiChat(source, row)
+            chat = source.state = chat or _GeminiChat(source, {"sessionId": source.stem}, guessed=True)
+            yield from chat.add(row)
 
 
-class _Log:
-    chat: _Chat | None = None
-
-
-class _Chat:
+class _GeminiChat:
     def __init__(self, source: Source, header: dict[str, Any], *, guessed: bool = False) -> None:
         self._source, self.id = source, header["sessionId"]
         folder = source.path.resolve().parent
@@ -104,7 +100,7 @@ class _Chat:
                 self._message(message)
             results |= {result.call_id or object(): result for result in _results(message)}
         openings = (message for message in messages[:3] if message["id"] not in self._before)
-        if self._calls and any("<state_snapshot>" in text_of(it.get("content")) for it in openings):
+        if self._calls and any("<state_snapshot>" in text_of(message.get("content")) for message in openings):
             self._transcript.compact()
         self._transcript.holds(results.values())
         for message in messages:
@@ -128,10 +124,8 @@ class _Chat:
         requests = [
             ToolRequest(str(call["id"]), str(call["name"]), call.get("args") or {}) for call in listed
         ]
-        for request in (
-            *requests,
-            *(it for it in _parts(message.get("content")) if isinstance(it, ToolRequest)),
-        ):
+        requests += (part for part in _parts(message.get("content")) if isinstance(part, ToolRequest))
+        for request in requests:
             if request.call_id and (name, request.call_id) not in self._asked:
                 self._asked.add((name, request.call_id))
                 self._waiting.add(request.call_id)
@@ -166,7 +160,7 @@ def _results(message: dict[str, Any], only: set[str] | None = None) -> Iterator[
 
 def _sent(result: Any) -> list[Any]:
     """The text of a response, and the parts that go with it, such as a file's image."""
-    texts = [it.content.text() for it in _parts(result) if isinstance(it, ToolResult) and it.content]
+    texts = [part.content.text() for part in _parts(result) if isinstance(part, ToolResult) and part.content]
     images = [
         block for block in _blocks(result) if isinstance(block, dict) and block.keys() == {"inlineData"}
     ]

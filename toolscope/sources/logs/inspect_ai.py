@@ -72,10 +72,8 @@ class _Sample:
         scoring = False  # older logs have steps in place of spans, and nest a tool's events inside it
         for number, event in enumerate(events, 1):
             with self._source.part(f"sample {self._sample['id']}, event {number}"):
-                kind, span = (
-                    event["event"],
-                    event.get("parent_id" if event["event"] == "span_begin" else "span_id"),
-                )
+                kind = event["event"]
+                span = event.get("parent_id" if kind == "span_begin" else "span_id")
                 transcript = None if scoring else self._spans.get(span, outer) if span else outer
                 if kind == "step" and event.get("type") in _SCORING:
                     scoring = event["action"] == "begin"
@@ -100,7 +98,7 @@ class _Sample:
         if event.get("pending"):
             return
         request = event.get("input") or [
-            it for start, end in event.get("input_refs") or () for it in self._pool[start:end]
+            message for start, end in event.get("input_refs") or () for message in self._pool[start:end]
         ]
         before, self._requests[transcript] = self._requests.get(transcript, []), request
         extends = request[: len(before)] == before
@@ -144,7 +142,9 @@ class _Sample:
         content = self._resolved(lookup(message, "error.message", "content"))
         if isinstance(content, list):
             images = [
-                {"type": "image_url", "image_url": it["image"]} for it in content if lookup(it, "image")
+                {"type": "image_url", "image_url": block["image"]}
+                for block in content
+                if lookup(block, "image")
             ]
             content = [{"type": "text", "text": text_of(content)}, *images]
         call_id, tool = str(message.get("tool_call_id")), str(message.get("function") or "")
@@ -160,10 +160,8 @@ class _Sample:
     def _outcome(self) -> Outcome:
         """From the first scorer, which Inspect also takes for its headline."""
         scores = self._sample.get("scores") or {"": self._sample.get("score")}
-        outcomes = [
-            outcome_of(_GRADES.get(str(it).lower(), it))
-            for it in (lookup(it, "value") for it in scores.values())
-        ]
+        grades = (lookup(score, "value") for score in scores.values())
+        outcomes = [outcome_of(_GRADES.get(str(grade).lower(), grade)) for grade in grades]
         if len(set(outcomes) - {"unknown"}) > 1:
             self._source.warn(
                 f"its scorers disagree, and the outcomes are those of the first, {next(iter(scores))!r}"
@@ -182,5 +180,10 @@ def _usage(counts: dict[str, Any]) -> Usage:
     if total == sent + (0 if inside else cached) + output + reasoning:
         output += reasoning  # Gemini's thoughts are apart from its output
     return usage_of(
-        input_tokens=sent, output_tokens=output, cache_read=read, cache_write=written, cache_apart=not inside
+        input_tokens=sent,
+        output_tokens=output,
+        cache_read=read,
+        cache_write=written,
+        thinking=reasoning,
+        cache_apart=not inside,
     )

@@ -31,9 +31,8 @@ _DAMAGED = (
 def unpack(source: Source) -> Iterator[dict[str, Any]]:
     try:
         with source.path.open("rb") as file, zipfile.ZipFile(file) as archive:
-            entries = {
-                entry.filename: entry for entry in archive.infolist()
-            }  # of two with one name, the later
+            # Of two entries with one name, the later stands.
+            entries = {entry.filename: entry for entry in archive.infolist()}
             # A log that is still running has only its journal.
             if (header := entries.get("header.json") or entries.get("_journal/start.json")) is None:
                 raise UnreadableFile(

@@ -39,7 +39,7 @@ def _spans(values: Iterator[Any], source: Source) -> Iterator[Span]:
 
 def _span(fields: dict[str, Any], process: dict[str, Any]) -> Span:
     tags = _tags(fields.get("tags"))
-    parents = (it["spanID"] for it in fields.get("references") or () if it["refType"] == "CHILD_OF")
+    parents = (link["spanID"] for link in fields.get("references") or () if link["refType"] == "CHILD_OF")
     parent = next(parents, fields.get("parentSpanID") or "")
     events = (_tags(log["fields"]) for log in fields.get("logs") or ())
     return Span(

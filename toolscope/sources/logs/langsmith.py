@@ -43,7 +43,9 @@ def _spans(values: Iterator[Any], source: Source) -> Iterator[Span]:
             with source.part():
                 row = rows.pop()
                 name = str(row.get("id") or row["run_id"])
-                run = halves.pop(name, {}) | {key: it for key, it in row.items() if it} | {"id": name}
+                run = (
+                    halves.pop(name, {}) | {key: field for key, field in row.items() if field} | {"id": name}
+                )
                 rows += reversed(run.pop("child_runs", ()))
                 if {"run_type", "start_time", "end_time"} <= run.keys():
                     yield _span(run)
@@ -56,16 +58,13 @@ def _spans(values: Iterator[Any], source: Source) -> Iterator[Span]:
 
 
 def _span(run: dict[str, Any]) -> Span:
-    trace_id, metadata = (
-        str(run.get("trace_id") or run["id"]),
-        lookup(run, "extra.metadata", "metadata") or {},
-    )
+    metadata = lookup(run, "extra.metadata", "metadata") or {}
     # The run's own `session_id` is the project.
     thread = lookup(metadata, "thread_id", "session_id", "conversation_id")
     if (started_at := nanoseconds(run["start_time"])) is None:
         raise ValueError("its place in the order is unknown")
     return Span(
-        trace_id=trace_id,
+        trace_id=str(run.get("trace_id") or run["id"]),
         id=run["id"],
         parent_id=str(run.get("parent_run_id") or ""),
         name=str(run.get("name") or ""),

@@ -11,7 +11,7 @@ from toolscope.measure import Measurer, snapshot
 from toolscope.measure.usage import read_usage
 from toolscope.records import Record, Size
 from toolscope.sources.files import Source
-from toolscope.sources.log_values import run_name, with_plain_role
+from toolscope.sources.log_values import opening_of, run_name, with_plain_role
 from toolscope.sources.messages import MessageText, Part, ToolRequest, ToolResult, parts_of
 from toolscope.sources.runs import RunMarks, telling
 from toolscope.sources.transcript import Transcript
@@ -38,13 +38,12 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
 
 def _read_run(run: dict[str, Any], source: Source) -> Iterator[Record]:
     messages = run["messages"]
-    first_reply = next((at for at, message in enumerate(messages) if _is_reply(message)), len(messages))
     instance, marks = lookup(run, "instance_id", "info.instance_id"), RunMarks(source)
     transcript = Transcript(
         source,
         str(instance or source.stem.removesuffix(".traj")),
         service="mini-swe-agent",
-        context=f"run-{run_name(messages[: first_reply + 1])}",
+        context=f"run-{run_name(opening_of(messages, _is_reply))}",
         guessed=not instance,
     )
     model = str(lookup(run, "info.config.model.model_name") or "")

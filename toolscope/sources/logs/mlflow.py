@@ -53,7 +53,8 @@ def _spans(values: Iterator[Any], source: Source) -> Iterator[Span]:
 def _span(fields: dict[str, Any], trace_id: str, session: Any) -> Span:
     # Every value is JSON in a string.
     stated = {
-        name: parse_json(it, it) if isinstance(it, str) else it for name, it in fields["attributes"].items()
+        name: parse_json(value, value) if isinstance(value, str) else value
+        for name, value in fields["attributes"].items()
     }
     name = str(fields.get("name") or "")
     # A span that came from OpenTelemetry keeps its own attributes, which its own dialect reads best.
@@ -74,11 +75,8 @@ def _span(fields: dict[str, Any], trace_id: str, session: Any) -> Span:
 
 
 def _in_openinference(stated: dict[str, Any], name: str) -> dict[str, Any]:
-    kind, inputs, outputs = (
-        stated.get(_TYPE),
-        stated.get("mlflow.spanInputs"),
-        stated.get("mlflow.spanOutputs"),
-    )
+    kind = stated.get(_TYPE)
+    inputs, outputs = stated.get("mlflow.spanInputs"), stated.get("mlflow.spanOutputs")
     if kind == "TOOL":
         return tool_attributes(name, stated.get("tool_call_id"), inputs, outputs)
     if kind not in ("CHAT_MODEL", "LLM"):

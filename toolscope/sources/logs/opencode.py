@@ -39,14 +39,14 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
     for value in values:
         with source.part():
             export = value if "messages" in value else with_messages(value, source)
-            session = _Session(source, export["info"])
+            session = _OpencodeSession(source, export["info"])
             for number, message in enumerate(export["messages"], 1):
                 with source.part(f"session {export['info']['id']}, message {number}"):
                     session.add(message["info"], message["parts"])
                 yield from session.transcript.take()
 
 
-class _Session:
+class _OpencodeSession:
     def __init__(self, source: Source, info: dict[str, Any]) -> None:
         root = lookup(info, "rootID", "parentID")
         self.transcript = Transcript(
@@ -77,6 +77,7 @@ class _Session:
             raise UnknownRole(info["role"])
         if due := [time for time in self._pruned if at and time <= at]:
             transcript.drop([mark for time in due for mark in self._pruned.pop(time)])
+        is_summary = info.get("summary") is True
         for number, (finish, step) in enumerate(_steps(info, parts)):
             # A fork gives its copies new ids, but keeps their times.
             name = self._unique(f"{self._opening}/{at}/{number}")
@@ -84,19 +85,25 @@ class _Session:
                 model, provider = str(info.get("modelID") or ""), str(info.get("providerID") or "")
                 usage = _usage(finish.get("tokens") or {})
                 transcript.model_call(
-                    usage, at, usd=finish.get("cost"), id=name, model=model, provider=provider
+                    usage,
+                    at,
+                    usd=finish.get("cost"),
+                    id=name,
+                    model=model,
+                    provider=provider,
+                    thought=any(part["type"] == "reasoning" for part in step),
+                    writes_summary=is_summary,
                 )
             transcript.add(MessageText("assistant", _text(step)))
             for position, part in enumerate(part for part in step if part["type"] == "tool"):
                 self._tool_call(part, f"{name}/{position}")
-        if info.get("summary") is True and not info.get("error"):
+        if is_summary and not info.get("error"):
             transcript.compact(self._kept_by_summary)
 
     def _tool_call(self, part: dict[str, Any], record_id: str) -> None:
         transcript, state = self.transcript, part["state"]
-        call_id = self._unique(
-            str(part.get("callID") or record_id)
-        )  # some providers count from 0 in each turn
+        # Some providers count from 0 in each turn.
+        call_id = self._unique(str(part.get("callID") or record_id))
         request = ToolRequest(call_id, str(part["tool"]), state.get("input"))
         transcript.add(request, nanoseconds(lookup(state, "time.start")), record_id=record_id)
         if state["status"] not in ("completed", "error"):
@@ -119,11 +126,11 @@ def _steps(info: dict[str, Any], parts: list[dict[str, Any]]) -> list[tuple[Any,
     steps: list[list[dict[str, Any]]] = []
     for part in parts:
         if not steps or (
-            part["type"] == "step-start" and any(it["type"] == "step-start" for it in steps[-1])
+            part["type"] == "step-start" and any(earlier["type"] == "step-start" for earlier in steps[-1])
         ):
             steps.append([])
         steps[-1].append(part)
-    found = [(next((it for it in step if it["type"] == "step-finish"), None), step) for step in steps]
+    found = [(next((part for part in step if part["type"] == "step-finish"), None), step) for step in steps]
     if all(finish is None for finish, _ in found) and _usage(info.get("tokens") or {}):
         return [(info, parts)]  # the first releases kept the usage only with the message
     return found
@@ -139,6 +146,7 @@ def _usage(tokens: dict[str, Any]) -> Usage:
         output_tokens=output if counted_twice else output + reasoning,
         cache_read=read,
         cache_write=written,
+        thinking=reasoning,
         cache_apart=True,
     )
 

@@ -22,7 +22,9 @@ def side_files(paths: Sequence[Path]) -> Iterator[Path]:
     storages = {path.parents[2] for path in paths if _is_stored_session(path)}
     storages |= {path.with_name("storage") for path in paths if path.name == "opencode.db"}
     if storages:
-        yield from (it for it in paths if not _is_stored_session(it) and not storages.isdisjoint(it.parents))
+        yield from (
+            path for path in paths if not _is_stored_session(path) and not storages.isdisjoint(path.parents)
+        )
 
 
 def unpack(source: Source) -> Iterator[dict[str, Any]]:
@@ -80,7 +82,10 @@ def with_messages(info: dict[str, Any], source: Source) -> dict[str, Any]:
 
     if not (storage / "message").is_dir():
         raise UnavailableFile("it describes an opencode session, but the folder `storage/message` is missing")
-    messages = ({"info": it, "parts": documents("part", it["id"])} for it in documents("message", info["id"]))
+    messages = (
+        {"info": message, "parts": documents("part", message["id"])}
+        for message in documents("message", info["id"])
+    )
     return {"info": {**info, "rootID": _root(info["id"], parent_of)}, "messages": messages}
 
 

@@ -36,7 +36,7 @@ class AppEvents:
         elif action == "condensation":
             first, last = (arguments.get(f"forgotten_events_{end}_id") or 0 for end in ("start", "end"))
             listed = set(arguments.get("forgotten_event_ids") or ())
-            gone = [it for it in self._after if it in listed or first <= it <= last]
+            gone = [name for name in self._after if name in listed or first <= name <= last]
             transcript.drop([self._after.pop(name) for name in gone])
             self._rise(event, transcript.aside("condenser"), at)
         elif event.get("tool_call_metadata"):
@@ -132,7 +132,9 @@ class SdkEvents:
                 MessageText("assistant" if is_reply else "user", text_of(event["llm_message"]["content"]))
             )
         elif kind == "Condensation":
-            transcript.drop([self._after.pop(it) for it in event["forgotten_event_ids"] if it in self._after])
+            transcript.drop(
+                [self._after.pop(name) for name in event["forgotten_event_ids"] if name in self._after]
+            )
             for job, counts in self._stated.pop(event.get("llm_response_id") or object(), ()):
                 transcript.aside(job).model_call(_usage(counts), at)
         elif kind in ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation"):
@@ -175,7 +177,9 @@ class SdkEvents:
         )
         if isinstance(content, list):
             images = [
-                {"type": "image_url", "image_url": url} for it in content for url in it.get("image_urls", ())
+                {"type": "image_url", "image_url": url}
+                for block in content
+                for url in block.get("image_urls", ())
             ]
             content = [{"type": "text", "text": text_of(content)}, *images] if images else text_of(content)
         if isinstance(content, str) and "exit_code" in (seen.get("metadata") or ()):
@@ -191,9 +195,8 @@ class SdkEvents:
 
 def _answer(transcript: Transcript, result: ToolResult, at: int | None, source: Source) -> None:
     text = result.content
-    if (
-        isinstance(text, str) and len(text) > _MOST_CHARS + len(_CUT) + 1000
-    ):  # some releases store it already cut
+    # Some releases store it already cut.
+    if isinstance(text, str) and len(text) > _MOST_CHARS + len(_CUT) + 1000:
         sent = text[: _MOST_CHARS // 2] + _CUT + text[-_MOST_CHARS // 2 :]
         transcript.add(result._replace(content=sent), at, source.measurer.text(text))
     else:
@@ -213,14 +216,8 @@ def _as_terminal_output(text: str, metadata: dict[str, Any]) -> str:
 
 
 def _difference(total: dict[str, Any], before: dict[str, Any]) -> Usage:
-    return _usage(
-        {
-            **total,
-            **{
-                name: (as_count(total.get(name)) or 0) - (as_count(before.get(name)) or 0) for name in _COUNTS
-            },
-        }
-    )
+    risen = {name: (as_count(total.get(name)) or 0) - (as_count(before.get(name)) or 0) for name in _COUNTS}
+    return _usage(total | risen)
 
 
 def _usage(counts: dict[str, Any]) -> Usage:

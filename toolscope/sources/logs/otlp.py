@@ -45,5 +45,5 @@ def _renamed(request: Any) -> Any:
         return request
     for group in groups:
         if old := lookup(group, "instrumentationLibrarySpans"):
-            group["scopeSpans"] = [{**it, "scope": it.get("instrumentationLibrary")} for it in old]
+            group["scopeSpans"] = [{**scope, "scope": scope.get("instrumentationLibrary")} for scope in old]
     return {"resourceSpans": groups}

@@ -51,7 +51,11 @@ def _span(row: dict[str, Any]) -> Span:
     attributes = dict(_flattened(span.attributes, ""))
     if row.get("span_kind") not in (None, "UNKNOWN"):
         attributes.setdefault(KIND, row["span_kind"])
-    metadata = {name[9:]: it for name, it in attributes.items() if name.startswith("metadata.")}
+    metadata = {
+        name.removeprefix("metadata."): value
+        for name, value in attributes.items()
+        if name.startswith("metadata.")
+    }
     attributes = _as_sent({"metadata": metadata, **attributes})
     return replace(
         span,
@@ -63,7 +67,9 @@ def _span(row: dict[str, Any]) -> Span:
 
 def _from_row(row: dict[str, Any]) -> Span:
     stated = row.get("attributes") or {
-        name.removeprefix("attributes."): it for name, it in row.items() if name.startswith("attributes.")
+        name.removeprefix("attributes."): value
+        for name, value in row.items()
+        if name.startswith("attributes.")
     }
     if (started_at := nanoseconds(row["start_time"])) is None:
         raise ValueError("its place in the order is unknown")
@@ -76,7 +82,7 @@ def _from_row(row: dict[str, Any]) -> Span:
         ended_at=nanoseconds(row.get("end_time")) or 0,
         attributes=json.loads(stated) if isinstance(stated, str) else stated,
         events=tuple(
-            Event(str(it.get("name")), it.get("attributes") or {}) for it in row.get("events") or ()
+            Event(str(event.get("name")), event.get("attributes") or {}) for event in row.get("events") or ()
         ),
         failed=lookup(row, "status_code", "status.status_code") == "ERROR",
     )
@@ -86,7 +92,7 @@ def _as_sent(attributes: dict[str, Any]) -> dict[str, Any]:
     """Phoenix translates `gen_ai.*` into OpenInference beside the original, which says more."""
     if "input.value" in attributes or not any(name.startswith("gen_ai.") for name in attributes):
         return attributes  # a translation has no input, and a span that OpenInference wrote has one
-    return {name: it for name, it in attributes.items() if not name.startswith(_TRANSLATED)}
+    return {name: value for name, value in attributes.items() if not name.startswith(_TRANSLATED)}
 
 
 def _id(text: str) -> str:
@@ -96,7 +102,7 @@ def _id(text: str) -> str:
 def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     """Nested attributes under the dotted names that they were sent with. A data frame fills its gaps with NaN."""
     is_nested = isinstance(value, dict) or (
-        isinstance(value, list) and any(isinstance(it, dict) for it in value)
+        isinstance(value, list) and any(isinstance(member, dict) for member in value)
     )
     if is_nested and not name.endswith(_DOCUMENTS):
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):

@@ -12,7 +12,7 @@ from toolscope.lookup import lookup
 from toolscope.records import Record
 from toolscope.sources.files import Source, UnknownRole, UnreadableFile, folder_from, read_document
 from toolscope.sources.log_values import text_of, usage_of
-from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
+from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, has_thinking
 from toolscope.sources.transcript import Mark, Transcript
 from toolscope.times import nanoseconds
 
@@ -36,26 +36,24 @@ def usual_paths() -> list[Path]:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    log = source.resumable(_Log)
+    session: _PiSession | None = source.state
     for row in values:
         with source.part():
             if row["type"] == "session":
-                log.session = _Session(source, row)
+                session = source.state = _PiSession(source, row)
             else:
-                log.session = log.session or _Session(source, {"id": source.stem}, guessed=True)
-                yield from log.session.add(row)
+                session = source.state = session or _PiSession(source, {"id": source.stem}, guessed=True)
+                yield from session.add(row)
 
 
-class _Log:
-    session: _Session | None = None
-
-
-class _Session:
+class _PiSession:
     def __init__(self, source: Source, header: dict[str, Any], *, guessed: bool = False) -> None:
         own = str(header["id"])
         index = source.path.with_name("sessions.json")
         parents = _parents(index, index.stat().st_mtime_ns) if index.is_file() else {}
-        is_openclaw = own in parents or any(".openclaw" in str(it) for it in (header.get("cwd"), source.name))
+        is_openclaw = own in parents or any(
+            ".openclaw" in str(path) for path in (header.get("cwd"), source.name)
+        )
         root = own
         for _ in range(len(parents)):  # a damaged index may hold a cycle
             if not parents.get(root):
@@ -138,6 +136,8 @@ class _Session:
             id=name,
             model=str(message.get("model") or ""),
             provider=provider.removesuffix("-codex"),
+            thought=has_thinking(message),
+            writes_summary=bool(context),
             usage_gap="error" if not usage and message.get("stopReason") in ("error", "aborted") else "",
         )
 

@@ -57,11 +57,11 @@ def side_files(paths: Sequence[Path]) -> Iterator[Path]:
 
 
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
-    chats: dict[str, _Chat] = source.resumable(dict)
+    chats: dict[str, _QwenChat] = source.resumable(dict)
     for row in values:
         with source.part():
             if (name := str(row["sessionId"])) not in chats:
-                chats[name] = _Chat(source, name, nanoseconds(row.get("timestamp")))
+                chats[name] = _QwenChat(source, name, nanoseconds(row.get("timestamp")))
             yield from chats[name].add(row)
     for chat in chats.values():
         yield from chat.finish()
@@ -75,7 +75,7 @@ class _Response(NamedTuple):
     at: int | None
 
 
-class _Chat:
+class _QwenChat:
     def __init__(self, source: Source, session: str, at: int | None) -> None:
         self._main = Transcript(source, session, service="qwen-code", at=at, copied=True)
         # A sub-agent's own file does not name its model.

@@ -64,7 +64,11 @@ def rows_in(value: Any, *envelopes: str) -> list[Any]:
     rows = lookup(value, *envelopes) if isinstance(value, dict) else value
     if isinstance(rows, list):
         return rows
-    if isinstance(value, dict) and len(value) > 3 and all(isinstance(it, dict) for it in value.values()):
+    if (
+        isinstance(value, dict)
+        and len(value) > 3
+        and all(isinstance(column, dict) for column in value.values())
+    ):
         indexes = next(iter(value.values()))
         return [{name: column.get(index) for name, column in value.items()} for index in indexes]
     return [value]
@@ -92,20 +96,21 @@ def model_attributes(
     }
     choices = members(lookup(reply, "choices", "candidates"))[:1]
     items = (
-        [lookup(it, "message", "content") for it in choices] or members(lookup(reply, "output")) or [reply]
+        [lookup(choice, "message", "content") for choice in choices]
+        or members(lookup(reply, "output"))
+        or [reply]
     )
     parts = (part for item in items for part in parts_of(item))
     # LangChain lists a call of Claude's both among the blocks and apart from them.
-    for number, part in enumerate(
-        {getattr(it, "call_id", "") or at: it for at, it in enumerate(parts)}.values()
-    ):
+    unique = {getattr(part, "call_id", "") or position: part for position, part in enumerate(parts)}
+    for number, part in enumerate(unique.values()):
         message = f"llm.output_messages.{number}.message."
         attributes[message + "role"] = "assistant"
         if isinstance(part, MessageText):
             attributes[message + "content"] = part.text
         elif isinstance(part, ToolRequest):
             stated = {"id": part.call_id, "function.name": part.tool, "function.arguments": part.arguments}
-            attributes |= {f"{message}tool_calls.0.tool_call.{name}": it for name, it in stated.items()}
+            attributes |= {f"{message}tool_calls.0.tool_call.{name}": value for name, value in stated.items()}
     return attributes
 
 
@@ -127,7 +132,9 @@ def _messages(request: Any) -> list[Any]:
     listed = lookup(request, "messages", "input", "contents") if isinstance(request, dict) else request
     if not isinstance(listed, list):
         return []
-    return [_message(it) for it in (listed[0] if listed and isinstance(listed[0], list) else listed)]
+    return [
+        _message(message) for message in (listed[0] if listed and isinstance(listed[0], list) else listed)
+    ]
 
 
 def _message(message: Any) -> Any:
