@@ -168,6 +168,7 @@ CASES = [
     _case("Codex, unused sub-agents", "unused-agents", Codex, reading, FEW, tasks=6),
     _instructions("Codex, shorter instructions", Codex),
     *variants(_case("Gemini CLI, output limit", "cap", GeminiCli, printing, UNEVEN)),
+    _case("Gemini CLI, output limit, past its own masking", "cap", GeminiCli, printing, sources([6000] * 28)),
     *variants(_case("opencode, output limit", "cap", Opencode, printing, UNEVEN)),
     Case("opencode, output limit, MCP", "cap", Opencode, partial(listing_rows, "rows_rows"), OPENCODE_ROWS),
 ]

@@ -72,9 +72,11 @@ def main(wanted):
         if all(part in case.name for part in wanted):
             with tempfile.TemporaryDirectory() as folder:
                 outcome = follow(case, folder)
-            figures = "not advised | | "
+            figures = "not advised | – | –"
             if outcome.promised is not None:
-                figures = f"${outcome.promised:.3f} | ${outcome.realised:.3f} | {outcome.miss:+.1%}"
+                figures = (
+                    f"${outcome.promised:.3f} | ${outcome.realised:.3f} | {round(outcome.miss, 3) + 0.0:+.1%}"
+                )
             print(f"| {case.name} | ${outcome.before:.3f} | {figures} |", flush=True)
 
 

@@ -174,7 +174,8 @@ class _Replay:
             if compacted is None:
                 yield self._bill(request, edited=first_change < math.inf)
             else:
-                yield self._summarising(request, previous)
+                if policy.compact is not None or not self._setup.harness.compaction.masks:
+                    yield self._summarising(request, previous)
                 history.compact(compacted.end)
                 yield self._bill(compacted, edited=True)
             previous = compacted or request

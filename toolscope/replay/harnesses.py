@@ -52,6 +52,7 @@ class Compaction(NamedTuple):
     uncached_models: str = ""  # a pattern for those whose request for a summary misses the cache
     # Set where only the tools and the system prompt stay cached: their size, for a log that does not show it.
     cached_tokens: int | None = None
+    masks: bool = False  # past some size it masks old results by itself, which takes no call
 
     def earliest(self, limit: int) -> int:
         """No smaller request is compacted, however far the estimate of its newest results is out."""
@@ -195,6 +196,7 @@ HARNESSES = {
                 units_per_token=4,
             ),
         ),
+        compaction=Compaction(keeps_last_turn=True, masks=True),
     ),
     "opencode": Harness(
         version="1.19.5",

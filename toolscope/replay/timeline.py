@@ -160,11 +160,12 @@ def _timelines(setup: Setup, ledger: Ledger, steps: list[ModelStep]) -> Iterator
     context = setup.context
     timeline, places = Timeline(setup), dict[Result, int]()
     misses, largest = find_misses(context), max(step.input for step in steps)
+    facts = setup.harness.compaction
     previous: ModelStep | None = None
     for step, came, left, compacted in _changes(context, steps):
         kept = {stay.result: stay for stay in came if stay.result in places}
         resized = [stay.result for stay in left if stay.result in places]
-        by_harness = bool(setup.harness.compaction.key) and step.call.compaction != "none"
+        by_harness = facts.masks or (bool(facts.key) and step.call.compaction != "none")
         restarts = compacted and not kept and (by_harness or len(resized) == len(places))
         ended, new = timeline, [stay for stay in came if stay.result not in kept]
         arrived = sum(map(ledger.tokens, new))
@@ -180,9 +181,7 @@ def _timelines(setup: Setup, ledger: Ledger, steps: list[ModelStep]) -> Iterator
         places.update((stay.result, index) for index, stay in enumerate(new, len(timeline.stays)))
         _append(timeline, step, new, [ledger.tokens(stay) for stay in new])
         if timeline is not ended:
-            left_over = (
-                step.input - setup.opening - sum(timeline.sizes) - setup.harness.compaction.added_tokens
-            )
+            left_over = step.input - setup.opening - sum(timeline.sizes) - facts.added_tokens
             timeline.summary = round(left_over)
             if by_harness:
                 _note_trigger(timeline, ended, arrived, largest)
