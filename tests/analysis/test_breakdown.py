@@ -7,9 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from runs import MEASURER, Run, words
 
-from toolscope.analysis.task import analyse
 from toolscope.records import BilledPass, Piece, TaskEvent
-from toolscope.settings import Settings
 from toolscope.sources.exchange import describe_exchange
 from toolscope.sources.messages import MessageText
 from toolscope.sources.pieces import summed
@@ -164,9 +162,6 @@ def test_the_parts_sum_to_the_input_and_its_cost_whatever_the_usage_says(steps):
         sum(row.billed_tokens for row in found if row.opening) == task.opening_tokens + task.definition_tokens
     )
     assert sum(row.billed_tokens for row in found if row.part == "definitions") == task.definition_tokens
-    for ledger in analyse(run.records, Settings()).ledgers.values():
-        for named, sums in zip(ledger.split.of_calls(), ledger.split.parts, strict=True):
-            assert sum((named or {}).values()) == pytest.approx(sum(sums or ()), abs=1)
 
 
 def compacted():

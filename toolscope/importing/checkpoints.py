@@ -23,9 +23,9 @@ from toolscope.measure.names import MARK
 from toolscope.measure.secret import state
 from toolscope.records import Arguments
 from toolscope.sources.files import TORN, Position, Source
-from toolscope.sources.signature import Signature
+from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
-from toolscope.sources.transcript import Mark
+from toolscope.sources.signature import Signature
 
 _LONGEST_NAME = 400
 _KEPT_SECONDS = 30 * 24 * 3600

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -27,20 +27,10 @@ from toolscope.sources.log_values import as_totals, stated_usd
 from toolscope.sources.marks import Mark
 from toolscope.sources.messages import COMPACTION, Part, ToolRequest, ToolResult
 from toolscope.sources.pieces import Said, measured, said_in, summed, with_speech
+from toolscope.sources.waiting_calls import WaitingCall, WaitingCalls
 
 # Events without a time of their own follow each other by this much, which the store can tell apart.
 TICK_NS = 1000
-
-
-class _Waiting(NamedTuple):
-    """A call with no result yet. Its arguments are measured at once, so that no text is kept between rows."""
-
-    call_id: str
-    tool: str
-    arguments: Arguments | None
-    programmatic: bool
-    record_id: str
-    started_at: int
 
 
 class Transcript:
@@ -76,16 +66,13 @@ class Transcript:
         self._copied = copied
         self._began_at, self._default_time, self._now = at or 0, at or source.modified_at, 0
         self._records: list[Record] = []
-        self._asked: list[_Waiting] = []
-        self._overdue: dict[str, _Waiting] = {}
+        self._waiting = WaitingCalls()
         self._model_calls = self._tool_calls = self._user_tokens = 0
         self._user_digest = self._text_digest = 0  # of what was said since the last model call began
         self._last_call = ""  # its id
         self._compaction: Literal["none", "all"] = "none"
         self.mark = Mark()  # where it is now
         self.briefing = Briefing()
-        self._returned: dict[str, ToolCall] = {}  # since the last model call, by call id
-        self._unasked: dict[str, ToolCall] = {}  # the results before it whose calls were not in the log
         self._results = 0
         self._asides: dict[str, Transcript] = {}
         self._edited = False  # the next call holds something other than all the results so far
@@ -121,10 +108,7 @@ class Transcript:
 
     def draft_call(self, at: int | None, **fields: Any) -> ModelCall:
         """A model call that takes its place in the order now, to be completed and passed to `keep`."""
-        self._overdue.update((asked.call_id, asked) for asked in self._asked if asked.call_id)
-        self._asked.clear()
-        self._unasked = {name: call for name, call in self._returned.items() if call.tool == "unknown"}
-        self._returned = {}
+        self._waiting.next_turn()
         self._model_calls += 1
         call = ModelCall(
             **self._common,
@@ -188,7 +172,7 @@ class Transcript:
 
     def mark_paged(self, call_id: str, total_lines: Any) -> None:
         """For a harness that says outside a result that it is only a first page."""
-        call = self._returned.get(call_id)
+        call = self._waiting.returned.get(call_id)
         if call is None or call.result is None or call.result.truncation != "none":
             return
         lines = as_count(total_lines)
@@ -210,12 +194,10 @@ class Transcript:
         """
         totals, inherited = as_totals(usages), as_totals(before)
         if totals:
-            name = "/".join(
-                str(sum(total.input_tokens or 0 for total in own)) for own in (totals, inherited) if own
-            )
+            sums = (sum(total.input_tokens or 0 for total in own) for own in (totals, inherited) if own)
             event = TaskEvent(
                 **self._common,
-                id=f"{self.prefix}total {name}",
+                id=f"{self.prefix}total {'/'.join(map(str, sums))}",
                 started_at=self._now + 1,
                 totals=totals,
                 inherited=inherited,
@@ -226,9 +208,11 @@ class Transcript:
 
     def restate(self, request: ToolRequest) -> None:
         """Give a call that waits for its result the tool and arguments that the log has since shown."""
-        for position, asked in enumerate(self._asked):
+        for position, asked in enumerate(self._waiting.asked):
             if asked.call_id == request.call_id:
-                self._asked[position] = asked._replace(tool=request.tool, arguments=self._arguments(request))
+                self._waiting.asked[position] = asked._replace(
+                    tool=request.tool, arguments=self._arguments(request)
+                )
 
     def compact(self, keep_after: Mark | None = None) -> None:
         """A summary replaced the history here: all of it, or all up to a mark."""
@@ -295,26 +279,26 @@ class Transcript:
     def _hold_pieces(self, *pieces: Piece) -> None:
         self.mark = self.mark._replace(pieces=summed(*pieces))
 
-    def _ask(self, asked: _Waiting) -> None:
-        """A log may have a quick tool's result before the reply that called it."""
-        early = self._unasked.pop(asked.call_id, None) or self._returned.get(asked.call_id)
-        if early is None or early.tool != "unknown":
-            self._asked.append(asked)
-            return
-        times = {"started_at": asked.started_at, "ended_at": self._advance(None)}
-        self._keep_result(replace(early, tool=asked.tool or "unknown", arguments=asked.arguments, **times))
+    def _ask(self, asked: WaitingCall) -> None:
+        if early := self._waiting.early_result(asked.call_id):
+            early = replace(early, tool=asked.tool or "unknown", arguments=asked.arguments)
+            self._keep_result(replace(early, started_at=asked.started_at, ended_at=self._advance(None)))
+        else:
+            self._waiting.asked.append(asked)
 
     def _keep_result(self, call: ToolCall) -> None:
         self.keep(call)
         if call.call_id:
-            self._returned[call.call_id] = call
+            self._waiting.returned[call.call_id] = call
 
     def _size(self, content: Any) -> Size | None:
         return None if content is None else self._measurer.result(content)
 
     def _answer(self, part: ToolResult, at: int | None, returned: Size | None, record_id: str) -> None:
         size = self._size(part.content)
-        asked = self._claim(part) or self._wait_for(ToolRequest(part.call_id, part.tool, None), record_id, at)
+        asked = self._waiting.claim(part) or self._wait_for(
+            ToolRequest(part.call_id, part.tool, None), record_id, at
+        )
         self._keep_result(
             ToolCall(
                 **self._common,
@@ -337,21 +321,11 @@ class Transcript:
                 self._results, Held(asked.call_id, size, asked.tool), self.mark, self.mark.pieces
             )
 
-    def _claim(self, answer: ToolResult) -> _Waiting | None:
-        """The call that a result answers: by its id; without one, by its tool, or else the first."""
-        for position, asked in enumerate(self._asked):
-            if asked.call_id == answer.call_id if answer.call_id else answer.tool in ("", asked.tool):
-                return self._asked.pop(position)
-        if answer.call_id in self._overdue:
-            return self._overdue.pop(answer.call_id)
-        unnamed = self._asked and not (answer.call_id and self._asked[0].call_id)
-        return self._asked.pop(0) if unnamed else None
-
-    def _wait_for(self, asked: ToolRequest, record_id: str, at: int | None) -> _Waiting:
+    def _wait_for(self, asked: ToolRequest, record_id: str, at: int | None) -> WaitingCall:
         self._tool_calls += 1
         record_id = record_id or f"{self.prefix}t{self._tool_calls}"
         arguments = self._arguments(asked)
-        return _Waiting(
+        return WaitingCall(
             asked.call_id, asked.tool, arguments, asked.programmatic, record_id, self._advance(at)
         )
 

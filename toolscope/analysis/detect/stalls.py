@@ -103,9 +103,8 @@ class StaleSteps:
         # A long gap is a wait, unless it went on a slow failure or on writing an edit.
         paused = self._last_at and first.call.started_at - self._last_at >= SLOW_ROUND_SECONDS * 1e9
         self._advance(first.call.started_at)
-        if any(map(waits, results)) or (
-            paused and not any(failed(result) or _edits(result) for result in results)
-        ):
+        acts = any(map(failed, results)) or any(map(_edits, results))
+        if any(map(waits, results)) or (paused and not acts):
             self._fresh_start = self._position
         signatures = [signature(result) for result in results]
         causes = list(map(self._judge, results, signatures))

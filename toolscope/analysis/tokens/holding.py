@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
+from toolscope.analysis.tokens.compactions import all_summarised
 from toolscope.analysis.tokens.matching import Matcher, without_telemetry_cuts
 from toolscope.analysis.tokens.results import NEVER, Context, Growth, Result, Stay
 from toolscope.records import OWN_ORIGIN, Call, Held, ModelCall, Size, ToolCall
@@ -268,10 +269,6 @@ class _Walk:
     def _close(self, stay: Stay) -> None:
         stay.end = min(stay.end, len(self.context.model_calls))
         self._held_tokens -= stay.tokens or 0
-
-
-def all_summarised(call: ModelCall) -> bool:
-    return call.compaction == "all" or any(billed.kind == "compaction" for billed in call.passes)
 
 
 def _cut_by_telemetry(result: Result, growth: int) -> bool:

@@ -7,14 +7,12 @@ input, and so only as far as the provider's own counts bear it out.
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Literal, NamedTuple
 
-from toolscope.analysis.tokens.holding import all_summarised
+from toolscope.analysis.tokens.compactions import all_summarised, kept_turns, summarised_turns
 from toolscope.analysis.tokens.outputs import Output, read_outputs
 from toolscope.analysis.tokens.results import NEVER, Context, Stay
 from toolscope.analysis.tokens.scale import has_other_tokenizer
@@ -87,28 +85,9 @@ class Split:
         self._unexplained = self._unchecked_thinking = 0.0
         self._unlogged = _Key("unlogged", known_by="usage")
         self._outputs = read_outputs(context, scale)
-        self._outlasting = _outlasting(context)
-        self._kept_turns = _kept_turns(context)
+        self._summarised = summarised_turns(context)
+        self._kept_turns = kept_turns(context)
         self._walk(results)
-
-    def of_calls(self) -> list[dict[str, float] | None]:
-        """Each model call's input by part. None where its usage is missing."""
-        calls = len(self.parts)
-        changes: dict[tuple[str, bool], list[float]] = defaultdict(lambda: [0.0] * (calls + 1))
-        for stretch in self.stretches:
-            change = changes[stretch.part, stretch.opening]
-            change[stretch.start] += stretch.tokens
-            change[min(stretch.end, calls)] -= stretch.tokens
-        found: list[dict[str, float] | None] = [
-            None if parts is None else {"results": parts.results, "unexplained": parts.unexplained}
-            for parts in self.parts
-        ]
-        for (part, opening), change in changes.items():
-            weights = self.opening_weights if opening else self.turn_weights
-            for named, tokens, weight in zip(found, accumulate(change), weights, strict=False):
-                if named is not None and tokens * weight > 1e-6:
-                    named[part] = named.get(part, 0) + tokens * weight
-        return found
 
     def _walk(self, results: Sequence[float]) -> None:
         calls = self._context.model_calls
@@ -162,7 +141,7 @@ class Split:
         self._add(self._unlogged, room - self._opening, opening=True)
 
     def _continue(self, call: ModelCall, room: float | None) -> None:
-        summarised, output = self._is_summarised(call), self._output(self._turn - 1)
+        summarised, output = self._turn in self._summarised, self._output(self._turn - 1)
         if summarised:
             output = self._forget_history(call)
         opening_before = self._opening
@@ -235,14 +214,6 @@ class Split:
             share = (tokens * for_named / expected if expected else 0) + beyond * (most[key] - tokens)
             self._add(key, share, opening=key.part == "definitions")
 
-    def _is_summarised(self, call: ModelCall) -> bool:
-        """Whether a summary replaced the history here, as against some results being cleared."""
-        if self._turn not in self._context.compactions and not all_summarised(call):
-            return False
-        if call.compaction != "none" or all_summarised(call):
-            return True
-        return call.held is None and not call.cleared_results and not self._outlasting[self._turn]
-
     def _forget_history(self, call: ModelCall) -> Output:
         """Returns what is left of the model's output: that of the turns whose results were kept."""
         # A log's pieces follow a compaction that it states. A client goes on sending what the provider replaced.
@@ -304,27 +275,6 @@ class Split:
 
 def _weight(fits: int, tokens: float) -> float:
     return 1.0 if fits == round(tokens) else fits / tokens
-
-
-def _outlasting(context: Context) -> list[int]:
-    """For each model call, how many of the previous call's results it still holds."""
-    calls = len(context.model_calls)
-    change = [0] * (calls + 2)
-    for stay in context.stays if context.compactions else ():
-        if stay.start < stay.end:
-            change[stay.start + 1] += 1
-            change[min(stay.end, calls + 1)] -= 1
-    return list(accumulate(change))
-
-
-def _kept_turns(context: Context) -> dict[int, set[int]]:
-    """For each compaction, the model calls that asked for the results which it kept."""
-    compactions = sorted(context.compactions)
-    kept: dict[int, set[int]] = defaultdict(set)
-    for stay in context.stays:
-        for turn in compactions[bisect_left(compactions, stay.start) : bisect_left(compactions, stay.end)]:
-            kept[turn].add(stay.result.turn)
-    return kept
 
 
 def _arguments_of(stay: Stay, tokens: float) -> Stretch:

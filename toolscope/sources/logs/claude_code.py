@@ -18,9 +18,10 @@ from toolscope.measure.usage import Usage, as_count, read_usage
 from toolscope.records import ModelCall, Record
 from toolscope.sources.files import Source, folder_from
 from toolscope.sources.logs.claude_code_prompt import Opening, add_attachment
+from toolscope.sources.marks import Mark
 from toolscope.sources.messages import COMPACTION, MessageText, ToolResult, has_thinking, parts_of
 from toolscope.sources.pieces import said_in
-from toolscope.sources.transcript import Mark, Transcript
+from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 
 NAME = "Claude Code logs"

@@ -12,9 +12,10 @@ from toolscope.records import Record
 from toolscope.sources.files import Source, UnknownRole
 from toolscope.sources.log_values import run_name, text_of
 from toolscope.sources.logs.cline_requests import Request, requests_of
+from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, parts_of
 from toolscope.sources.runs import opening_marked
-from toolscope.sources.transcript import Mark, Transcript
+from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 
 NAME = "Cline and Roo task histories"
@@ -149,10 +150,8 @@ class _ClineTask:
 
     def _request(self, tool: str, new_id: str) -> str:
         """The id of the call that a result in text answers. A call in XML is given one."""
-        if native := next(
-            (asked for asked in self._asked if asked.tool == tool), next(iter(self._asked), None)
-        ):
-            return native.call_id
+        if self._asked:
+            return next((asked for asked in self._asked if asked.tool == tool), self._asked[0]).call_id
         written, _, self._reply = self._reply.partition(f"<{tool}>")[2].partition(f"</{tool}>")
         self._transcript.call_in_reply(written)
         self._transcript.add(_with_mcp_name(ToolRequest(new_id, tool, _xml_arguments(written) or None)))

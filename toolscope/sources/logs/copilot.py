@@ -15,9 +15,10 @@ from toolscope.measure.usage import Usage, as_count
 from toolscope.records import ModelCall, Record
 from toolscope.sources.files import Source, folder_from
 from toolscope.sources.log_values import usage_of
+from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
 from toolscope.sources.pieces import Said
-from toolscope.sources.transcript import Mark, Transcript
+from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 
 NAME = "Copilot CLI sessions"

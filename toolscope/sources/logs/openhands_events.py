@@ -9,8 +9,9 @@ from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count, read_usage
 from toolscope.sources.files import Source
 from toolscope.sources.log_values import text_of, usage_of
+from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, parts_of
-from toolscope.sources.transcript import Mark, Transcript
+from toolscope.sources.transcript import Transcript
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens")
 _NO_FAILURE = (None, 0, -1, "0", "-1")  # exit codes; -1 is a command that still runs

@@ -12,8 +12,9 @@ from toolscope.lookup import lookup
 from toolscope.records import Record
 from toolscope.sources.files import Source, UnknownRole, UnreadableFile, folder_from, read_document
 from toolscope.sources.log_values import text_of, usage_of
+from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, has_thinking
-from toolscope.sources.transcript import Mark, Transcript
+from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 
 NAME = "pi and OpenClaw sessions"

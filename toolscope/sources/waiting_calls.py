@@ -1,0 +1,47 @@
+"""Pairs the results in a transcript with the calls that asked for them, in whichever order a log has the two."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from toolscope.records import Arguments, ToolCall
+from toolscope.sources.messages import ToolResult
+
+
+class WaitingCall(NamedTuple):
+    """A call with no result yet. Its arguments are measured at once, so that no text is kept between rows."""
+
+    call_id: str
+    tool: str
+    arguments: Arguments | None
+    programmatic: bool
+    record_id: str
+    started_at: int
+
+
+class WaitingCalls:
+    def __init__(self) -> None:
+        self.asked: list[WaitingCall] = []  # by the latest model call
+        self.returned: dict[str, ToolCall] = {}  # since that call, by call id
+        self._overdue: dict[str, WaitingCall] = {}
+        self._unasked: dict[str, ToolCall] = {}  # the results before it whose calls were not in the log
+
+    def next_turn(self) -> None:
+        self._overdue.update((asked.call_id, asked) for asked in self.asked if asked.call_id)
+        self._unasked = {name: call for name, call in self.returned.items() if call.tool == "unknown"}
+        self.asked, self.returned = [], {}
+
+    def early_result(self, call_id: str) -> ToolCall | None:
+        """A log may have a quick tool's result before the reply that called it."""
+        early = self._unasked.pop(call_id, None) or self.returned.get(call_id)
+        return early if early and early.tool == "unknown" else None
+
+    def claim(self, answer: ToolResult) -> WaitingCall | None:
+        """The call that a result answers: by its id; without one, by its tool, or else the first."""
+        for position, asked in enumerate(self.asked):
+            if asked.call_id == answer.call_id if answer.call_id else answer.tool in ("", asked.tool):
+                return self.asked.pop(position)
+        if answer.call_id in self._overdue:
+            return self._overdue.pop(answer.call_id)
+        unnamed = self.asked and not (answer.call_id and self.asked[0].call_id)
+        return self.asked.pop(0) if unnamed else None
