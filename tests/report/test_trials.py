@@ -33,6 +33,10 @@ def test_the_intervals_hold_on_heavy_tails(tasks, paired):
     assert paired or seen["clear", "cost per task"] < 0.2
 
 
+def test_a_cut_that_backfires_is_seldom_called_better():
+    assert SIMULATION["simulate"](300, 10, cut=0.3, longer=1.5, paired=True)["better"] < 0.1
+
+
 def test_the_change_at_equal_length_is_that_of_least_squares():
     numpy = pytest.importorskip("numpy")
     generator = random.Random(1)
@@ -62,14 +66,16 @@ DOWN, UP = Change(-0.2, -0.6, 0.6, "no_clear_difference"), Change(0.2, -0.4, 1.4
     ("cost", "at_equal_length", "calls", "resolved", "conclusion"),
     [
         (LOWER, UP, UP, UP, "better"),
-        (DOWN, LOWER, UP, UP, "better"),
+        (DOWN, LOWER, DOWN, UP, "better"),
+        (DOWN, LOWER, UP, UP, "unclear"),
+        (UP, HIGHER, DOWN, UP, "worse"),
         (UP, UP, UP, HIGHER, "better"),
         (DOWN, LOWER, HIGHER, UP, "unclear"),
         (UP, LOWER, UP, UP, "unclear"),
         (HIGHER, LOWER, HIGHER, UP, "worse"),
         (DOWN, DOWN, UP, LOWER, "worse"),
         (LOWER, LOWER, UP, LOWER, "trade_off"),
-        (DOWN, LOWER, UP, LOWER, "trade_off"),
+        (DOWN, LOWER, DOWN, LOWER, "trade_off"),
         (HIGHER, UP, UP, HIGHER, "trade_off"),
     ],
 )
@@ -141,9 +147,22 @@ def test_an_experiment_sees_a_cut_that_the_lengths_of_tasks_hide(cli):
     assert compared["model_calls_per_task_change"]["value"] == pytest.approx(
         calls[1] / calls[0] - 1, abs=1e-4
     )
-    assert (compared["conclusion"], compared["tasks_needed"]) == ("better", None)
     assert toolscope.connect().diff(experiment="cut") == compared
-    assert cli("diff", "--experiment", "cut").startswith(
+    # The treated tasks happened to be longer, as they would be if the cut backfired.
+    assert calls[1] > 1.2 * calls[0] and compared["conclusion"] == "unclear"
+    said = " ".join(cli("diff", "--experiment", "cut").split())
+    assert "though cost at equal length is 30% lower and model calls per task changed by +" in said
+
+
+def test_a_saving_at_equal_length_is_a_win_when_the_tasks_as_run_show_it_too(cli):
+    for variant, tokens in (("old", 1000), ("new", 700)):
+        for calls in (2, 3, 5, 8, 13, 21, 34, 55):
+            with toolscope.task(f"{variant}-{calls}", variant=variant):
+                for _ in range(calls):
+                    toolscope.model_call(model="gpt-4.1", input_tokens=tokens, output_tokens=0)
+    compared = json.loads(cli("diff", "old", "new", "--json"))
+    assert (compared["conclusion"], compared["conclusion_basis"]) == ("better", "cost_at_equal_length")
+    assert cli("diff", "old", "new").startswith(
         "Better, unless it adds model calls: cost at equal length is 30%"
     )
 

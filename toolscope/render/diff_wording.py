@@ -90,18 +90,20 @@ def _outcomes(diff: Diff, cost: Figures) -> str:
 
 def _why_unclear(diff: Diff, cost: Figures) -> str:
     needed, at_equal_length = diff["tasks_needed"], diff["cost_at_equal_length_change"]
+    calls = diff["model_calls_per_task_change"]
     said = f"{VERDICTS[cost['verdict']]}."
     if cost["verdict"] == "no_clear_difference":
         said = f"no clear difference in {_BASES[diff['conclusion_basis']][0]}"
-        clear = [
-            f"{title} {_by(change)}"
-            for title, change in (
-                ("cost at equal length is", at_equal_length),
-                ("model calls per task are", diff["model_calls_per_task_change"]),
+        seen = []
+        if at_equal_length["verdict"] in _CLEAR:
+            seen.append(f"cost at equal length is {_by(at_equal_length)}")
+        if calls["verdict"] in _CLEAR:
+            seen.append(f"model calls per task are {_by(calls)}")
+        elif seen:
+            seen.append(
+                f"model calls per task changed by {percent(calls['value'], signed=True)} ({_ends(calls)})"
             )
-            if change["verdict"] in _CLEAR
-        ]
-        said += f", though {' and '.join(clear)}." if clear else "."
+        said += f", though {' and '.join(seen)}." if seen else "."
     if needed is None:
         return said
     if not needed:

@@ -27,15 +27,16 @@ class Evidence(NamedTuple):
     @property
     def deciding_cost(self) -> Change:
         """Lengths hide most changes in cost, so the one at equal length counts unless the rest speaks against it."""
-        direction = self.at_equal_length.verdict
-        if self.cost.verdict != "no_clear_difference" or direction not in _CLEAR or self._length_offsets:
-            return self.cost
-        agrees = self.cost.value is not None and (self.cost.value < 0) == (direction == "lower")
-        return self.at_equal_length if agrees else self.cost
-
-    @property
-    def _length_offsets(self) -> bool:
-        return self.model_calls.verdict in _CLEAR and self.model_calls.verdict != self.at_equal_length.verdict
+        cost, equal, calls = self.cost, self.at_equal_length, self.model_calls
+        if cost.verdict != "no_clear_difference" or cost.value is None:
+            return cost
+        # Extra calls are how a cut backfires, and they are seldom clear, so a sign of them withholds a win.
+        more_calls = calls.verdict == "higher" or (calls.value or 0) > SMALLEST_CHANGE
+        if equal.verdict == "lower" and not more_calls:
+            return equal if cost.value < 0 else cost
+        if equal.verdict == "higher" and calls.verdict != "lower":
+            return equal if cost.value >= 0 else cost
+        return cost
 
 
 def conclude(evidence: Evidence) -> Conclusion:
@@ -58,9 +59,10 @@ def tasks_needed(evidence: Evidence, measured: tuple[int, int]) -> int | None:
         return None
     if evidence.cost.verdict == "too_few_tasks":
         return sum(max(0, MIN_TASKS - tasks) for tasks in measured)
-    changes = [evidence.cost]
+    changes, equal = [evidence.cost], evidence.at_equal_length
     if evidence.model_calls.verdict not in _CLEAR:
-        changes.append(evidence.at_equal_length)
+        # If the lengths differ only by chance, the cost per task will come to a clear change at equal length.
+        changes.append(evidence.cost._replace(value=equal.value) if equal.verdict in _CLEAR else equal)
     growths = [growth for change in changes if (growth := _growth_needed(change)) is not None]
     if not growths:
         return None
