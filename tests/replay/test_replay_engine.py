@@ -1,5 +1,6 @@
 """Each policy, against figures worked out by hand and against a plain simulation."""
 
+import json
 import math
 
 import pytest
@@ -208,3 +209,13 @@ def test_a_harness_compacts_later_when_its_limit_keeps_its_context_smaller(cap):
         Policy.parse(f"tool_output_token_limit={cap}")
     )
     assert saved.usd == approx(whole_bill(before) - whole_bill(after), abs=0.02 * whole_bill(before))
+
+
+def test_a_plain_cut_says_what_it_comes_to_once_the_harness_compacts_later(cli):
+    compacting_by_itself("codex", 5000).save()
+    policies = ("read:cap=2410", "read:cap=2410+refill", "tool_output_token_limit=2000")
+    plain, refilled, limit = json.loads(cli("replay", "--json", *policies))["policies"]
+    assert refilled["saving_usd"] == approx(limit["saving_usd"], rel=0.02)
+    assert plain["saving_usd"] != approx(limit["saving_usd"], rel=0.02)
+    assert f"the cut then saves ${refilled['saving_usd']:.2f}" in plain["reason"]
+    assert refilled["reason"] == ""

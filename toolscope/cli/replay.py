@@ -70,6 +70,7 @@ def replay(
     * `minify`: send JSON results in their shortest form.
     * `TOOL:cap=N[,fetch=PERCENT]`, `TOOL:drop=FIELD,FIELD`, `TOOL:minify`, `TOOL:tsv`: change one tool's results.
     * `without=TOOL,TOOL`, `instructions=N`: shorten the opening prompt.
+    * `refill`: after a cut, Claude Code and Codex compact later, at the size where they did before.
     * The `policy` of any finding in `toolscope report --json`, such as `tool_output_token_limit=5000`.
 
     Join policies with `+`, as in `mask=10,every=30+cache=1h`.

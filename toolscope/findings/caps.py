@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ _LEAST_GAIN = 0.02
 # The sizes at which to try a harness's limit, in tokens.
 _LIMITS = (10_000, 5000, 2000)
 _CHARS_PER_TOKEN = 4
+_REFILLS = "No cap is advised, since the context would only fill up again before the harness compacted it."
 
 
 class Fetching(NamedTuple):
@@ -80,6 +82,8 @@ def fetching(evidence: AgentEvidence, tools: Collection[str]) -> Fetching:
 def surviving(cut: Callable[[int], Policy], seen: Fetching, evidence: AgentEvidence) -> Fix | None:
     """`cut` makes the policy for a percentage of fetches. It is priced at the one seen, and must bear a few more."""
     policy, cautious = cut(seen.percentage), cut(seen.cautious_percentage)
+    if evidence.sample.harness.compaction.key and not policy.moves_compactions:
+        policy, cautious = replace(policy, refill=True), replace(cautious, refill=True)
     if not (pays(policy, evidence, _LEAST_GAIN) and pays(cautious, evidence, _LEAST_GAIN / 4)):
         return None
     risk, gain = seen.describe(), evidence.sample.gain(policy)
@@ -106,10 +110,18 @@ def cap_by_limit(
     )
     fixes = {fix.policy: fix for size in sizes if (fix := surviving(partial(limited, size), seen, evidence))}
     if (policy := gentlest(sample, list(fixes), _LEAST_GAIN)) is None:
-        return f"{instruction(evidence, lines or size_instruction(tool.name, cap))} {seen.why_not()}", None
+        why_not = _REFILLS if _is_undone_by_refilling(tool, evidence, cap) else seen.why_not()
+        return f"{instruction(evidence, lines or size_instruction(tool.name, cap))} {why_not}", None
     values = ((limit.key, policy.limits[0].value), *limit.also)
     adoption = by_settings(*(change(sample.agent.stack, key, value) for key, value in values))
     return adoption.advice, Fix(policy, f"{limit.risk} {fixes[policy].risk}", changes=adoption.changes)
+
+
+def _is_undone_by_refilling(tool: ToolEvidence, evidence: AgentEvidence, cap: int) -> bool:
+    if not evidence.sample.harness.compaction.key:
+        return False
+    cut = Policy(what_ifs=(WhatIf(tool.name, cap),))
+    return evidence.sample.gain(replace(cut, refill=True)) < _LEAST_GAIN <= evidence.sample.gain(cut)
 
 
 def cap_by_guard(tool: ToolEvidence, evidence: AgentEvidence, cap: int, lines: str) -> tuple[str, Fix | None]:

@@ -43,7 +43,7 @@ class PolicyFigures(InputCost):
     lossless: bool
     modest: bool
     verdict: Verdict | None
-    reason: str  # why it is a trap, or changes nothing
+    reason: str  # why it is a trap, changes nothing, or would save another sum on the real harness
 
 
 class Recommendation(TypedDict):

@@ -21,8 +21,8 @@ def assumptions(policies: Sequence[Policy]) -> list[str]:
     ]
     if any(policy.moves_compactions for policy in policies):
         said.append(
-            "Claude Code and Codex compact at a size, so their settings, minify and a shorter opening move the "
-            "compactions that they made by themselves."
+            "Claude Code and Codex compact at a size, so their settings, minify, refill and a shorter opening move "
+            "the compactions that they made by themselves."
         )
     if any(policy.mask is not None for policy in policies):
         said.append(f"A masked result becomes a placeholder of {PLACEHOLDER_TOKENS} tokens, for good.")

@@ -142,6 +142,7 @@ class Policy:
     what_ifs: tuple[WhatIf, ...] = ()
     limits: tuple[SetLimit, ...] = ()
     rewritten: Rewritten | None = None
+    refill: bool = False  # the harness compacts at the same size as it did, not at the same step
 
     @classmethod
     def parse(cls, spec: str) -> Policy:
@@ -155,6 +156,8 @@ class Policy:
                     )
                 if rule == "minify":
                     what_ifs.append(WhatIf("", form="minify"))
+                elif rule == "refill":
+                    values["refill"] = True
                 elif _WHAT_IF.fullmatch(rule):
                     what_ifs.append(WhatIf.parse(rule))
                 elif rule.partition("=")[0] in _LIMIT_SETTINGS:
@@ -187,10 +190,12 @@ class Policy:
     def moves_compactions(self) -> bool:
         """Whether it is something that a harness's user can set, and so is replayed as that harness would run it.
 
-        A plain cut is compared with others by what it removes from the calls as they were recorded.
+        A plain cut is compared with others by what it removes from the calls as they were recorded, unless it
+        has `refill`.
         """
         minifies = any(change.kind == "minify" for change in self.what_ifs)
-        return bool(self.limits) or self.compact is not None or self.shortens_opening or minifies
+        can_be_set = bool(self.limits) or self.compact is not None or self.shortens_opening or minifies
+        return can_be_set or self.refill
 
     @property
     def shortens_opening(self) -> bool:
@@ -225,6 +230,8 @@ class Policy:
             if lifetime:
                 said.append(f"cache {what} for {'an hour' if lifetime == '1h' else 'five minutes'}")
         said += (MENDABLE[cause] for cause in self.mend)
+        if self.refill:
+            said.append("let the context fill up again before the harness compacts it")
         return ", and ".join(said)
 
     def __str__(self) -> str:
@@ -238,6 +245,8 @@ class Policy:
             given = (name for name in names if getattr(self, name) != getattr(default, name))
             rules.append(",".join(f"{name}={getattr(self, name)}" for name in given))
         rules += (f"{name}={','.join(getattr(self, name))}" for name in _LIST_RULES if getattr(self, name))
+        if self.refill:
+            rules.append("refill")
         return "+".join(filter(None, rules))
 
 

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from toolscope.errors import ToolscopeError
+from toolscope.figures import dollars
 from toolscope.measure.fields import fields_named
 from toolscope.plural import count
+from toolscope.replay.choose import NOTABLE_SHARE
 from toolscope.replay.policy import Policy, WhatIf
 from toolscope.replay.samples import Samples
+from toolscope.replay.shrink import shrinks_results
 from toolscope.replay.task import Saving
 from toolscope.store.queries import Selection, tools
 from toolscope.store.queries import replay as queries
@@ -30,11 +34,31 @@ def check_names(selection: Selection, changes: Sequence[WhatIf]) -> None:
 
 def explain(samples: Samples, policy: Policy, saved: Saving, verdict: str | None) -> str:
     if verdict == "trap":
-        return " ".join(_why_dearer(policy, saved))
+        return " ".join(_why_dearer(samples, policy, saved))
     if verdict == "no_change":
         idle = (why_nothing(samples.selection, change) for change in policy.what_ifs)
         return " ".join([*idle, *_why_unchanged(samples, policy, saved)])
-    return ""
+    return if_refilled(samples, policy)
+
+
+def if_refilled(samples: Samples, policy: Policy) -> str:
+    """What a plain cut comes to where the harness would compact later for it. Empty where that changes little."""
+    if policy.moves_compactions or not shrinks_results(policy):
+        return ""
+    refilled = replace(policy, refill=True)
+    lost = sum(
+        sample.estimate(policy).saved.usd - sample.estimate(refilled).saved.usd
+        for sample in samples.each
+        if sample.harness.compaction.key
+    )
+    if abs(lost) <= NOTABLE_SHARE * (samples.recorded.input_usd or 0):
+        return ""
+    left = samples.estimate(policy).saved.usd - lost
+    outcome = f"saves {dollars(left)}" if left > 0 else f"costs {dollars(-left)} more than today"
+    return (
+        "This keeps each compaction at the step where it happened. The harness compacts at a size, so it would let "
+        f"the context fill up again, and the cut then {outcome}. Add +refill to price it that way."
+    )
 
 
 def why_nothing(selection: Selection, change: WhatIf) -> str:
@@ -59,8 +83,11 @@ def why_nothing(selection: Selection, change: WhatIf) -> str:
     return f"The results of {change.tool} that this would change were not sent in any replayed model call."
 
 
-def _why_dearer(policy: Policy, saved: Saving) -> Iterator[str]:
+def _why_dearer(samples: Samples, policy: Policy, saved: Saving) -> Iterator[str]:
     edits = round(saved.edits)
+    shortens = shrinks_results(policy) or policy.shortens_opening
+    if shortens and policy.moves_compactions and any(line.compacted_at for line in samples.timelines()):
+        yield "It puts off the harness's own compactions, so the context stays large for longer."
     if policy.mask is not None and edits and saved.tokens > 0:
         yield f"It makes {count(edits, 'edit')}, and an edit breaks the cache for all that follows it."
     elif policy.mask is not None and edits:
@@ -70,7 +97,7 @@ def _why_dearer(policy: Policy, saved: Saving) -> Iterator[str]:
     if policy.rewritten and saved.tokens < 0:
         yield "The cut makes the results longer."
     if any(cut.fetch for cut in policy.what_ifs) or policy.limits:
-        yield "Notices and further calls for the rest of a result cost more than the cuts save."
+        yield "Notices, and any further calls for the rest of a result, count against what the cuts save."
     if "1h" in (policy.cache, policy.main_cache):
         yield "Every write costs more, and too few pauses last between five minutes and an hour."
     elif policy.cache:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from toolscope.replay.policy import Policy, WhatIf
-from toolscope.replay.reasons import check_names, why_nothing
+from toolscope.replay.reasons import check_names, if_refilled, why_nothing
 from toolscope.replay.samples import Samples
 from toolscope.report.headline import per_resolved, total
 from toolscope.settings import Settings
@@ -31,5 +31,5 @@ def what_if(selection: Selection, change: WhatIf, settings: Settings) -> dict[st
         "break_even_calls": samples.break_even(policy),
         "share_of_input": round(saved.tokens / recorded.input_tokens, 4) if recorded.input_tokens else None,
         "input_tokens_per_resolved_task": per_resolved(after, total(variants, "resolved") or 0),
-        "reason": "" if tokens else why_nothing(selection, change),
+        "reason": if_refilled(samples, policy) if tokens else why_nothing(selection, change),
     }
