@@ -75,9 +75,10 @@ def _own_name(text: str) -> str:
 
 def from_variant_name(shown: str) -> str:
     """The reverse of `variant_name`."""
-    return (
-        "" if shown == UNNAMED else shown[1:-1] if shown == _own_name(shown[1:-1]) != shown[1:-1] else shown
-    )
+    if shown == UNNAMED:
+        return ""
+    is_quoted = shown.startswith('"') and shown.endswith('"') and shown.strip('"') in _STAND_INS
+    return shown[1:-1] if is_quoted else shown
 
 
 def flags(tool: Mapping[str, Any]) -> list[str]:

@@ -75,7 +75,9 @@ def _names(parts: Sequence[Share], bill: Bill, names: Names) -> None:
 
 
 def _tasks(parts: list[str], chosen: Filter, names: Names) -> None:
-    rows = parts and source.load(lists.tasks_by_part, chosen, parts, source.settings().prices, _TASKS_SHOWN)
+    if not parts:
+        return
+    rows = source.load(lists.tasks_by_part, chosen, parts, source.settings().prices, _TASKS_SHOWN)
     if not rows:
         return
     common.name_tasks(names, rows)

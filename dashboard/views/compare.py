@@ -8,7 +8,7 @@ from typing import Any
 
 import streamlit as st
 
-from toolscope.figures import UNKNOWN, dollars, interval, number, percent, shortened, signed_dollars
+from toolscope.figures import UNKNOWN, dollars, interval, number, percent, rounded, shortened, signed_dollars
 from toolscope.render import charts, sections
 from toolscope.render.colours import ALARM, GOOD, MUTED
 from toolscope.render.diff_wording import (
@@ -33,9 +33,9 @@ _RECENT_VARIANTS = 12
 _COLOURS = {"good": GOOD, "bad": ALARM, "plain": MUTED}
 # For each thing that is compared: its figure on a side if it has one, how to show it, and which way is better.
 _MEASURES: dict[str, tuple[str, Callable[[Any], str], str]] = {
-    "Input tokens per resolved task": ("input_tokens_per_resolved_task", number, "lower"),
+    "Input tokens per resolved task": ("input_tokens_per_resolved_task", rounded, "lower"),
     "Resolve rate": ("resolve_rate", percent, "higher"),
-    "Input tokens per task": ("input_tokens_per_task", number, "lower"),
+    "Input tokens per task": ("input_tokens_per_task", rounded, "lower"),
     "Cost per task": ("cost_per_task_usd", dollars, "lower"),
     "Cost at equal length": ("", str, "lower"),
     "Model calls per task": ("", str, "lower"),
@@ -108,14 +108,15 @@ def _only_one(chosen: Filter) -> str:
 
 def _comparison(compared: Diff, names: Names) -> None:
     draw.html(tag(f"p.conclusion.{compared['conclusion']}", conclusion_line(compared)))
-    draw.remark(scope_line(compared))
-    compares = measures(compared)
-    for pair in zip(compares[::2], compares[1::2], strict=True):
-        for column, measure in zip(st.columns(2, gap="large"), pair, strict=True):
-            with column:
-                _change(compared, measure)
     if causes := causes_line(compared):
         draw.html(tag("p", causes))
+    draw.remark(scope_line(compared))
+    compares = measures(compared)
+    half = len(compares) // 2
+    for row in (compares[:half], compares[half:]):
+        for column, measure in zip(st.columns(len(row)), row, strict=True):
+            with column:
+                _change(compared, measure)
     left, right = st.container(key="wide_halves").columns([1, 2], gap="large")
     with left:
         _figures(compared)

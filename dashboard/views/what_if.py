@@ -48,7 +48,7 @@ def show(tool: Figures, fields: Sequence[str], report: Figures, chosen: Filter) 
 def _cards(result: Figures, report: Figures) -> object:
     saved, share, usd = result["saving_tokens"], result["share_of_input"], result["saving_usd"]
     even = result["break_even_calls"]
-    before, after = (it["input_tokens_per_resolved_task"] for it in (report, result))
+    before, after = (side["input_tokens_per_resolved_task"] for side in (report, result))
     of_input = None if share is None or not saved else f"{percent(share or 1e-9)} of the input"
     how = "estimated from a sample" if result["saving_usd_sampled"] else "at the rates that were paid"
     return tag(

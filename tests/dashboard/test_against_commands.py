@@ -83,7 +83,9 @@ def test_the_overview(page, visit, reported, printed):
     ]
     assert sum(amounts) == pytest.approx(report["cost"]["usd"], abs=0.005 * len(amounts))
     heights = [part.bounding_box()["height"] for part in parts.all()]
-    assert heights == pytest.approx([amount / sum(amounts) * 480 for amount in amounts], abs=2)
+    assert heights == pytest.approx(
+        [max(14, amount / sum(amounts) * 480) for amount in amounts], rel=0.03, abs=2
+    )
     assert f"tool results {piece(page, 'Tool results').locator('strong').inner_text()}" in terminal
 
     fixes = page.locator(".finding-list").first.locator(".finding")

@@ -24,7 +24,10 @@ def finding_list(
     examples: bool = True,
 ) -> Markup:
     """`found` are all fixes, or all observations. After the first `in_full`, details open at a click."""
-    greatest = max(map(_size, found), default=0) or 1
+    # Tokens are set against each other only where nothing has a price.
+    unit = "usd" if report["cost"]["usd"] else "tokens"
+    size = f"saving_{unit}" if any(map(finding_wording.is_fix, found)) else f"cost_{unit}"
+    greatest = max((finding[size] or 0 for finding in found), default=0) or 1
     rows = []
     for rank, finding in enumerate(found):
         details = [
@@ -32,7 +35,7 @@ def finding_list(
             tag("p", tag("strong", "Risk: "), finding["risk"]) if finding["risk"] else None,
             _example(finding, names) if examples else None,
         ]
-        head = _head(finding, report, names, _size(finding) / greatest)
+        head = _head(finding, report, names, (finding[size] or 0) / greatest)
         advice = _advice(finding, names)
         if in_full is None or rank < in_full:
             rows.append(tag("div.finding", head, details[0], advice, *details[1:]))
@@ -51,11 +54,6 @@ def fix(advice: str, label: str = "Fix") -> Markup:
 def applied_list(changes: Sequence[Figures]) -> Markup:
     """Each change's promise beside what the runs since then show."""
     return tag("div.finding-list", *map(_applied, changes))
-
-
-def _size(finding: Figures) -> float:
-    """Only amounts of money are set against each other."""
-    return float(finding["saving_usd" if finding_wording.is_fix(finding) else "cost_usd"] or 0)
 
 
 def _head(finding: Figures, report: Figures, names: Names, share: float) -> Markup:

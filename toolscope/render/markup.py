@@ -16,7 +16,7 @@ from toolscope.report.headline import Figures
 _ONE_LINE_CHARS = 40
 _MAX_NAME_CHARS = 160
 # On a phone, each row of a wider table becomes a small card.
-_NARROW_COLUMNS = 4
+_NARROW_COLUMNS = 3
 _CODE = re.compile(r"`([^`]+)`|\b(guard\.[a-z_]+(?:\([^()]*\))?)")
 
 

@@ -23,6 +23,7 @@ _AXIS_PIXELS = 55
 _FIELDS = {"x2": "x2:Q", "y2": "y2:Q", "text": "label:N", "tooltip": "label:N"}
 # A point's `room` is the share of the chart's width that its text may take.
 _FITTED = alt.ExprRef("max(1, width * datum.room - 20)")
+_IF_WIDE = alt.ExprRef("width < 700 ? 0 : 1")
 
 
 def task_picture(picture: Picture, colours: ToolColours, height: int = 360) -> Chart:
@@ -72,7 +73,7 @@ class _Drawing:
         self._marks.append((marks, {**channels, "opacity": alt.Opacity("shade:Q", scale=None)}))
         style = {"align": "left", "dx": 16, "fontSize": 12, "fontWeight": 600, "limit": _FITTED}
         self._add(list(self._band_labels()), "text", "text", color="white", **style)
-        style |= {"align": "right", "dx": -4}
+        style |= {"align": "right", "dx": -4, "opacity": _IF_WIDE}
         self._add(list(self._part_labels()), "text", "text", color=_ON_PALE, **style)
 
     def cuts(self) -> None:

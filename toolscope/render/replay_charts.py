@@ -46,7 +46,7 @@ def cost_curve(curve: Curve, own: int, height: int = 400) -> Chart:
         | {"colour": ALARM if row[key] > recorded else GOOD if row[key] < recorded else MUTED}
         for row in rows
     ]
-    values, costs = [it["x"] for it in points], [recorded, *(it["y"] for it in points)]
+    values, costs = [point["x"] for point in points], [recorded, *(point["y"] for point in points)]
     margin = max(max(costs) - min(costs), recorded * 0.1, 1e-9) * 0.15
     across = alt.Scale(type="symlog", domain=[min(values) * 0.85, max(values) * 1.18], nice=False, zero=False)
     x = alt.X(
@@ -59,7 +59,7 @@ def cost_curve(curve: Curve, own: int, height: int = 400) -> Chart:
     title = "Input cost" if priced else "Input tokens"
     y = alt.Y("y:Q", title=title, scale=up, axis=(dollar_axis if priced else short_axis)())
     tips = ["Policy:N", alt.Tooltip("label:N", title=title)]
-    chosen = [it for it in points if it["x"] == own]
+    chosen = [point for point in points if point["x"] == own]
     text: dict[str, Any] = {"fontSize": 13, "fontWeight": 600}
     level = chart_of([{"y": recorded, "label": f"Recorded: {show(recorded)}"}]).encode(y=y)
     # The label goes on the side of the line that the curve's left end is not on.
@@ -95,7 +95,7 @@ def _gap(points: Points, recorded: float, side: Any) -> Points:
 
 
 def task_input(calls: Sequence[CallFigures], height: int = 200) -> Chart:
-    sides = [it["recorded_tokens"] for it in calls], [it["input_tokens"] for it in calls]
+    sides = [call["recorded_tokens"] for call in calls], [call["input_tokens"] for call in calls]
     return _before_and_after(
         calls, sides, alt.Y("y:Q", title="Input tokens", axis=short_axis(4)), ",", height
     )
@@ -103,8 +103,8 @@ def task_input(calls: Sequence[CallFigures], height: int = 200) -> Chart:
 
 def task_cost(calls: Sequence[CallFigures], height: int = 200) -> Chart:
     sides = (
-        list(accumulate(it["recorded_usd"] or 0 for it in calls)),
-        list(accumulate(it["input_usd"] or 0 for it in calls)),
+        list(accumulate(call["recorded_usd"] or 0 for call in calls)),
+        list(accumulate(call["input_usd"] or 0 for call in calls)),
     )
     y = alt.Y("y:Q", title="Input cost so far", axis=dollar_axis(4))
     return _before_and_after(calls, sides, y, "$,.2f", height)
@@ -116,11 +116,11 @@ def _before_and_after(
     drawn = min(len(calls), _MAX_POINTS)
     runs = [range(*ends) for ends in pairwise(len(calls) * n // drawn for n in range(drawn + 1))]
     points = [
-        {"x": at + 1, "y": values[at], "Run": side}
+        {"x": index + 1, "y": values[index], "Run": side}
         for side, values in zip(_SIDES, sides, strict=True)
-        for at in (max(run, key=values.__getitem__) for run in runs)
+        for index in (max(run, key=values.__getitem__) for run in runs)
     ]
-    several = len({it["context"] for it in calls}) > 1
+    several = len({call["context"] for call in calls}) > 1
     x = alt.X(
         "x:Q",
         title="Model call, one context after another" if several else "Model call",

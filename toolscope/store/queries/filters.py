@@ -95,7 +95,7 @@ def describe_filter(chosen: Filter) -> str:
 
 def as_flags(chosen: Filter) -> list[str]:
     """The arguments that give a command this filter."""
-    flags = []
+    flags: list[str] = []
     for option in FILTERS:
         value = getattr(chosen, option.field)
         if isinstance(value, tuple):
