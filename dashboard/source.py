@@ -58,7 +58,7 @@ def begin_run() -> int:
     if isinstance(stamp, str):
         settings()  # if the fault is theirs, it is raised as such
         raise StoreError(stamp)
-    return int(stamp["total"])
+    return int(stamp["counts"]["tasks"])
 
 
 @st.fragment(run_every=_POLL_SECONDS)
@@ -73,7 +73,8 @@ def _stamp() -> Figures | str:
     try:
         with opened().reading() as reader:
             return {
-                "total": contents.counts(reader)["tasks"],
+                # A store that is made anew, or put back from a copy, counts its revisions again.
+                "counts": contents.counts(reader),
                 "revision": reader.revision,
                 "applied": reader.shared_value("applied"),
                 "settings": settings(),

@@ -4,7 +4,6 @@ Run `python docs/make_picture.py LOGS`, where LOGS is a folder of Claude Code's 
 `make setup` installs.
 """
 
-import io
 import os
 import shutil
 import socket
@@ -13,7 +12,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
 TOOLSCOPE = [sys.executable, "-m", "toolscope"]
@@ -26,14 +24,9 @@ def save(page: Page, name: str, first: str, last: str) -> None:
     page.mouse.move(0, 0)
     page.wait_for_timeout(2000)  # charts are drawn after the page is
     start, end = (page.locator(selector).first.bounding_box() for selector in (first, last))
-    clip = {
-        "x": 24,
-        "y": start["y"] - 12,
-        "width": 1232,
-        "height": end["y"] + end["height"] - start["y"] + 22,
-    }
-    image = Image.open(io.BytesIO(page.screenshot(clip=clip))).convert("RGB")
-    image.quantize(256, Image.Quantize.MAXCOVERAGE).save(Path(__file__).with_name(name), optimize=True)
+    top, bottom = start["y"] - 6, end["y"] + end["height"] + 6
+    clip = {"x": 24, "y": top, "width": 1232, "height": bottom - top}
+    page.screenshot(path=Path(__file__).with_name(name), clip=clip)
 
 
 def photograph(url: str) -> None:
@@ -44,9 +37,9 @@ def photograph(url: str) -> None:
         save(page, "overview.png", ".cards", ".bill")
         page.locator(".heading", has_text="The costliest task").last.get_by_role("link").click()
         page.locator(".st-key-picture_bar").wait_for()
-        save(page, "task.png", ".title", ".legend")
+        save(page, "task.png", ".title", ".legend + .notes")
         page.goto(f"{url}/replay")
-        save(page, "replay.png", ".title", "p.choices")
+        save(page, "replay.png", ".st-key-replay_bar", ".stHorizontalBlock:has(p.choices)")
 
 
 def main(logs: str) -> None:

@@ -62,6 +62,8 @@ def page(tab, server, filled):
     server.store.folder.mkdir(exist_ok=True)
     with server.store.locked():
         shutil.copy(filled, server.store.database)
+    for kept in server.store.folder.glob("*.state"):
+        kept.unlink()
     faults = []
     outside = re.compile(rf"^https?://(?!{re.escape(server.url.removeprefix('http://'))}/)")
     tab.route(outside, lambda route: (faults.append(route.request.url), route.abort()))

@@ -244,7 +244,7 @@ def test_an_applied_change_shows_its_promise_and_is_marked_on_the_trend(page, vi
         server.store.append(list(run(f"day-{n}", steps, start=start, service="codex_cli")))
     with applied.changing_history(server.store) as history:
         when = applied.now() - timedelta(days=8)
-        history[:] = [applied.AppliedChange(["codex-cap"], "codex", when, False, [], 1.0, 0.4)]
+        history.append(applied.AppliedChange(["codex-cap"], "codex", when, False, [], 1.0, 0.4))
     (change,) = reported("report", "--service", "codex_cli")["applied"]
     visit(service="codex_cli")
     shown = page.locator(".finding", has_text="Promised")

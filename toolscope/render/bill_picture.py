@@ -26,7 +26,7 @@ _MEANINGS = {
     "user": "What the user wrote, sent again with each later call",
     "replies": "What the model wrote, sent back to it with each later call",
     "summaries": "What took the place of the history at a compaction",
-    "unlogged": "The system prompt and tool definitions, where the source does not hold them",
+    "unlogged": "The system prompt and tool definitions, which were not recorded",
     "unexplained": "Billed, but nothing that was recorded accounts for it",
     "output": "What the model wrote, thinking included",
     "searches": "The provider's fees for the searches that it ran",
