@@ -28,6 +28,11 @@ LOOK_ALIKES = {
         {"role": "user", "content": [{"type": "toolResponse", "id": "t1", "toolResult": {"value": TEXT}}]},
     ],
     "its tool calls are in a form": [ASKED, reply({"type": "tool-read", "toolCallId": "t1", "output": TEXT})],
+    "but its tool calls are": [
+        ASKED,
+        reply({"type": "tool-call", "toolCallId": "t1", "toolName": "read", "input": {}}),
+        {"role": "tool", "content": [{"type": "tool-result", "toolCallId": "t1", "output": {"value": TEXT}}]},
+    ],
     "neither the text nor the usage": [
         {"role": role, "message": {"content": [{"type": "text", "text": TEXT}]}}
         for role in ("user", "assistant")

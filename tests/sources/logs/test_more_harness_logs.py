@@ -4,7 +4,7 @@ tests/harnesses/test_other_logs.py runs the present releases.
 """
 
 import pytest
-from made_logs import codex_meta, codex_turn, time_of, timed, write
+from made_logs import claude_turns, codex_meta, codex_turn, time_of, timed, write
 
 TEXT = "".join(f"shelf {number} holds {number * 7} jars\n" for number in range(30))
 
@@ -112,6 +112,7 @@ def test_an_older_copilot_has_its_input_only_as_a_total(cli, report, sql, tmp_pa
     found = report()
     assert (found["input_tokens"], found["output_tokens"], found["tool_calls"]) == (8000, 40, 2)
     assert sum(part["tokens"] for part in found["breakdown"]) == 8000
+    assert found["cost"]["usd"] == pytest.approx((8000 * 0.25 + 40 * 2) / 1e6)
     assert sql("SELECT sends FROM tool_calls ORDER BY started_at") == [{"sends": 3}, {"sends": 1}]
 
 
@@ -144,6 +145,31 @@ def test_the_first_system_step_of_a_trajectory_is_its_system_prompt(records_of, 
     ]
     (call,) = records_of([{"schema_version": "ATIF-v1.4", "agent": {"name": "a"}, "steps": steps}])
     assert [(piece.part, piece.tokens) for piece in call.pieces] == [("system", measurer.count(TEXT))]
+
+
+def test_an_early_claude_code_prints_its_total_without_a_model(cli, report, tmp_path):
+    usage = {"input_tokens": 400, "cache_read_input_tokens": 3000, "output_tokens": 3000}
+    rows = [*claude_turns(1, 2), {"type": "result", "session_id": "s1", "usage": usage}]
+    cli("import", write(tmp_path / "printed.jsonl", rows))
+    found = report()
+    assert (found["input_tokens"], found["output_tokens"]) == (3400, 3000)
+    assert found["cost"]["usd"] > 3000 * 15 / 1e6
+
+
+def test_an_openhands_evaluation_is_reconciled_with_its_metrics(cli, report, tmp_path):
+    response = {"id": "r", "model": "gpt-5", "usage": {"prompt_tokens": 400, "completion_tokens": 10}}
+    asks = {"tool_call_id": "t", "function_name": "bash", "model_response": response}
+    events = [
+        {"id": 0, "source": "user", "action": "message", "args": {"content": "Count the jars."}},
+        {"id": 1, "source": "agent", "action": "run", "args": {}, "tool_call_metadata": asks},
+        {"id": 2, "source": "agent", "observation": "run", "cause": 1, "extras": {}, "content": TEXT},
+        {"id": 3, "source": "agent", "action": "message", "args": {"content": "Done."}},
+    ]
+    total = {"model": "gpt-5", "prompt_tokens": 900, "completion_tokens": 40}
+    run = {"instance_id": "i", "metrics": {"accumulated_token_usage": total}, "history": timed(events)}
+    assert "not counted" not in cli("import", write(tmp_path / "output.jsonl", [run]))
+    found = report()
+    assert (found["model_calls"], found["input_tokens"], found["output_tokens"]) == (2, 900, 40)
 
 
 def codex_printed(tokens, output):

@@ -63,6 +63,15 @@ def with_inferred_calls(contexts: dict[str, list[Call]], records: Sequence[Recor
     later = (call for call in calls if call.context == event.context and call.started_at > event.started_at)
     until = min((call.started_at for call in later), default=None)
     covered = [call for call in calls if until is None or call.started_at < until]
+    # A call with no input has no price. Its output goes with its input, into what the total adds.
+    unpriced = {id(call): call for call in covered if call.input_tokens is None and call.output_tokens}
+    covered = [call for call in covered if id(call) not in unpriced]
+    contexts = {
+        name: [
+            replace(unpriced[id(call)], output_tokens=None) if id(call) in unpriced else call for call in own
+        ]
+        for name, own in contexts.items()
+    }
     compactions = [
         found
         for found in unbilled_compactions(contexts.values())
@@ -74,7 +83,7 @@ def with_inferred_calls(contexts: dict[str, list[Call]], records: Sequence[Recor
         own = [found for found in compactions if _name(found.before.model) == _name(model)]
         _add_summary_calls(own, missing)
         if missing.total():
-            like = next((call for call in covered if _name(call.model) == _name(model)), None)
+            like = next((call for call in calls if _name(call.model) == _name(model)), None)
             blank = ModelCall(id="", task_id=event.task_id, variant=event.variant, model=model)
             call = _inferred(like or blank, f"{event.id}/{model}", event.started_at, missing)
             unlogged[f"unlogged calls of {model}" if model else "unlogged calls"] = [call]

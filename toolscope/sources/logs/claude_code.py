@@ -7,17 +7,17 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from cachetools import FIFOCache
 
 from toolscope.lookup import lookup
-from toolscope.measure.usage import Usage, as_count, read_usage
+from toolscope.measure.usage import read_usage
 from toolscope.records import ModelCall, Record
 from toolscope.sources.files import Source, folder_from
 from toolscope.sources.logs.claude_code_prompt import Opening, add_attachment
+from toolscope.sources.logs.claude_code_totals import stated_usage
 from toolscope.sources.marks import Mark
 from toolscope.sources.messages import COMPACTION, MessageText, ToolResult, has_thinking, parts_of
 from toolscope.sources.pieces import said_in
@@ -94,6 +94,7 @@ class _Conversations:
         self._before: FIFOCache[tuple[Transcript, str], Mark] = FIFOCache(_RECENT_ROWS)  # by a row's id
         self._shapes: dict[str, Opening] = {}  # by their hash; "" has the latest
         self._requests: FIFOCache[str, Opening] = FIFOCache(_RECENT_ROWS)
+        self._main_model = ""
         self._last_copy = ""  # the id of the last model call that a fork copied from its parent
         self._has_requests = False  # a fork's copies come before any row of a request of its own
 
@@ -123,6 +124,8 @@ class _Conversations:
             if message.get("model") == "<synthetic>" or row.get("isApiErrorMessage"):
                 return []
             self._reply(transcript, row, at)
+            if place == (self._session, ""):
+                self._main_model = str(message.get("model") or "")
         else:
             self._user_rows[transcript] += 1
         for part in parts_of(message):
@@ -157,16 +160,8 @@ class _Conversations:
         session = str(row.get("sessionId") or row.get("session_id") or self._session)
         if (transcript := self._transcripts.get((session, ""))) is None:
             return []
-        totals, latest = row.get("modelUsage") or {}, row.get("model_usage_since_last_result")
-        # A resumed or forked conversation's total goes on from the earlier one. Only a printed result says how far.
-        before = (
-            {} if latest is None else {model: _less(totals[model], latest.get(model, {})) for model in totals}
-        )
-        transcript.total(
-            starmap(_total_usage, totals.items()),
-            before=starmap(_total_usage, before.items()),
-            forked_after=self._last_copy,
-        )
+        totals, before = stated_usage(row, self._main_model)
+        transcript.total(totals, before=before, forked_after=self._last_copy)
         return transcript.take()
 
     def _attach(self, transcript: Transcript, row: dict[str, Any]) -> None:
@@ -269,19 +264,6 @@ def _show_settings(transcript: Transcript, row: dict[str, Any]) -> None:
         transcript.briefing.shows(
             version=row.get("version"), effort=row.get("effort"), cache_ttl=row.get("promptCacheRequested")
         )
-
-
-def _less(counts: dict[str, Any], part: dict[str, Any]) -> dict[str, int]:
-    return {name: max(0, (as_count(counts[name]) or 0) - (as_count(part.get(name)) or 0)) for name in counts}
-
-
-def _total_usage(model: str, counts: dict[str, Any]) -> Usage:
-    stated = {
-        **counts,
-        "cache_write_1h_tokens": counts.get("cacheCreationEphemeral1hInputTokens"),
-        "server_tool_use": {"web_search_requests": counts.get("webSearchRequests")},
-    }
-    return read_usage({"model": model, "usage": stated})
 
 
 def _is_another(message: dict[str, Any], reply: _Reply, name: str) -> bool:

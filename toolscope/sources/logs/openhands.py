@@ -75,7 +75,7 @@ def _read_run(listed: Iterable[Any], source: Source, task_id: str, run: dict[str
     reader = (
         SdkEvents(transcript, source, _stated_calls(run))
         if "kind" in first
-        else AppEvents(transcript, source)
+        else AppEvents(transcript, source, lookup(run, "metrics.accumulated_token_usage"))
     )
     for number, event in enumerate(chain([first], events), 1):
         with source.part(f"event {number}"):

@@ -22,8 +22,8 @@ _CUT = "\n[... Observation truncated due to length ...]\n"
 
 
 class AppEvents:
-    def __init__(self, transcript: Transcript, source: Source) -> None:
-        self._source = source
+    def __init__(self, transcript: Transcript, source: Source, final_total: dict[str, Any] | None) -> None:
+        self._source, self._final_total = source, final_total
         self._agents = [transcript]  # the last is the one at work, and the others have delegated
         self._response: object = None
         self._asked: dict[Any, str] = {}  # the call id of each action that waits for its observation
@@ -43,7 +43,7 @@ class AppEvents:
         elif event.get("tool_call_metadata"):
             self._act(event, at)
         elif action == "message" and event["source"] == "agent":
-            if not self._rise(event, transcript, at):
+            if not self._rise(event, transcript, at) and not self._final_total:
                 self._source.warn("replies that call no tool have no usage there, and are not counted")
             transcript.add(MessageText("assistant", arguments["content"]))
         elif action == "message":
@@ -52,7 +52,7 @@ class AppEvents:
             self._agents.append(transcript.aside(f"agent-{event['id']}"))
 
     def finish(self) -> None:
-        pass
+        self._agents[0].total([_usage(self._final_total or {})])
 
     def _act(self, event: dict[str, Any], at: int | None) -> None:
         transcript, metadata = self._agents[-1], event["tool_call_metadata"]

@@ -119,11 +119,14 @@ class _Survey:
 
     def _unread_content(self, records: list[Record], requested: int) -> str:
         # Spans are named by their conventions, and may well have no content.
-        if self._has_result or any(
-            record.origin or record.trace_id not in ("", record.id) for record in records
-        ):
+        if any(record.origin or record.trace_id not in ("", record.id) for record in records):
             return ""
-        answered = any(isinstance(record, ToolCall) for record in records)
+        tools = {record.tool for record in records if isinstance(record, ToolCall)}
+        if self._sees_calls and not requested and tools == {"unknown"}:
+            return "its tool calls are in a form that is not understood"
+        if self._has_result:
+            return ""
+        answered = bool(tools)
         calls = [record for record in records if isinstance(record, ModelCall)]
         if self._sees_results and (answered or (calls and not requested)):
             return "its tool results are in a form that is not understood"
