@@ -122,6 +122,24 @@ def test_what_is_applied_is_neither_advised_nor_applied_again(cli, apply, report
     assert CACHE in [finding["id"] for finding in report()["findings"]]
 
 
+@pytest.mark.parametrize(
+    ("name", "path", "text"),
+    [
+        (COMPACT, SETTINGS, '{"autoCompactWindow": 100000}'),
+        (COMPACT, "../home" / SETTINGS, '{"autoCompactWindow": 100000}'),
+        (COMPACT, LOCAL, '{"env": {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "100000"}}'),
+        (CACHE, "../home" / SETTINGS, '{"promptCacheTtl": "1h"}'),
+        (CODEX, "../home" / CONFIG, "model_auto_compact_token_limit = 60000"),
+    ],
+)
+def test_what_was_set_by_hand_is_not_offered_and_a_stricter_limit_stays(apply, report, name, path, text):
+    write(path, text)
+    assert name not in [finding["id"] for finding in report()["findings"] + apply()["findings"]]
+    done = apply(name, "--yes")
+    assert (done["applied"], done["changes"], done["predicted_saving_usd"]) == (False, [], 0)
+    assert path.read_text() == text
+
+
 def test_changes_are_undone_newest_first(cli):
     write(SETTINGS, first := '{"autoCompactWindow": 900000}')
     cli("apply", COMPACT, "--yes")

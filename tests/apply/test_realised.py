@@ -82,6 +82,15 @@ def test_a_cut_that_is_paid_for_with_extra_calls_is_to_be_undone(report, cli):
     assert "Undo it with `toolscope apply --undo`." in " ".join(cli("report").split())
 
 
+def test_a_change_that_costs_more_is_to_be_undone_though_the_later_tasks_happen_to_be_shorter(report):
+    tasks(0, [2, 3, 5, 8, 13, 60])
+    applied(1)
+    tasks(2, [2, 3, 5, 8, 13, 21], size=1500)
+    (row,) = report()["applied"]
+    assert (row["realised_share"]["high"] < 0, row["undo"]) == (True, True)
+    assert "against earlier ones of equal length" in row["sentence"]
+
+
 def test_a_few_dear_tasks_are_no_reason_to_undo(report):
     tasks(0, [5, 6])
     applied(1)

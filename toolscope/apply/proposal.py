@@ -12,7 +12,7 @@ from toolscope.report.data import FindingFigures
 from toolscope.report.findings import promise
 from toolscope.settings import Settings
 from toolscope.settings_files.file import SettingsFile, all_or_none
-from toolscope.settings_files.places import Places
+from toolscope.settings_files.places import Places, satisfies
 from toolscope.store import Store
 from toolscope.store.applied import AppliedChange, FileEdit, changing_history, now
 from toolscope.store.queries import Selection
@@ -98,7 +98,7 @@ def propose(selection: Selection, settings: Settings, ids: Sequence[str], *, for
 
 
 def changed_files(harness: str, changes: Sequence[SettingChange], *, for_user: bool) -> list[SettingsFile]:
-    """The files that lack any of these changes, with the changes made in memory."""
+    """The files that lack any of these changes, with the changes made in memory. A stricter limit stays."""
     places, files = Places(harness), dict[Path, SettingsFile]()
     for change in changes:
         key, action, value = change["key"], change["action"], change["value"]
@@ -108,11 +108,11 @@ def changed_files(harness: str, changes: Sequence[SettingChange], *, for_user: b
             continue  # any other value would let the skill run again
         if (path := places.file_for(key, action, for_user=for_user)) not in files:
             files[path] = SettingsFile(path)
-        present = files[path].get(key)
+        present = (files[path].get(key), places.value(key, user_only=for_user))
         if isinstance(value, list):
-            if lacking := [item for item in value if not isinstance(present, list) or item not in present]:
+            if lacking := [item for item in value if not any(satisfies(now, [item]) for now in present)]:
                 files[path].change(key, action, lacking)
-        elif present != value:
+        elif not any(satisfies(now, value) for now in present):
             files[path].change(key, action, value)
     return [file for file in files.values() if file.edits]
 

@@ -59,7 +59,7 @@ def apply(
     elif not ids:
         _list(proposal, for_user, store)
     elif not files:
-        say("The settings have this change already, so nothing was changed.")
+        say("The settings have this change already, or a stricter one, so nothing was changed.")
     elif applied:
         command = f"toolscope apply --undo{' --user' * for_user}"
         say(f"Applied. It holds for sessions that you start from now on. `{command}` takes it back.")

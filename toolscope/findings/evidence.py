@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, TypedDict
 
-from toolscope.replay.adopt import satisfies
 from toolscope.replay.harnesses import HARNESSES, Key, SettingChange
 from toolscope.replay.sample import Sample
-from toolscope.settings_files.places import value_in_force
+from toolscope.settings_files.places import satisfies, value_in_force
 from toolscope.store.queries.opening import Offered, PartCost
 from toolscope.store.queries.sums import Ceiling, FieldSums, FileSums, Priced, Rereads, SavingSums
 

@@ -8,7 +8,7 @@ from toolscope.analysis.cost.terms import cache_terms
 from toolscope.replay.harnesses import SettingChange, change, describe_changes
 from toolscope.replay.policy import Policy
 from toolscope.replay.sample import Sample
-from toolscope.settings_files.places import value_in_force
+from toolscope.settings_files.places import satisfies, value_in_force
 from toolscope.store import applied
 
 UNTRIED = "toolscope has not run this setting, so it promises no saving."
@@ -112,12 +112,3 @@ def is_open(adoption: Adoption, sample: Sample) -> bool:
         return bool(values) or satisfies(value_in_force(wanted["harness"], wanted["key"]), wanted["value"])
 
     return adoption.tried and not (adoption.changes and all(map(is_made, adoption.changes)))
-
-
-def satisfies(now: object, advised: object) -> bool:
-    """Whether a setting has the advised value. For a limit, a stricter one does too."""
-    if isinstance(advised, list):
-        return isinstance(now, list) and all(item in now for item in advised)
-    if str(now).isdecimal() and str(advised).isdecimal():
-        return int(str(now)) <= int(str(advised))
-    return now == advised

@@ -99,10 +99,11 @@ def _judge(trial: _Trial, costs: Costs, *, is_last: bool) -> Realised:
     # Extra calls are how a cut backfires, and a comparison at equal length is blind to them.
     by_task = (
         evidence.model_calls.verdict in ("lower", "higher")
-        or evidence.cost.verdict == "higher" != evidence.at_equal_length.verdict
+        or (evidence.cost.verdict == "higher" and evidence.at_equal_length.verdict != "higher")
         or evidence.at_equal_length.low is None
     )
     cost = evidence.cost if by_task else evidence.at_equal_length
+    is_dearer = cost.verdict == "higher" and evidence.resolve_rate.verdict != "higher"
     ends = (cost.value, cost.high, cost.low)
     promised_usd, promised_share = _promised(trial.changes)
     row: Realised = {
@@ -117,7 +118,7 @@ def _judge(trial: _Trial, costs: Costs, *, is_last: bool) -> Realised:
         "realised_share": _saved([None if end is None else -end for end in ends]),
         "realised_usd": _saved([_saved_usd(after.usd, end) for end in ends]),
         "model_calls_per_task_change": evidence.model_calls.value,
-        "undo": conclude(evidence) == "worse",
+        "undo": conclude(evidence) == "worse" or is_dearer,
         "sentence": "",
     }
     said = [_promise_sentence(row, trial.changes[0].applied_at), *_result_sentences(row)]
@@ -169,6 +170,8 @@ def _result_sentences(row: Realised) -> Iterator[str]:
     sign, tasks = math.copysign(1, usd), count(row["tasks_after"], "task")
     size = percent(sign * share["value"])
     said = f"It has {f'saved {size}' if sign > 0 else f'cost {size} more'} ({dollars(abs(usd))}) over {tasks}"
+    if row["basis"] == "equal_length":
+        said += " against earlier ones of equal length"
     if share["low"] is None or share["high"] is None:
         yield f"{said}, but that may be chance: an interval needs {MIN_TASKS} tasks before and as many after."
         return

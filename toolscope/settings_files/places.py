@@ -56,6 +56,20 @@ class Places:
         """What each file that can be parsed has for the key."""
         return [_value(path, key) for path in (self.user_file, *self.project_files)]
 
+    def value(self, key: Sequence[str], *, user_only: bool) -> object:
+        """What the harness makes of the files together. None if it is not set."""
+        if window := self._window_override(key):
+            return window
+        values = self.values(key)[: 1 if user_only else None]
+        if lists := [value for value in values if isinstance(value, list)]:
+            return [item for value in lists for item in value]
+        return next((value for value in reversed(values) if value is not None), None)
+
+    def _window_override(self, key: Sequence[str]) -> object:
+        if list(key) != ["autoCompactWindow"]:
+            return None
+        return self.value(["env", _COMPACT_WINDOW], user_only=False) or os.environ.get(_COMPACT_WINDOW)
+
     def cautions(self, keys: Sequence[Sequence[str]], *, for_user: bool) -> list[str]:
         """Why the harness may not obey these settings once they are written."""
         said = []
@@ -74,9 +88,7 @@ class Places:
             )
         elif self.harness == "claude-code" and self.project != Path.cwd():
             said.append(f"Claude Code reads these settings only when it is started in {self.project}.")
-        if ["autoCompactWindow"] in map(list, keys) and (
-            os.environ.get(_COMPACT_WINDOW) or any(self.values(["env", _COMPACT_WINDOW]))
-        ):
+        if any(map(self._window_override, keys)):
             said.append(f"{_COMPACT_WINDOW} is set, and overrides `autoCompactWindow`. Unset it.")
         return said
 
@@ -98,10 +110,16 @@ def value_in_force(harness: str, key: Sequence[str]) -> object:
     if harness not in _LAYOUTS:
         return None
     places = Places(harness)
-    values = places.values(key)[: None if places.is_read() else 1]
-    if lists := [value for value in values if isinstance(value, list)]:
-        return [item for value in lists for item in value]
-    return next((value for value in reversed(values) if value is not None), None)
+    return places.value(key, user_only=not places.is_read())
+
+
+def satisfies(now: object, advised: object) -> bool:
+    """Whether a setting has the advised value. For a limit, a stricter one does too."""
+    if isinstance(advised, list):
+        return isinstance(now, list) and all(item in now for item in advised)
+    if str(now).isdecimal() and str(advised).isdecimal():
+        return int(str(now)) <= int(str(advised))
+    return now == advised
 
 
 def _value(path: Path, key: Sequence[str]) -> object:
