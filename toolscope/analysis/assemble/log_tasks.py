@@ -159,11 +159,7 @@ def _pairs(tasks: Mapping[_Joinable, list[Record]]) -> Iterator[tuple[int, _Join
 
 def _usage_tells(first: _Joinable, second: _Joinable, theirs: Call, ours: Call) -> bool:
     """Runs of one prompt may use the same tokens, so this counts only where nothing better can."""
-    if (
-        not isinstance(ours, ModelCall)
-        or not isinstance(theirs, ModelCall)
-        or are_other_replies(ours, theirs)
-    ):
+    if not (isinstance(ours, ModelCall) and isinstance(theirs, ModelCall)) or are_other_replies(ours, theirs):
         return False
     apart = abs(ours.started_at - theirs.started_at)
     if first.logged != second.logged:

@@ -92,6 +92,7 @@ def _join_conversations(
     for record in members if below else ():
         if owners[id(record)].named_by == "trace":
             near = next(below[above] for above in lineage(record) if above in below)
-            nearest = near[max(0, bisect_right(near, record.started_at, key=lambda r: r.started_at) - 1)]
+            following = bisect_right(near, record.started_at, key=lambda other: other.started_at)
+            nearest = near[max(0, following - 1)]
             if _may_own(nearest, record):
                 owners[id(record)] = owners[id(nearest)]

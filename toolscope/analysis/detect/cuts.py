@@ -18,9 +18,8 @@ _SUMMARY_CHARS = 1000
 def is_round(size: Size) -> bool:
     """Whether a size looks like a limit that someone typed."""
     chars, lines = size.chars or 0, size.lines or 0
-    if chars >= _MIN_CEILING_CHARS and any(
-        n and (n % 500 == 0 or n % 1024 == 0) for n in (chars, size.bytes)
-    ):
+    lengths = filter(None, (chars, size.bytes))
+    if chars >= _MIN_CEILING_CHARS and any(length % 500 == 0 or length % 1024 == 0 for length in lengths):
         return True
     return lines >= _MIN_CEILING_LINES and lines % 500 == 0
 
@@ -77,11 +76,8 @@ def _is_summary(returned: Size, delivered: Size) -> bool:
     """Whether the model was given other, shorter words on purpose. A cut keeps the start, or breaks off."""
     if not returned.head_digest or delivered.head_digest in (0, returned.head_digest):
         return False
-    if (
-        delivered.truncation == "silent"
-        or is_round(delivered)
-        or 2 * (delivered.letters or 0) > (returned.letters or 0)
-    ):
+    mostly_kept = 2 * (delivered.letters or 0) > (returned.letters or 0)
+    if mostly_kept or delivered.truncation == "silent" or is_round(delivered):
         return False
     # A long part of a text may be its end.
     return (delivered.chars or 0) <= _SUMMARY_CHARS or (returned.whole_json and not delivered.unfinished)

@@ -178,9 +178,14 @@ class Cycles:
 
 def _explain(results: list[Result], cycle: int, context: Context, cuts: Cuts) -> Loop:
     wasted = {result.turn for result in results[cycle:] if result.turn >= 0}
-    inputs = [tokens for turn in wasted if (tokens := context.model_calls[turn].input_tokens) is not None]
     cause, culprit = cause_of(results[:cycle], cuts, _seconds(results) / (len(results) / cycle - 1))
-    return Loop(results, cycle, cause, culprit, wasted, sum(inputs) if inputs else None)
+    return Loop(results, cycle, cause, culprit, wasted, input_of(wasted, context))
+
+
+def input_of(turns: Iterable[int], context: Context) -> int | None:
+    """None if none of these model calls has usage."""
+    inputs = [tokens for turn in turns if (tokens := context.model_calls[turn].input_tokens) is not None]
+    return sum(inputs) if inputs else None
 
 
 def cause_of(cycle: Sequence[Result], cuts: Cuts, seconds_a_round: float) -> tuple[Cause, Result]:
@@ -207,9 +212,8 @@ def waits(result: Result) -> bool:
     call = result.call
     if call.arguments and call.arguments.waits:
         return True
-    return bool((result.size and result.size.pending) or _POLLING_NAME.search(call.tool)) and not failed(
-        result
-    )
+    polls = (result.size and result.size.pending) or _POLLING_NAME.search(call.tool)
+    return bool(polls) and not failed(result)
 
 
 def _seconds(results: list[Result]) -> float:

@@ -18,6 +18,7 @@ from toolscope.analysis.detect.loops import (
     Loop,
     Signature,
     failed,
+    input_of,
     new_requests,
     replies,
     signature,
@@ -207,7 +208,6 @@ def _stale_steps(context: Context, judge: StaleSteps) -> Iterator[StaleStep]:
 def _explain(steps: list[StaleStep], context: Context, ended_at: int, ongoing: bool) -> Stall:
     cause, tool = main_cause(steps)
     wasted = {step.turn for step in steps if step.turn >= 0}
-    inputs = [tokens for turn in wasted if (tokens := context.model_calls[turn].input_tokens) is not None]
     results = [result for step in steps for result in step.results]
-    tokens = sum(inputs) if inputs else None
+    tokens = input_of(wasted, context)
     return Stall(tool, cause, len(steps), results, steps[0].at, ended_at, ongoing, wasted, tokens)

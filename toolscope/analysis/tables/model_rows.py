@@ -68,12 +68,8 @@ def _add_totals(context: Context, charges: Charges, totals: Totals) -> None:
         for name in call.unread_usage:
             totals.add_caveat("unread_usage", name)
         tier = call.speed or call.service_tier
-        if (
-            tier
-            and rates
-            and rates.fresh
-            and rates == charges.pricing(replace(call, speed="", service_tier=""))
-        ):
+        has_tier = tier and rates and rates.fresh
+        if has_tier and rates == charges.pricing(replace(call, speed="", service_tier="")):
             totals.add_caveat("unlisted_tier", f"{call.model} ({tier})")
         if call.mended:
             totals.add_caveat(f"mended_{call.mended}", call.model)
@@ -83,9 +79,8 @@ def _add_totals(context: Context, charges: Charges, totals: Totals) -> None:
             totals.add_caveat("unbilled_requests", call.model, call.unbilled_requests)
     calls = context.model_calls
     # Records that have hashes of text and no pieces are from a release that did not keep them.
-    if any(call.user_digest or call.last_text_digest for call in calls) and not any(
-        call.pieces for call in calls
-    ):
+    has_hashes = any(call.user_digest or call.last_text_digest for call in calls)
+    if has_hashes and not any(call.pieces for call in calls):
         totals.add_caveat("coarse_parts", "", len(calls))
     for turn, miss in charges.misses.items():
         totals.add_cache_loss(miss.cause, miss.tokens, charges.of_miss(turn))

@@ -67,15 +67,10 @@ class _Tabulation:
             self._add_loops(context, walked)
             self._add_stalls(context)
         calls = Counter(row.tool for row in self._rows.tool_calls)
-        used = (
-            entry
-            for context in self._analysis.contexts
-            for call in context.model_calls
-            for entry in call.used
-        )
+        contexts = self._analysis.contexts
+        used = (entry for context in contexts for call in context.model_calls for entry in call.used)
         self._add_definitions(calls | Counter(tool for kind, tool in used if kind == "definitions"))
         settle_breakdown(self._rows, self._totals)
-        contexts = self._analysis.contexts
         self._rows.listed += listed_rows(self._key, contexts, calls)
         self._rows.harness_settings += setting_rows(self._key, contexts)
         keys = {record.key_id for record in self._analysis.records if not isinstance(record, TaskEvent)}
@@ -164,6 +159,7 @@ class _Tabulation:
         loops, stalls = self._rows.loops, self._rows.stalls
         own = [record for record in analysis.records if not getattr(record, "late", "")]
         timed = [record for record in own if record.started_at]
+        ends = [max(record.started_at, record.ended_at) for record in timed]
         step_limit = any(task.step_limit for task in analysis.news)
         if step_limit:
             last = tools[-1].tool if tools else None
@@ -181,9 +177,7 @@ class _Tabulation:
                 stack=self._stack,
                 outcome=analysis.outcome,
                 started_at=timed[0].started_at // 1000 if timed else None,
-                ended_at=max(max(record.started_at, record.ended_at) for record in timed) // 1000
-                if timed
-                else None,
+                ended_at=max(ends) // 1000 if ends else None,
                 input_tokens=_total(billed.input_tokens for kind in (models, passes) for billed in kind),
                 output_tokens=_total(billed.output_tokens for kind in (models, passes) for billed in kind),
                 model_calls=len(models),

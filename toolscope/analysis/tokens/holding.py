@@ -236,11 +236,8 @@ class _Walk:
             return
         left = max(len(vague), growth - known)
         guessed = sum(result.tokens or 0 for result in vague)
-        if (
-            all(result.tokens is not None for result in vague)
-            and guessed <= fits
-            and not 0.5 < guessed / left < 2
-        ):
+        all_guessed = all(result.tokens is not None for result in vague)
+        if all_guessed and guessed <= fits and not 0.5 < guessed / left < 2:
             return  # something else grew too, so the estimate is the better figure
         shares = [_share(result.size) for result in vague]
         for result, share in zip(vague, shares, strict=True):
@@ -289,10 +286,8 @@ def _key(call_id: str, size: Size | None) -> str | int:
 def _common_prefix(before: tuple[Held, ...], after: tuple[Held, ...]) -> int:
     if after[: len(before)] == before:
         return len(before)
-    return next(
-        (index for index, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]),
-        len(after),
-    )
+    pairs = enumerate(zip(before, after, strict=False))
+    return next((index for index, (old, new) in pairs if old != new), len(after))
 
 
 def _seen_only_in(call: ModelCall, held: Held, position: int) -> ToolCall:

@@ -73,13 +73,12 @@ def _same_tool(held: Held, call: ToolCall) -> bool:
 
 def without_telemetry_cuts(calls: list[Call]) -> list[Call]:
     """A result exactly as long as the limit that cut a request's attribute was cut by that limit too."""
-    limits = {(c.origin, c.attribute_limit) for c in calls if isinstance(c, ModelCall) and c.attribute_limit}
-    return [
-        replace(call, result=None)
-        if limits
-        and isinstance(call, ToolCall)
-        and call.result
-        and (call.origin, call.result.chars) in limits
-        else call
-        for call in calls
-    ]
+    models = (call for call in calls if isinstance(call, ModelCall))
+    limits = {(call.origin, call.attribute_limit) for call in models if call.attribute_limit}
+
+    def as_known(call: Call) -> Call:
+        if isinstance(call, ToolCall) and call.result and (call.origin, call.result.chars) in limits:
+            return replace(call, result=None)
+        return call
+
+    return list(map(as_known, calls)) if limits else calls
