@@ -95,12 +95,13 @@ def test_runs_side_by_side_count_each_call_once(seed):
     assert sum(len(context.results) for context in contexts) == runs
 
 
+@pytest.mark.parametrize("same_results", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_runs_side_by_side_that_a_store_takes_in_as_they_go(seed):
+def test_runs_side_by_side_that_a_store_takes_in_as_they_go(seed, same_results):
     chance, store = random.Random(seed), open_store(load_settings())
-    records = side_by_side(chance, 60, in_task=False, ids=True, same_results=False)
+    records = side_by_side(chance, 60, in_task=False, ids=True, same_results=same_results)
     records.sort(key=lambda record: record.ended_at)
-    ends = sorted(chance.sample(range(len(records)), 5))
+    ends = sorted(chance.sample(range(len(records)), 8))
     for start, end in pairwise([0, *ends, None]):
         store.append(records[start:end])
         with store.reading() as reader:

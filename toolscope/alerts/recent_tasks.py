@@ -83,10 +83,12 @@ class RecentTasks:
             key: found.packed for key in keys if (found := self._tasks.get(key) or self._parcels.get(key))
         }
 
-    def correlated_tasks(self, correlations: Correlations) -> dict[int, set[int]]:
+    def correlated_tasks(
+        self, correlations: Correlations, most: int = TASKS_A_CORRELATION
+    ) -> dict[int, set[int]]:
         shared = defaultdict(set)
         for correlation, (_, moves) in correlations.items():
-            for key, theirs in list(self._correlated.get(correlation, {}).items())[-TASKS_A_CORRELATION:]:
+            for key, theirs in list(self._correlated.get(correlation, {}).items())[-most:]:
                 if moves or theirs:
                     shared[key].add(correlation)
         return shared

@@ -88,7 +88,7 @@ class Tasks(Protocol):
 
     def packed_tasks(self, keys: Collection[int]) -> dict[int, bytes]: ...
 
-    def correlated_tasks(self, correlations: Correlations) -> dict[int, set[int]]:
+    def correlated_tasks(self, correlations: Correlations, most: int = ...) -> dict[int, set[int]]:
         """The stored tasks that a record may move to or from along these keys, each with the keys it shares."""
 
     def waiting(self) -> list[Waiting]: ...

@@ -75,7 +75,9 @@ class PinnedTables(Tables):
         ((records,),) = self.connection.rows("SELECT ifNull(count(*), 0) FROM _damaged")
         return Damage(records, f"the table {self._database}._damaged")
 
-    def correlated_tasks(self, correlations: Correlations) -> dict[int, set[int]]:
+    def correlated_tasks(
+        self, correlations: Correlations, most: int = TASKS_A_CORRELATION
+    ) -> dict[int, set[int]]:
         if not correlations:
             return {}
         new = ",".join(
@@ -89,7 +91,7 @@ class PinnedTables(Tables):
             WHERE correlation IN {listed(correlations)} AND {within_reach("minute", correlations)}
                 AND (moves OR new_moves = 1)
             ORDER BY abs(minute - new_minute), revision DESC, task_key
-            LIMIT {TASKS_A_CORRELATION} BY correlation""",
+            LIMIT {most} BY correlation""",
             {"new": f"[{new}]"},
         )
         shared = defaultdict(set)

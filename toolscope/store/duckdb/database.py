@@ -114,7 +114,9 @@ class DuckDatabase(Tables):
         self._folds.update((key, entry.fold) for key, entry in entries.items())
         return entries
 
-    def correlated_tasks(self, correlations: Correlations) -> dict[int, set[int]]:
+    def correlated_tasks(
+        self, correlations: Correlations, most: int = TASKS_A_CORRELATION
+    ) -> dict[int, set[int]]:
         if not correlations:
             return {}
         rows = [
@@ -128,7 +130,7 @@ class DuckDatabase(Tables):
                     WHERE {within_reach("old.minute", correlations)} AND (old.moves OR new.moves)
                     QUALIFY row_number() OVER (
                         PARTITION BY correlation ORDER BY abs(old.minute - new.minute), fold DESC
-                    ) <= {TASKS_A_CORRELATION}
+                    ) <= {most}
                 ) GROUP BY task_key"""
             )
         return {key: set(shared) for key, shared in found}

@@ -6,9 +6,10 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
+from types import MappingProxyType
 from typing import NamedTuple
 
-from toolscope.analysis.assemble.correlation import correlation_keys
+from toolscope.analysis.assemble.correlation import correlation_keys, keys_of_spare_tools
 from toolscope.analysis.assemble.ownership import assign_tasks
 from toolscope.analysis.cost.charges import Pricing
 from toolscope.analysis.cost.rates import listed_rates
@@ -36,6 +37,7 @@ class AnalysedTask(NamedTuple):
     name: TaskKey
     size: int  # how many records
     failure: str = ""
+    spare_tools: Correlations = MappingProxyType({})  # of its tool calls that may be another run's
 
 
 class Rewrite(NamedTuple):
@@ -80,7 +82,8 @@ def analysed(
             raise
         rows, failure = TaskRows(), type(error).__name__
         warn_once("analysis", f"a task's analysis failed with {failure}. `toolscope report` names the task.")
-    return AnalysedTask(task_key(name), packed, correlation_keys(records), rows, name, len(records), failure)
+    keys, spare_tools = correlation_keys(records), keys_of_spare_tools(records)
+    return AnalysedTask(task_key(name), packed, keys, rows, name, len(records), failure, spare_tools)
 
 
 def is_strict(error: Exception) -> bool:

@@ -21,6 +21,9 @@ from toolscope.store.fold.merge import Rewrite, by_task, merged, unpacked
 from toolscope.store.interface import Tasks, Trigger, Waiting
 from toolscope.store.schema import RecordsRow
 
+# A tool call that fits none of the nearest few runs is offered to this many.
+_RUNS_IN_A_CROWD = 1000
+
 
 def plan_fold(
     tasks: Tasks,
@@ -61,6 +64,10 @@ def plan_analysis(
     put_off = _put_off(groups, long, leads) if long else []
     stored = tasks.packed_tasks(entries.keys() - long)
     rewrite = merged(stored, _flat(groups.values()), tasks.settings, pricing)
+    if spare_tools := {key: use for task in rewrite.tasks for key, use in task.spare_tools.items()}:
+        crowd = tasks.entries(tasks.correlated_tasks(spare_tools, _RUNS_IN_A_CROWD).keys() - entries.keys())
+        if more := tasks.packed_tasks([key for key, entry in crowd.items() if entry.size <= due.LONG_TASK]):
+            rewrite = merged(stored | more, _flat(groups.values()), tasks.settings, pricing)
     return Rewrite(rewrite.old | parcels.keys(), rewrite.tasks, put_off)
 
 
