@@ -9,6 +9,7 @@ from toolscope.cli.copy import copy
 pytestmark = pytest.mark.outside
 
 PAGES = [
+    "?part=results",
     *("", "?variant=v2.4&since=30d&by=week", "tools", "loops", "compare?a=v2.3&b=v2.4"),
     *("tools?tool=list_orders&what_if=drop&drop=notes", "tasks?q=TICKET-10&sort=cost_usd"),
     *("tasks?task=ticket-1005&measure=cost", "replay?policy=mask%3D3"),
