@@ -119,6 +119,14 @@ def test_published_paired_runs(shared, a, b, conclusion, cost):
     assert cost is None or evidence.cost.value == pytest.approx(cost, abs=0.01)
 
 
+def test_the_same_agent_run_twice_is_no_win(cli, shared):
+    for variant in ("first", "rerun"):
+        cli("import", str(shared / "mini-swe-agent" / variant), "--variant", variant)
+    compared = json.loads(cli("diff", "first", "rerun", "--json"))
+    assert compared["cost_at_equal_length_change"]["verdict"] == "lower"
+    assert compared["conclusion"] == "unclear"
+
+
 def run_trial(tasks, tokens=700, longer=1, fails=False, model="gpt-4.1"):
     """Tasks of 2 to 60 calls. Untreated, each call has 1,000 tokens."""
     generator = random.Random(3)

@@ -54,10 +54,10 @@ def if_refilled(samples: Samples, policy: Policy) -> str:
     if abs(lost) <= NOTABLE_SHARE * (samples.recorded.input_usd or 0):
         return ""
     left = samples.estimate(policy).saved.usd - lost
-    outcome = f"saves {dollars(left)}" if left > 0 else f"costs {dollars(-left)} more than today"
+    saving = dollars(left) if left > 0 else "nothing"
     return (
         "This keeps each compaction at the step where it happened. The harness compacts at a size, so it would let "
-        f"the context fill up again, and the cut then {outcome}. Add +refill to price it that way."
+        f"the context fill up again, and the cut then saves {saving}. Add +refill to price it that way."
     )
 
 

@@ -28,12 +28,13 @@ class Evidence(NamedTuple):
     def deciding_cost(self) -> Change:
         """Lengths hide most changes in cost, so the one at equal length counts unless the rest speaks against it."""
         cost, equal, calls = self.cost, self.at_equal_length, self.model_calls
-        if cost.verdict != "no_clear_difference" or cost.value is None:
+        if cost.verdict != "no_clear_difference" or cost.value is None or equal.value is None:
             return cost
         # Extra calls are how a cut backfires, and they are seldom clear, so a sign of them withholds a win.
+        # So does a cost per task that shows under half of the saving.
         more_calls = calls.verdict == "higher" or (calls.value or 0) > SMALLEST_CHANGE
         if equal.verdict == "lower" and not more_calls:
-            return equal if cost.value < 0 else cost
+            return equal if cost.value < equal.value / 2 else cost
         if equal.verdict == "higher" and calls.verdict != "lower":
             return equal if cost.value >= 0 else cost
         return cost
