@@ -238,3 +238,8 @@ def test_a_cap_is_not_advised_where_a_lossless_fix_brings_the_results_under_it(r
         "cap-fetch": False,
     }
     assert built["total_saving_usd"] == built["lossless_saving_usd"]
+
+
+def test_a_cut_by_the_proxy_is_priced_with_the_harness_compacting_later(found):
+    of("claude-code").step("mcp__shop__dump", words(15_000)).reads(100, 100).end().save()
+    assert found()["claude-code-externalise-mcp-shop-dump"]["policy"] == "mcp__shop__dump:cap=2000+refill"

@@ -45,11 +45,11 @@ def check(
         say(f"Wrote {path}. Commit it, and `toolscope check` will compare against it.")
         return
     checks = run_checks(report, earlier, settings)
-    passed = all(it.passed for it in checks)
+    passed = all(check.passed for check in checks)
     unmatched = [no_match(chosen)] if chosen != Filter() and not report["tasks"]["total"] else []
     if as_json:
         notes = [{"kind": "no_match", "text": text} for text in unmatched]
-        print_json({"passed": passed, "checks": [it._asdict() for it in checks], "notes": notes})
+        print_json({"passed": passed, "checks": [check._asdict() for check in checks], "notes": notes})
     else:
         sys.stdout.write(to_markdown(checks, report) + "".join(f"\n> {text}\n" for text in unmatched))
     raise typer.Exit(0 if passed else 1)

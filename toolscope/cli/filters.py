@@ -21,7 +21,7 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
         command(chosen=chosen, **given)
 
     own = inspect.signature(command, eval_str=True).parameters.values()
-    parameters = [it.replace(kind=it.KEYWORD_ONLY) for it in own if it.name != "chosen"]
+    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in own if one.name != "chosen"]
     parameters += map(_parameter, FILTERS)
     # Typer reads a command's options from its signature and annotations.
     vars(filtered)["__signature__"] = inspect.Signature(parameters)

@@ -13,9 +13,10 @@ from rich.text import Text
 
 from toolscope.cli.common import JsonOption, StoreOption, console, plain, print_json, say
 from toolscope.cli.filters import with_filters
-from toolscope.cli.report_text import Indented, table
+from toolscope.cli.report_text import Indented, column_table
 from toolscope.errors import ToolscopeError
 from toolscope.render import replay_wording as wording
+from toolscope.render.columns import text_column
 from toolscope.render.loss_wording import VALUES_LOST, loss_lines
 from toolscope.replay.build import SAMPLE_CALLS, PolicyFigures, Replay, build_replay
 from toolscope.settings import Settings, load_settings
@@ -154,10 +155,6 @@ def _print_table(title: str, rows: Sequence[PolicyFigures]) -> None:
     if not rows:
         return
     columns = (*wording.POLICIES[:-1], VALUES_LOST) if "values_lost" in rows[0] else wording.POLICIES
-    headers = (
-        title,
-        *((">" if column.style == "number" else "") + column.label for column in columns[1:]),
-    )
-    console().print("", table(headers, ([column.show(row) for column in columns] for row in rows)), sep="")
+    console().print("", column_table((text_column(title, "policy"), *columns[1:]), rows), sep="")
     for line in wording.reason_lines(rows):
         console().print(Text(plain(line)))

@@ -34,7 +34,7 @@ def report(
     as_json: JsonOption = False,
     what_if: Annotated[
         list[str] | None,
-        typer.Option(help="Replay `TOOL:cap=TOKENS`, `TOOL:minify, TOOL:drop=FIELD,FIELD` or `TOOL:tsv`."),
+        typer.Option(help="Replay `TOOL:cap=TOKENS`, `TOOL:minify`, `TOOL:drop=FIELD,FIELD` or `TOOL:tsv`."),
     ] = None,
     by: Annotated[
         str | None,

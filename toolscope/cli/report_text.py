@@ -108,10 +108,14 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return drawn
 
 
+def column_table(shared: Sequence[Column], rows: Sequence[Figures]) -> Table:
+    headers = [(">" if column.style == "number" else "") + column.label for column in shared]
+    return table(headers, ([column.show(row) for column in shared] for row in rows))
+
+
 def _table_of(shared: Sequence[Column], rows: Sequence[Figures]) -> Parts:
     if rows:
-        headers = [(">" if column.style == "number" else "") + column.label for column in shared]
-        yield table(headers, ([column.show(row) for column in shared] for row in rows))
+        yield column_table(shared, rows)
 
 
 def _headline(report: Report) -> Parts:

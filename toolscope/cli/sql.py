@@ -50,10 +50,12 @@ def _print_table(columns: list[str], rows: list[tuple[Any, ...]]) -> None:
 
     shown = rows[:_ROWS_SHOWN]
     cells = [["NULL" if value is None else plain(value) for value in row] for row in shown]
-    widths = [max(len(name), *(len(row[at]) for row in cells), 0) + 3 for at, name in enumerate(columns)]
+    widths = [
+        max(len(name), *(len(row[index]) for row in cells), 0) + 3 for index, name in enumerate(columns)
+    ]
     table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for at, name in enumerate(columns):
-        numeric = any(isinstance(row[at], (int, float)) for row in shown)
+    for index, name in enumerate(columns):
+        numeric = any(isinstance(row[index], (int, float)) for row in shown)
         table.add_column(plain(name), justify="right" if numeric else "left", overflow="fold")
     for row in cells:
         table.add_row(*row)

@@ -6,14 +6,7 @@ from collections.abc import Iterator
 
 from toolscope.findings.advice import tool_advice
 from toolscope.findings.evidence import AgentEvidence
-from toolscope.findings.finding import (
-    FaultCost,
-    Finding,
-    Fix,
-    matters,
-    pays,
-    summed,
-)
+from toolscope.findings.finding import FaultCost, Finding, Fix, matters, pays, summed
 from toolscope.replay.policy import Policy, WhatIf
 
 _KIND = "base64"

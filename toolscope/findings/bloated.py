@@ -9,12 +9,7 @@ from toolscope.analysis.detect.judges import WORTH_RESHAPING_TOKENS
 from toolscope.findings.advice import habits
 from toolscope.findings.caps import cap_by_guard, cap_by_limit
 from toolscope.findings.evidence import AgentEvidence, OperationFigures, ToolEvidence, ToolFigures
-from toolscope.findings.finding import (
-    HOW_TO_NAME_FILES,
-    FaultCost,
-    Finding,
-    matters,
-)
+from toolscope.findings.finding import HOW_TO_NAME_FILES, FaultCost, Finding, matters
 from toolscope.measure.operations import NO_ARGUMENTS, OTHER
 from toolscope.plural import listed
 from toolscope.replay.harnesses import HarnessLimit, Key

@@ -6,14 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from toolscope.findings.advice import tool_advice
 from toolscope.findings.evidence import AgentEvidence, ToolEvidence
-from toolscope.findings.finding import (
-    FaultCost,
-    Finding,
-    Fix,
-    matters,
-    part_of_tool,
-    pays,
-)
+from toolscope.findings.finding import FaultCost, Finding, Fix, matters, part_of_tool, pays
 from toolscope.measure.fields import outermost
 from toolscope.measure.names import OTHER
 from toolscope.plural import count, listed

@@ -7,11 +7,7 @@ from collections.abc import Iterator, Sequence
 from toolscope.alerts.fixes import LOOP_FIXES
 from toolscope.findings.advice import already_guarded, tool_advice
 from toolscope.findings.evidence import AgentEvidence, Stuck, ToolEvidence
-from toolscope.findings.finding import (
-    FaultCost,
-    Finding,
-    Fix,
-)
+from toolscope.findings.finding import FaultCost, Finding, Fix
 from toolscope.plural import count
 from toolscope.replay.policy import Form, Policy, WhatIf
 

@@ -57,9 +57,12 @@ def _by_group(evidence: AgentEvidence) -> dict[str, list[Offered]]:
     return groups
 
 
-def _is_denied(evidence: AgentEvidence, name: str) -> bool:
+def _is_worth_denying(evidence: AgentEvidence, name: str, offered: Sequence[Offered]) -> bool:
+    """`name` is of a tool, or of a server."""
+    if not (_PLAIN_NAME.fullmatch(name) and _is_unused(offered) and _parts(evidence, [name])):
+        return False
     key = evidence.sample.harness.deny_key
-    return bool(key) and evidence.is_in_force(change(evidence.sample.agent.stack, key, [name]))
+    return not (key and evidence.is_in_force(change(evidence.sample.agent.stack, key, [name])))
 
 
 def _denying(evidence: AgentEvidence, names: list[str]) -> Adoption:
@@ -79,11 +82,8 @@ def _unused_tools(evidence: AgentEvidence) -> Iterator[Finding]:
         for one in evidence.offered
         if one["listing"] == "definitions"
         and not one["name"].startswith("mcp__")
-        and _PLAIN_NAME.fullmatch(one["name"])
         and one["name"] not in harness.needed
-        and _is_unused([one])
-        and _parts(evidence, [one["name"]])
-        and not _is_denied(evidence, one["name"])
+        and _is_worth_denying(evidence, one["name"], [one])
     ]
     if names := [one["name"] for one in tools]:
         tasks = min(one["tasks"] for one in tools)
@@ -94,11 +94,7 @@ def _unused_servers(evidence: AgentEvidence) -> Iterator[Finding]:
     servers = {
         name: tools
         for name, tools in _by_group(evidence).items()
-        if name.startswith("mcp__")
-        and _PLAIN_NAME.fullmatch(name)
-        and _is_unused(tools)
-        and _parts(evidence, [name])
-        and not _is_denied(evidence, name)
+        if name.startswith("mcp__") and _is_worth_denying(evidence, name, tools)
     }
     if names := list(servers):
         tasks = min(map(_tasks, servers.values()))
@@ -115,9 +111,8 @@ def _unused_skills(evidence: AgentEvidence) -> Iterator[Finding]:
         one
         for one in every
         if _is_unused([one])
-        and _PLAIN_NAME.fullmatch(
-            one["name"]
-        )  # the setting does not reach a plugin's skills, named `PLUGIN:SKILL`
+        # The setting does not reach a plugin's skills, named `PLUGIN:SKILL`.
+        and _PLAIN_NAME.fullmatch(one["name"])
         and SKILL_PREFIX + one["name"] not in harness.needed
         and not evidence.is_in_force(change(stack, (*key, one["name"]), value))
     ]

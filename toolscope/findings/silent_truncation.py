@@ -7,10 +7,7 @@ from collections.abc import Iterator
 from toolscope.findings.advice import already_guarded, tool_advice
 from toolscope.findings.caps import SIZE_GUARDS
 from toolscope.findings.evidence import AgentEvidence, ToolEvidence
-from toolscope.findings.finding import (
-    FaultCost,
-    Finding,
-)
+from toolscope.findings.finding import FaultCost, Finding
 from toolscope.findings.loop import ending, wasted_by
 from toolscope.plural import count
 

@@ -119,8 +119,10 @@ def guard_line(guard: Figures) -> str:
 
 def telling_symptoms(report: Figures) -> list[Figures]:
     """Leaves out a repeated error that a stall finding already tells of."""
-    stalling = {it["tool"] for it in report["findings"] if it["kind"] == "stall"}
-    return [it for it in report["symptoms"] if it["kind"] != "repeated_error" or it["tool"] not in stalling]
+    stalling = {one["tool"] for one in report["findings"] if one["kind"] == "stall"}
+    return [
+        one for one in report["symptoms"] if one["kind"] != "repeated_error" or one["tool"] not in stalling
+    ]
 
 
 def symptom_line(symptom: Figures) -> str:

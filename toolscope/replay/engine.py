@@ -18,7 +18,6 @@ from toolscope.replay.policy import Policy
 from toolscope.replay.shrink import ASKING_TOKENS, shrinks_results
 from toolscope.replay.timeline import ModelStep, Timeline, is_wholly_cached
 
-_NOTHING = LeftOut()
 _LEAST_TURN_TOKENS = 1000
 
 
@@ -139,7 +138,7 @@ class _Replay:
         # Where the provider reports no writes, what it does not read is plain input.
         self._pays_writes = self._setup.reports_writes or (bool(self._lifetime) and not self._setup.cached)
         self._opening = ShorterOpening(self._setup, policy) if policy.shortens_opening else None
-        self._left_out = _NOTHING
+        self._left_out = LeftOut()
 
     def calls(self) -> Iterator[BilledCall]:
         policy, history = self._policy, self._history
@@ -159,7 +158,7 @@ class _Replay:
             request = self._request(first_change)
             if before and step is steps[0]:
                 request = self._reading_on(request, before.previous)
-            if step.turn == 0 and self._opening is not None:
+            if step.turn == 0 and self._opening:
                 shared = min(self._opening.shared_with_main, request.cached)
                 request = request._replace(read=max(request.read, shared))
             if step.call.writes_summary and step is steps[-1] and previous and self._is_moved(request):
@@ -277,7 +276,7 @@ class _Replay:
 
     def _bill(self, request: _RequestPlaces, *, edited: bool = False, output: float = 0) -> BilledCall:
         step, (end, read, cached) = self._step, request
-        if self._left_out is not _NOTHING:
+        if any(self._left_out):
             end, read, cached = (self._left_out.place(place, self._setup.system_end) for place in request)
             end = max(read, cached, request.end - sum(self._left_out))
         rates = rates_for(step.call, self._setup.prices, round(end)) if step.tiered else step.rates

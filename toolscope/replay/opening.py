@@ -30,9 +30,6 @@ class ShorterOpening:
         self._shortened = [(stretch, tokens) for stretch, tokens in sizes if tokens]
         self.shared_with_main = _shared_with_main(setup, policy)
 
-    def __bool__(self) -> bool:
-        return bool(self._shortened)
-
     def left_out(self, turn: int) -> LeftOut:
         definitions = later = 0.0
         for stretch, tokens in self._shortened:

@@ -80,8 +80,9 @@ def to_markdown(checks: list[Check], report: Figures) -> str:
         "| | What | Measure | Value | Limit |",
         "|---|---|---|--:|--:|",
         *(
-            f"| {'ok' if it.passed else '**FAIL**'} | {_code(it.subject)} | {it.measure} | {it.value} | {it.limit} |"
-            for it in checks
+            f"| {'ok' if check.passed else '**FAIL**'} | {_code(check.subject)} | {check.measure} "
+            f"| {check.value} | {check.limit} |"
+            for check in checks
         ),
     ]
     doubts = [

@@ -20,7 +20,7 @@ class TaskCounts(TypedDict):
     unknown: int
 
 
-class Cost(TypedDict):
+class Bill(TypedDict):
     usd: float | None
     fresh_input_usd: float | None
     cache_read_usd: float | None
@@ -41,7 +41,7 @@ class Headline(TypedDict):
     input_tokens_per_task: int | None
     input_tokens_per_resolved_task: int | None
     output_tokens: int | None
-    cost: Cost
+    cost: Bill
     input_usd: float | None
     cost_per_task_usd: float | None
     cost_per_resolved_task_usd: float | None
@@ -57,14 +57,14 @@ class VariantFigures(Headline):
     variant: str
 
 
-class Group(TypedDict):
+class GroupFigures(TypedDict):
     value: str | None  # None for tasks without the label, or without a time
     tasks: TaskCounts
     input_tokens: int | None
     input_tokens_per_task: int | None
     input_tokens_per_resolved_task: int | None
     model_calls_without_usage: int
-    cost: Cost
+    cost: Bill
     cost_per_task_usd: float | None
     input_tokens_per_task_change: float | None  # of a day or week, from the one before
 
@@ -104,7 +104,7 @@ class Definitions(TypedDict):
     never_called_carried_tokens: int | None
 
 
-class Example(TypedDict):
+class ExampleCall(TypedDict):
     """One call that shows a finding. `turn` counts the model calls of its context, from 1."""
 
     context: str
@@ -142,7 +142,7 @@ class FindingFigures(TypedDict):
     changes: list[SettingChange]
     example_task_id: str
     example_variant: str
-    example_call: Example | None
+    example_call: ExampleCall | None
 
 
 class Symptom(TypedDict):
@@ -199,7 +199,7 @@ class InEveryReport(Headline, Advice):
 class OnRequest(TypedDict, total=False):
     what_if: list[dict[str, Any]]
     grouped_by: str
-    groups: list[Group]
+    groups: list[GroupFigures]
 
 
 class Report(InEveryReport, OnRequest):

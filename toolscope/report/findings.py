@@ -15,7 +15,7 @@ from toolscope.replay.memo import Memo
 from toolscope.replay.policy import Policy
 from toolscope.replay.sample import Estimate, Sample, break_even
 from toolscope.replay.samples import Samples, added
-from toolscope.report.data import Advice, Example, FindingFigures
+from toolscope.report.data import Advice, ExampleCall, FindingFigures
 from toolscope.report.evidence import gather_evidence
 from toolscope.report.summary import Summary
 from toolscope.settings import Settings
@@ -175,7 +175,7 @@ def _best_miss(finding: Finding, misses: Sequence[queries.MissPlace]) -> queries
     )
 
 
-def _example(place: queries.Place | None, settings: Settings) -> Example | None:
+def _example(place: queries.Place | None, settings: Settings) -> ExampleCall | None:
     return place and {
         "context": place["context"],
         "turn": place["turn"],

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 
 from toolscope.errors import ToolscopeError
-from toolscope.report.data import Group
+from toolscope.report.data import GroupFigures
 from toolscope.report.headline import per_resolved, total, usd_each
 from toolscope.report.prices import bill
 from toolscope.settings import Settings
@@ -20,7 +20,7 @@ _LABEL_PREFIX = "label:"
 _KEYS_NAMED = 20
 
 
-def build_groups(selection: Selection, key: str, settings: Settings) -> list[Group]:
+def build_groups(selection: Selection, key: str, settings: Settings) -> list[GroupFigures]:
     """Periods come in order of time, and other groups with the costliest first."""
     grouping = GROUPINGS.get(key) or groups.by_label(key.removeprefix(_LABEL_PREFIX))
     counts = groups.counts(selection, grouping)
@@ -32,7 +32,7 @@ def build_groups(selection: Selection, key: str, settings: Settings) -> list[Gro
     if key in PERIODS:
         _add_changes(built, PERIODS[key])
         return built
-    return sorted(built, key=lambda it: (-(it["cost"]["usd"] or 0), -(it["input_tokens"] or 0)))
+    return sorted(built, key=lambda group: (-(group["cost"]["usd"] or 0), -(group["input_tokens"] or 0)))
 
 
 def group_keys(selection: Selection) -> list[str]:
@@ -40,7 +40,7 @@ def group_keys(selection: Selection) -> list[str]:
     return [*GROUPINGS, *labels]
 
 
-def _group(counts: GroupCounts, usage: Sequence[UsageSums]) -> Group:
+def _group(counts: GroupCounts, usage: Sequence[UsageSums]) -> GroupFigures:
     known = [row for row in usage if not row["usage_gap"]]
     input_tokens, cost = total(known, "input_tokens"), bill(usage)
     tasks, measured, resolved, failed = (
@@ -70,8 +70,8 @@ def _group(counts: GroupCounts, usage: Sequence[UsageSums]) -> Group:
     }
 
 
-def _add_changes(periods: Sequence[Group], length: timedelta) -> None:
-    per_task = {it["value"]: it["input_tokens_per_task"] for it in periods}
+def _add_changes(periods: Sequence[GroupFigures], length: timedelta) -> None:
+    per_task = {group["value"]: group["input_tokens_per_task"] for group in periods}
     for period in periods:
         if period["value"] is None or (now := period["input_tokens_per_task"]) is None:
             continue

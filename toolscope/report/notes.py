@@ -217,7 +217,9 @@ def _of_sizes(summary: Summary) -> Notes:
         )
     if inferred := total(tools, "inferred_calls"):
         yield "inferred", f"Carried tokens are inferred from order and usage for {count(inferred, 'result')}."
-    if scales := [it for row in summary.variants for it in (row["least_scale"], row["greatest_scale"]) if it]:
+    if scales := [
+        scale for row in summary.variants for scale in (row["least_scale"], row["greatest_scale"]) if scale
+    ]:
         factor = " to ".join(dict.fromkeys((f"{min(scales):.2f}", f"{max(scales):.2f}")))
         scaled = count(sum(row["scaled_tasks"] for row in summary.variants), "task")
         yield "scaled", f"Carried tokens are scaled by {factor} in {scaled}, to fit the provider's own count."

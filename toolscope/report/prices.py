@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from toolscope.analysis.cost.cache import NOT_CACHING
-from toolscope.report.data import Cache, CacheCause, Cost
+from toolscope.report.data import Bill, Cache, CacheCause
 from toolscope.store.queries.costs import UsageSums
 from toolscope.store.queries.sums import CacheLoss
 
@@ -23,7 +23,7 @@ def input_usd(usage: Sequence[UsageSums]) -> float | None:
     )
 
 
-def bill(usage: Sequence[UsageSums]) -> Cost:
+def bill(usage: Sequence[UsageSums]) -> Bill:
     output = total_usd(row["output_usd"] for row in usage)
     unpriced = {row["model"] for row in usage if not row["usage_gap"] and row["output_usd"] is None}
     searches = total_usd(row["search_usd"] for row in usage if row["output_usd"] is not None)

@@ -68,7 +68,7 @@ def part_changes(a: Summary, b: Summary) -> dict[str, int]:
 
 
 def _operations(tool: ToolFigures | None) -> dict[str, OperationFigures]:
-    return {it["operation"]: it for it in tool["operations"]} if tool else {}
+    return {use["operation"]: use for use in tool["operations"]} if tool else {}
 
 
 def _operation_changes(

@@ -30,7 +30,7 @@ class _Stopped(CutFailed):
     """It hung, or its process died."""
 
 
-class Cut:
+class OwnCut:
     def __init__(self, seconds: float) -> None:
         self._seconds, self._stops = seconds, 0
 
@@ -57,7 +57,7 @@ class Cut:
         return _Stopped(f"it took over {self._seconds:g} seconds")
 
 
-class Pipe(Cut):
+class PipeCut(OwnCut):
     """A shell command that reads a result, with the tool's name in `TOOLSCOPE_TOOL`, and prints the cut one."""
 
     def __init__(self, command: str, seconds: float) -> None:
@@ -90,7 +90,7 @@ class Pipe(Cut):
         return printed.decode(errors="replace")
 
 
-class Rewrite(Cut):
+class FunctionCut(OwnCut):
     """`function(result, tool, arguments)`, or with a fourth parameter for the results that the context holds."""
 
     def __init__(self, spec: str, seconds: float) -> None:

@@ -23,7 +23,7 @@ from toolscope.replay.timeline import Timeline, lay_out
 _EXAMPLES = 5
 
 
-class Example(TypedDict):
+class LostValue(TypedDict):
     value: str
     tool: str
     task_id: str
@@ -36,7 +36,7 @@ class Lost(TypedDict):
     values_lost: int
     values_lost_share: float | None  # None when the model quoted nothing
     tasks_affected: int
-    examples: list[Example]
+    examples: list[LostValue]
 
 
 class FieldLost(Lost):
@@ -87,10 +87,10 @@ def _sum(tasks: Sequence[QuotingTask], hidden_in: Callable[[QuotingTask], Iterat
     }
 
 
-def _example(quote: Quote) -> Example:
+def _example(quote: Quote) -> LostValue:
     call = quote.holders[0][0].result.call
     file, _, line = call.source.rpartition(":")
-    return Example(
+    return LostValue(
         value=quote.value,
         tool=call.tool,
         task_id=call.task_id,

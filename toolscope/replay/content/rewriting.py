@@ -15,7 +15,7 @@ from toolscope.errors import ToolscopeError
 from toolscope.measure.fields import without_fields
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.minify import minify_text
-from toolscope.replay.content.cuts import Cut, CutFailed, Pipe, Rewrite
+from toolscope.replay.content.cuts import CutFailed, FunctionCut, OwnCut, PipeCut
 from toolscope.replay.content.logs import Texts
 from toolscope.replay.policy import OWN_CUTS, Policy, Rewritten, WhatIf
 
@@ -31,10 +31,6 @@ class Rewriting:
         self._cuts = [running.enter_context(closing(_load(rule, seconds))) for rule in self._own]
         self.texts: dict[Result, str] = {}  # after the user's own cuts
         self.failures: Counter[str] = Counter()
-
-    @property
-    def has_cuts(self) -> bool:
-        return bool(self._cuts)
 
     def run(self, contexts: Iterable[Context], texts: Texts) -> None:
         """Afterwards `policy` can be priced."""
@@ -89,9 +85,9 @@ def without_dropped(text: str, tool: str, changes: Iterable[WhatIf]) -> str:
     return json.dumps(left, ensure_ascii=False, separators=separators, indent=indent[1] if indent else None)
 
 
-def _load(rule: str, seconds: float) -> Cut:
+def _load(rule: str, seconds: float) -> OwnCut:
     kind, _, given = rule.partition("=")
-    return (Pipe if kind == "pipe" else Rewrite)(given.strip(), seconds)
+    return (PipeCut if kind == "pipe" else FunctionCut)(given.strip(), seconds)
 
 
 def _rules(spec: str) -> Iterator[str]:
