@@ -137,7 +137,7 @@ def pages(store, tool, key):
         ],
         "One task": [
             task_report,
-            lambda selection: build_picture(analyse_stored(selection.reader, key, settings)),
+            lambda selection: build_picture(analyse_stored(selection.reader, key)),
             lambda selection: lists.calls(selection, lists.CallSearch(task=key, sort="turn"), {}, 25),
         ],
         "Replay": [

@@ -84,7 +84,7 @@ def _stamp() -> Figures | str:
 
 
 def _report(selection: Selection) -> Figures:
-    return build_report(selection, settings())
+    return build_report(selection, settings(), store=opened())
 
 
 @st.cache_resource(max_entries=64, ttl=300, show_spinner=False)

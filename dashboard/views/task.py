@@ -90,7 +90,7 @@ def _drawn(
     selection: Selection, key: TaskKey, context: str | None, in_dollars: bool
 ) -> tuple[list[ContextSummary], Picture]:
     settings = source.settings()
-    analysis: Analysis = analyse_stored(selection.reader, key, settings)
+    analysis: Analysis = analyse_stored(selection.reader, key)
     picture = build_picture(analysis, context, prices=settings.prices, in_dollars=in_dollars)
     return list(summarise_contexts(analysis, settings.prices)), picture
 

@@ -27,6 +27,7 @@ FILTERS = [
     Filter(since=RUN_DAY, variant="v", model="gpt-4.1", service=""),
 ]
 # Values for a query's parameters, by name. A parameter with several is tried with each.
+RANDOM_ID = "0af7651916cd43dd8448eb211c80319c"
 ARGUMENTS = {
     "tool": ["read", "none such"],
     "limit": [50],
@@ -43,6 +44,8 @@ ARGUMENTS = {
     "other_variant": ["w"],
     "key": [("v", "Äb")],
     "keys": [[Run("Äb", "v").end().rows().tasks[0].task_key, 1]],
+    "named": [[("v", "Äb"), ("v", RANDOM_ID)]],
+    "parts": [["results", "unlogged"]],
     "newest": [Run("Äb", "v").end().rows().tasks[0].task_key],
     "task_key": [Run("Äb", "v").end().rows().tasks[0].task_key],
     "labels": [(("a", "b"),)],
@@ -68,7 +71,11 @@ QUERIES = [
 
 
 def made_up():
-    for name, variant, outcome in [("Äb", "v", "resolved"), ("Äb", "w", "failed"), ("c", "v", "unknown")]:
+    for name, variant, outcome in [
+        ("Äb", "v", "resolved"),
+        ("Äb", "w", "failed"),
+        (RANDOM_ID, "v", "unknown"),
+    ]:
         run = Run(name, variant).think(definitions=(("read", 30), ("unused", 9)))
         for _ in range(5):
             run.step("read", json.dumps(orders(40, note=None), indent=2))

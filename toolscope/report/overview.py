@@ -37,5 +37,5 @@ def tasks_named(report: Figures | None, rows: Iterable[Figures] = ()) -> list[Ta
 
 
 def _picture(selection: Selection, task: Figures, settings: Settings) -> Picture:
-    analysis = analyse_stored(selection.reader, (task["variant"], task["task_id"]), settings)
+    analysis = analyse_stored(selection.reader, (task["variant"], task["task_id"]))
     return build_picture(analysis, prices=settings.prices)

@@ -23,7 +23,7 @@ from toolscope.figures import dollars
 from toolscope.plural import count
 from toolscope.records import TaskKey
 from toolscope.report.picture_columns import STACKED, InputColumn, cost_columns, token_columns
-from toolscope.settings import Price, Settings
+from toolscope.settings import Price
 from toolscope.store import Reader
 
 NANO_PER_DOLLAR = 10**9
@@ -116,8 +116,9 @@ class _Stay(NamedTuple):
     result: Result
 
 
-def analyse_stored(reader: Reader, key: TaskKey, settings: Settings) -> Analysis:
-    return analyse(reader.records(key), settings)
+def analyse_stored(reader: Reader, key: TaskKey) -> Analysis:
+    """With the store's own settings, so that it finds the loops that the store has."""
+    return analyse(reader.records(key), reader.settings)
 
 
 def build_picture(

@@ -118,12 +118,12 @@ def task_extent(selection: Selection, search: TaskSearch) -> tuple[int, int]:
     return row["found"], row["most"] or 0
 
 
-def starts(selection: Selection, keys: Iterable[TaskKey]) -> dict[TaskKey, TaskStart]:
+def starts(selection: Selection, named: Iterable[TaskKey]) -> dict[TaskKey, TaskStart]:
     """When these tasks began and how long they are, for those that only a random id names."""
-    unnamed = {task_key(key) for key in keys if _RANDOM_ID.search(key[1])}
+    keys = {task_key(key) for key in named if _RANDOM_ID.search(key[1])}
     rows = selection.rows(
         f"""SELECT variant, task_id, started_at, model_calls FROM tasks
-        WHERE started_at IS NOT NULL AND {keys_in(unnamed)}"""
+        WHERE started_at IS NOT NULL AND {keys_in(keys)}"""
     )
     return {
         (row["variant"], row["task_id"]): TaskStart(row["started_at"], row["model_calls"]) for row in rows
