@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from typing import NamedTuple
@@ -39,11 +40,10 @@ def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness,
     share, cuts = policy.rewritten.shares.get(result.call, 1.0) if policy.rewritten else 1.0, []
     if policy.cap is not None:
         cuts.append(_Cut(policy.cap / tokens))
-    size = result.size or Size()
+    size, tool = result.size or Size(), result.call.tool
+    changes = [change for change in policy.what_ifs if change.tool == tool or not change.tool]
     formats = [1.0]
-    for change in policy.what_ifs:
-        if change.tool not in ("", result.call.tool):
-            continue
+    for change in changes:
         if change.cap is not None:
             cuts.append(_Cut(change.cap / tokens, change.fetch))
         elif change.lossless:
@@ -51,27 +51,30 @@ def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness,
         elif change.rows is None:
             share *= _left_by(change, size)
     share *= min(formats)
-    for change in policy.what_ifs:
-        if change.rows is not None and change.tool == result.call.tool and size.shape and size.shape.rows:
+    for change in changes:
+        if change.rows is not None and change.tool == tool and size.shape and size.shape.rows:
             cuts.append(
                 _Cut(share * change.rows / size.shape.rows, change.fetch, _PAGE_NOTICE_TOKENS, head=1)
             )
     for given in policy.limits:
-        limit = limit_on(harness, result.call.tool, given.setting, model)
+        limit = limit_on(harness, tool, given.setting, model)
         if limit and (cut := _cut_by(limit, given, result, tokens, share)):
             cuts.append(cut)
-    cut = min(cuts, default=None)
+    cut = min(cuts) if cuts else None
     return Shrunk(share) if cut is None or cut.shown >= share else _after(cut, share, tokens)
 
 
 def limit_on(harness: Harness, tool: str, setting: str = "", model: str = "") -> HarnessLimit | None:
     """The harness's limit on this tool's results."""
-    named = (
-        limit
-        for limit in harness.limits
-        if setting in ("", limit.key[-1]) and re.fullmatch(limit.models, model)
-    )
-    return next((limit for limit in named if re.fullmatch(limit.tools, tool)), None)
+    for limit in harness.limits:
+        if setting in ("", limit.key[-1]) and _matches(limit.tools, tool) and _matches(limit.models, model):
+            return limit
+    return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _matches(pattern: str, name: str) -> bool:
+    return re.fullmatch(pattern, name) is not None
 
 
 class _Cut(NamedTuple):
@@ -108,7 +111,7 @@ def _cut_by(limit: HarnessLimit, given: SetLimit, result: Result, tokens: int, s
     if units * share <= given.value * limit.cuts_over:
         return None
     arguments = result.call.arguments
-    refused = bool(limit.refuses and arguments and re.fullmatch(limit.refuses, arguments.operation))
+    refused = bool(limit.refuses and arguments and _matches(limit.refuses, arguments.operation))
     return _Cut(given.value * limit.leaves / units, given.fetch, limit.notice_tokens, refused, limit.head)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import linear_regression, median
 
 from toolscope.analysis.cost.cache import Miss, find_misses, states_cache, uses_cache
@@ -59,7 +60,7 @@ class ModelStep:
     ended_by: WhatIf | None = None  # the change that would have spared it, where a loop wasted it
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Setup:
     """What is the same in all the timelines of one context."""
 
@@ -69,14 +70,29 @@ class Setup:
     is_main: bool  # it is no sub-agent's
     scale: float  # the provider's tokens for each of ours
     opening: int
-    system_end: int  # where the tools' definitions and the system prompt end
-    opening_stretches: list[Stretch]
+    ledger: Ledger
+    first_turn: int  # of the first call whose usage is known
     main_tools: tuple[str, ...]  # those that the task's main conversation is sent
     skills: Mapping[str, int]  # the size of each one's line in the listing
     shared: int  # what the context's first call read, which other conversations keep in the cache
     cached: bool
     reports_writes: bool
     framing: float  # the part of each result's size that is the provider's markup, which masking leaves
+
+    @cached_property
+    def opening_stretches(self) -> list[Stretch]:
+        """Splitting the input into its parts is slow, and few policies need it."""
+        return [stretch for stretch in self.ledger.split.stretches if stretch.opening]
+
+    @cached_property
+    def system_end(self) -> int:
+        """Where the tools' definitions and the system prompt end."""
+        parts, usual = {"definitions", "system"}, self.harness.compaction.cached_tokens
+        front = [one for one in self.opening_stretches if one.part in parts and one.start <= self.first_turn]
+        if usual is None or {one.part for one in front} == parts:
+            return min(self.opening, round(sum(one.tokens for one in front)))
+        # What a conversation's first call finds in the cache is the part that all conversations share.
+        return self.shared if 0 < self.shared < self.opening else min(self.opening, usual)
 
 
 @dataclass(slots=True)
@@ -108,7 +124,7 @@ def lay_out(analysis: Analysis, prices: Mapping[str, Price]) -> list[Timeline]:
             if call.input_tokens is not None and (call.writes_summary or not call.inferred)
         ]
         if steps:
-            timelines += _timelines(_setup(analysis, context, steps, harness, prices), ledger, steps)
+            timelines += _timelines(_setup(analysis, context, steps, harness, prices), steps)
     return timelines
 
 
@@ -127,7 +143,6 @@ def _setup(
     first, ledger = steps[0], analysis.ledgers[context]
     held = sum(ledger.tokens(stay) for stay in context.stays if stay.start <= first.turn < stay.end)
     opening = max(0, round(first.input - held))
-    stretches = [stretch for stretch in ledger.split.stretches if stretch.opening]
     main = next((one.model_calls[:1] for one in analysis.contexts if one.name == "main"), [])
     listed = (entry for call in context.model_calls for entry in call.listed)
     return Setup(
@@ -137,8 +152,8 @@ def _setup(
         is_main=context.name.startswith("main"),
         scale=analysis.scale,
         opening=opening,
-        system_end=min(opening, _system_end(first, opening, stretches, harness)),
-        opening_stretches=stretches,
+        ledger=ledger,
+        first_turn=first.turn,
         main_tools=tuple(tool for call in main for tool, _ in call.definitions),
         skills={name: tokens for listing, name, tokens in listed if listing == "skills"},
         shared=first.read,
@@ -148,16 +163,8 @@ def _setup(
     )
 
 
-def _system_end(first: ModelStep, opening: int, stretches: list[Stretch], harness: Harness) -> int:
-    front = [one for one in stretches if one.part in ("definitions", "system") and one.start <= first.turn]
-    if harness.compaction.cached_tokens is None or {one.part for one in front} == {"definitions", "system"}:
-        return round(sum(one.tokens for one in front))
-    # What a conversation's first call finds in the cache is the part that all conversations share.
-    return first.read if 0 < first.read < opening else harness.compaction.cached_tokens
-
-
-def _timelines(setup: Setup, ledger: Ledger, steps: list[ModelStep]) -> Iterator[Timeline]:
-    context = setup.context
+def _timelines(setup: Setup, steps: list[ModelStep]) -> Iterator[Timeline]:
+    context, ledger = setup.context, setup.ledger
     timeline, places = Timeline(setup), dict[Result, int]()
     misses, largest = find_misses(context), max(step.input for step in steps)
     facts = setup.harness.compaction
