@@ -11,6 +11,7 @@ from runs import SECOND, START, Run, words
 import toolscope
 from toolscope.settings import Price, load_settings
 from toolscope.store import open_store
+from toolscope.store.queries import Filter, Selection
 from toolscope.store.queries.costs import Costs
 from toolscope.store.queries.metrics import totals
 
@@ -205,3 +206,22 @@ def test_the_servers_totals_are_by_service_variant_and_model(fleet_of_four, stor
     assert found["failed_tasks", "desk", "", "gpt-4.1"] == 1
     assert found["cost_usd", "", "", "gpt-4.1-mini"] == pytest.approx(0.008)
     assert sum(total for series, total in found.items() if series[0] == "decided_input_tokens") == 7000
+
+
+@pytest.mark.parametrize(
+    ("chosen", "expected"),
+    [
+        ({"service": "shop", "decided": True}, ["t1", "t3"]),
+        ({"since": datetime(2026, 5, 29), "model": "gpt-4.1"}, ["t4"]),
+        ({"until": datetime(2026, 5, 29), "labels": (("tenant", "acme"),)}, ["t1", "t2"]),
+        ({"variant": Run("t2").common["variant"], "task_id": "t2"}, ["t2"]),
+        ({"variant": "another", "task_id": "t2"}, []),
+    ],
+)
+def test_a_filter_chooses_the_same_tasks_in_every_table(store, fleet_of_four, chosen, expected):
+    with store.reading() as reader:
+        for source in ("tasks WHERE {selected_tasks}", "model_totals WHERE {selected}"):
+            rows = Selection(reader, Filter(**chosen)).rows(
+                f"SELECT DISTINCT task_id FROM {source} ORDER BY 1"
+            )
+            assert [row["task_id"] for row in rows] == expected

@@ -37,7 +37,7 @@ def pair_sums(selection: Selection, groups: int) -> list[PairSums]:
             {count_where("model_calls > 0")} AS calling, sum(model_calls) AS model_calls,
             {count_where("outcome <> 'unknown'")} AS decided, {count_where("outcome = 'resolved'")} AS resolved,
             coalesce(sum(CASE WHEN outcome <> 'unknown' THEN input_tokens END), 0) AS decided_input_tokens
-        FROM tasks WHERE {{selected}} GROUP BY pair"""
+        FROM tasks WHERE {{selected_tasks}} GROUP BY pair"""
     )
     return cast("list[PairSums]", rows)
 
@@ -51,7 +51,7 @@ def pair_costs(selection: Selection, costs: Costs, groups: int) -> list[PairCost
         FROM (SELECT task_key, {costs.of_usage()} AS task_usd FROM model_totals
             WHERE {{selected}} GROUP BY task_key) AS priced
         JOIN (SELECT task_key, pair_key % {int(groups)} AS pair, model_calls AS task_calls FROM tasks
-            WHERE {{selected}}) AS chosen USING (task_key)
+            WHERE {{selected_tasks}}) AS chosen USING (task_key)
         WHERE task_usd > 0 AND task_calls > 0 GROUP BY pair""",
         **costs.parameters,
     )
@@ -62,7 +62,7 @@ def shared_ids(selection: Selection, other_variant: str) -> int:
     """How many tasks have a namesake in the other variant. A filter for decided tasks holds for both."""
     decided = "AND outcome <> 'unknown'" if selection.filter.decided else ""
     row = selection.row(
-        f"""SELECT count(*) AS paired FROM tasks WHERE {{selected}}
+        f"""SELECT count(*) AS paired FROM tasks WHERE {{selected_tasks}}
         AND task_id IN (SELECT task_id FROM tasks WHERE variant = $other {decided})""",
         other=other_variant,
     )

@@ -9,7 +9,7 @@ from toolscope.store.queries.selection import Grouping, Selection, count_where
 
 
 def _of_tasks(value: str) -> Grouping:
-    return Grouping(f"SELECT task_key, {value} AS value FROM tasks WHERE {{selected}}")
+    return Grouping(f"SELECT task_key, {value} AS value FROM tasks WHERE {{selected_tasks}}", of_tasks=value)
 
 
 GROUPINGS = {
@@ -27,7 +27,7 @@ GROUPINGS = {
 def by_label(key: str) -> Grouping:
     return Grouping(
         """SELECT task_key, value FROM labels WHERE key = $group_key AND {selected}
-        UNION ALL SELECT task_key, NULL AS value FROM tasks WHERE {selected}
+        UNION ALL SELECT task_key, NULL AS value FROM tasks WHERE {selected_tasks}
         AND task_key NOT IN (SELECT task_key FROM labels WHERE key = $group_key)""",
         {"group_key": key},
     )
@@ -42,11 +42,13 @@ class GroupCounts(TypedDict):
 
 
 def counts(selection: Selection, grouping: Grouping) -> list[GroupCounts]:
+    value, source = "value", f"tasks JOIN ({grouping.members}) AS members USING (task_key)"
+    if grouping.of_tasks:
+        value, source = grouping.of_tasks, "tasks WHERE {selected_tasks}"
     rows = selection.rows(
-        f"""SELECT value, count(*) AS total, count(input_tokens) AS measured,
+        f"""SELECT {value} AS value, count(*) AS total, count(input_tokens) AS measured,
             {count_where("outcome = 'resolved'")} AS resolved, {count_where("outcome = 'failed'")} AS failed
-        FROM tasks JOIN ({grouping.members}) AS members USING (task_key)
-        GROUP BY value ORDER BY value NULLS LAST""",
+        FROM {source} GROUP BY value ORDER BY value NULLS LAST""",
         **grouping.parameters,
     )
     return cast("list[GroupCounts]", rows)

@@ -31,7 +31,7 @@ class Offered(TypedDict):
 def newest_task(selection: Selection) -> int:
     """The key of the task with usage that began last, and so has the newest settings. 0 when there is none."""
     rows = selection.rows(
-        """SELECT task_key FROM tasks WHERE input_tokens > 0 AND {selected}
+        """SELECT task_key FROM tasks WHERE input_tokens > 0 AND {selected_tasks}
         ORDER BY started_at DESC NULLS LAST, task_key LIMIT 1"""
     )
     return rows[0]["task_key"] if rows else 0

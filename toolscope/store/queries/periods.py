@@ -11,7 +11,7 @@ from toolscope.store.queries.selection import Rows, Selection, count_where
 
 def span(selection: Selection) -> dict[str, Any]:
     return selection.row(
-        "SELECT min(ended_at) AS earliest, max(ended_at) AS latest FROM tasks WHERE {selected}"
+        "SELECT min(ended_at) AS earliest, max(ended_at) AS latest FROM tasks WHERE {selected_tasks}"
     )
 
 
@@ -24,15 +24,15 @@ def tool_span(selection: Selection, tool: str) -> dict[str, Any]:
 
 
 def resolved_tasks(selection: Selection) -> int:
-    row = selection.row("SELECT count(*) AS found FROM tasks WHERE outcome = 'resolved' AND {selected}")
+    row = selection.row("SELECT count(*) AS found FROM tasks WHERE outcome = 'resolved' AND {selected_tasks}")
     return int(row["found"])
 
 
 def middle(selection: Selection) -> datetime | None:
     """When the later half of the tasks begins."""
-    timed = selection.row("SELECT count(ended_at) AS timed FROM tasks WHERE {selected}")["timed"]
+    timed = selection.row("SELECT count(ended_at) AS timed FROM tasks WHERE {selected_tasks}")["timed"]
     rows = selection.rows(
-        f"""SELECT ended_at FROM tasks WHERE ended_at IS NOT NULL AND {{selected}}
+        f"""SELECT ended_at FROM tasks WHERE ended_at IS NOT NULL AND {{selected_tasks}}
         ORDER BY ended_at LIMIT 1 OFFSET {int(timed) // 2}"""
     )
     return rows[0]["ended_at"] if rows else None
@@ -45,7 +45,7 @@ def of_tasks(selection: Selection, bounds: Sequence[datetime]) -> Rows:
             {count_where("outcome = 'resolved'")} AS resolved, {count_where("outcome <> 'unknown'")} AS decided,
             sum(input_tokens) AS all_input_tokens,
             sum(CASE WHEN outcome <> 'unknown' THEN input_tokens END) AS decided_input_tokens
-        FROM tasks WHERE ended_at IS NOT NULL AND {{selected}} GROUP BY period ORDER BY period""",
+        FROM tasks WHERE ended_at IS NOT NULL AND {{selected_tasks}} GROUP BY period ORDER BY period""",
         **parameters,
     )
 

@@ -63,7 +63,7 @@ def agents(selection: Selection) -> list[AgentSums]:
         f"""SELECT stack, service, count(*) AS tasks, {count_where("input_tokens > 0")} AS measured_tasks,
             coalesce(sum(input_tokens), 0) AS input_tokens, sum({_CALLS}) AS calls,
             sum(model_calls_without_usage) AS calls_without_usage, max(tool_calls) AS most_results
-        FROM tasks WHERE {{selected}} GROUP BY stack, service
+        FROM tasks WHERE {{selected_tasks}} GROUP BY stack, service
         ORDER BY sum(input_tokens) DESC NULLS LAST, count(*) DESC, stack, service"""
     )
     return cast("list[AgentSums]", rows)
@@ -86,7 +86,8 @@ def last_cached_for_an_hour(selection: Selection) -> bool:
 
 def task_keys(selection: Selection) -> list[int]:
     return [
-        row["task_key"] for row in selection.rows("SELECT task_key FROM tasks WHERE {selected} ORDER BY 1")
+        row["task_key"]
+        for row in selection.rows("SELECT task_key FROM tasks WHERE {selected_tasks} ORDER BY 1")
     ]
 
 
@@ -100,7 +101,7 @@ def draw(selection: Selection, seed: int, limit: int, reaches: Sequence[Reach]) 
     uniform = f"((task_key % {_PRIME} * {factor} + {shift}) % {_PRIME} + 1) / {_PRIME}"
     moved, parameters = _moved_by(reaches)
     weights = f"SELECT task_key, sum(moved) AS weight FROM ({' UNION ALL '.join(moved)}) GROUP BY task_key"
-    if len(moved) == 1 and REACHES[reaches[0].kind][0].startswith("tasks "):
+    if len(moved) == 1 and _is_of_tasks(reaches[0]):
         weights = (
             f"SELECT task_key, moved AS weight FROM ({moved[0]})"  # grouping would take most of the time
         )
@@ -112,6 +113,10 @@ def draw(selection: Selection, seed: int, limit: int, reaches: Sequence[Reach]) 
         ) AS drawn USING (task_key) ORDER BY priority DESC, task_key""",
         **parameters,
     )
+
+
+def _is_of_tasks(reach: Reach) -> bool:
+    return REACHES[reach.kind][0].startswith("tasks ")
 
 
 def _moved_by(reaches: Sequence[Reach]) -> tuple[list[str], dict[str, str]]:
@@ -129,9 +134,8 @@ def _moved_by(reaches: Sequence[Reach]) -> tuple[list[str], dict[str, str]]:
         rows, weight = (
             sql.format(number=int(reach.number), name=f"${name}", tool=among) for sql in REACHES[reach.kind]
         )
-        queries.append(
-            f"SELECT task_key, CAST(ceil({weight}) AS BIGINT) AS moved FROM {rows} AND {{selected}}"
-        )
+        selected = "{selected_tasks}" if _is_of_tasks(reach) else "{selected}"
+        queries.append(f"SELECT task_key, CAST(ceil({weight}) AS BIGINT) AS moved FROM {rows} AND {selected}")
     return queries, parameters
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from toolscope.analysis.tables.tabulate import task_key
 from toolscope.records import Labels
 from toolscope.store.interface import Reader
 
@@ -31,7 +32,10 @@ class Filter:
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """A reader and a filter. In a query, `{selected}` stands for the filter's condition on any table."""
+    """A reader and a filter. In a query, `{selected}` stands for the filter's condition on any table.
+
+    `{selected_tasks}` is the same for the table `tasks`, which it spares a join with itself.
+    """
 
     reader: Reader
     filter: Filter = Filter()
@@ -41,15 +45,17 @@ class Selection:
 
     def rows(self, sql: str, **parameters: Any) -> Rows:
         values = {f"filter_{name}": getattr(self.filter, name) for name in Filter.__slots__}
-        for at, (key, value) in enumerate(values.pop("filter_labels")):
-            values.update({f"filter_key_{at}": key, f"filter_value_{at}": value})
-        return self.reader.query(sql.replace("{selected}", self._condition()), {**values, **parameters})
+        for index, (key, value) in enumerate(values.pop("filter_labels")):
+            values.update({f"filter_key_{index}": key, f"filter_value_{index}": value})
+        sql = sql.replace("{selected}", self._condition(on_tasks=False))
+        sql = sql.replace("{selected_tasks}", self._condition(on_tasks=True))
+        return self.reader.query(sql, {**values, **parameters})
 
     def row(self, sql: str, **parameters: Any) -> dict[str, Any]:
         (row,) = self.rows(sql, **parameters)
         return row
 
-    def _condition(self) -> str:
+    def _condition(self, *, on_tasks: bool) -> str:
         def given(**conditions: str) -> list[str]:
             return [
                 sql for name, sql in conditions.items() if getattr(self.filter, name) not in (None, False)
@@ -60,9 +66,13 @@ class Selection:
             task_id="task_id = $filter_task_id",
             model="task_key IN (SELECT task_key FROM model_totals WHERE model = $filter_model)",
         )
+        if self.filter.variant is not None and self.filter.task_id is not None:
+            # A number is much quicker to find than the two names.
+            conditions.insert(0, f"task_key = {task_key((self.filter.variant, self.filter.task_id))}")
         conditions += (
-            f"task_key IN (SELECT task_key FROM labels WHERE key = $filter_key_{at} AND value = $filter_value_{at})"
-            for at in range(len(self.filter.labels))
+            "task_key IN (SELECT task_key FROM labels "
+            f"WHERE key = $filter_key_{index} AND value = $filter_value_{index})"
+            for index in range(len(self.filter.labels))
         )
         if of_tasks := given(
             since="ended_at >= $filter_since",
@@ -72,7 +82,8 @@ class Selection:
             stack="stack = $filter_stack",
             decided="outcome <> 'unknown'",
         ):
-            conditions.append(f"task_key IN (SELECT task_key FROM tasks WHERE {' AND '.join(of_tasks)})")
+            own = " AND ".join(of_tasks)
+            conditions.append(own if on_tasks else f"task_key IN (SELECT task_key FROM tasks WHERE {own})")
         return " AND ".join(conditions) or "TRUE"
 
 
@@ -80,6 +91,7 @@ class Grouping(NamedTuple):
     members: str  # a query for each selected task's `task_key`, and the `value` of its group
     parameters: Mapping[str, str] = {}
     usage: str = "TRUE"  # which of a member's rows in `model_totals` count for the group
+    of_tasks: str = ""  # the `value` itself, where it is made of the task's own columns
 
 
 def count_where(condition: str) -> str:
@@ -97,6 +109,6 @@ def worst_task(weight: str, key: str = "task_key") -> str:
 
 def by_tool(numbers: Mapping[str, int], otherwise: int) -> tuple[str, dict[str, str]]:
     """SQL for a number that depends on the row's tool, and its parameters."""
-    names = {f"tool_{at}_name": tool for at, tool in enumerate(numbers)}
+    names = {f"tool_{index}_name": tool for index, tool in enumerate(numbers)}
     cases = " ".join(f"WHEN tool = ${name} THEN {int(numbers[tool])}" for name, tool in names.items())
     return f"CASE {cases} ELSE {int(otherwise)} END" if names else str(int(otherwise)), names

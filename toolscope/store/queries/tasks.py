@@ -74,7 +74,7 @@ def by_variant(selection: Selection) -> list[VariantSums]:
             min(CASE WHEN {_SCALED} THEN token_scale END) AS least_scale,
             max(CASE WHEN {_SCALED} THEN token_scale END) AS greatest_scale,
             min(started_at) AS started_at, max(ended_at) AS ended_at
-        FROM tasks WHERE {{selected}} GROUP BY variant ORDER BY min(started_at) NULLS LAST, variant"""
+        FROM tasks WHERE {{selected_tasks}} GROUP BY variant ORDER BY min(started_at) NULLS LAST, variant"""
     )
     return cast("list[VariantSums]", rows)
 
@@ -82,7 +82,7 @@ def by_variant(selection: Selection) -> list[VariantSums]:
 def main_stack(selection: Selection) -> str:
     """The harness or framework whose tasks have the most input. Empty for an agent written by hand."""
     rows = selection.rows(
-        """SELECT stack FROM tasks WHERE {selected} GROUP BY stack
+        """SELECT stack FROM tasks WHERE {selected_tasks} GROUP BY stack
         ORDER BY sum(input_tokens) DESC NULLS LAST, count(*) DESC, stack LIMIT 1"""
     )
     return rows[0]["stack"] if rows else ""
