@@ -45,7 +45,8 @@ def pair_sums(selection: Selection, groups: int) -> list[PairSums]:
 def pair_costs(selection: Selection, costs: Costs, groups: int) -> list[PairCosts]:
     """The dollars of the same groups, and what a regression of log cost on log calls needs."""
     rows = selection.rows(
-        f"""SELECT pair, sum(task_usd) AS usd, count(*) AS tasks, sum(ln(task_calls)) AS calls,
+        f"""SELECT pair, sum(floor(task_usd * 1e9 + 0.5)) / 1e9 AS usd,
+            count(*) AS tasks, sum(ln(task_calls)) AS calls,
             sum(ln(task_usd)) AS cost, sum(ln(task_calls) * ln(task_calls)) AS calls_squared,
             sum(ln(task_calls) * ln(task_usd)) AS calls_times_cost
         FROM (SELECT task_key, {costs.of_usage()} AS task_usd FROM model_totals
