@@ -11,8 +11,8 @@ ROOT = Path(__file__).parent.parent
 
 def test_the_public_names():
     assert sorted(toolscope.__all__) == [
-        *("Connection", "Task", "ToolscopeError", "carry", "connect", "flush", "init", "model_call"),
-        *("set_outcome", "task", "tool"),
+        *("Connection", "Task", "ToolscopeError", "carry", "connect", "experiment", "flush", "init"),
+        *("model_call", "set_outcome", "task", "tool"),
     ]
 
 

@@ -20,8 +20,8 @@ from toolscope.importing.provenance import Provenance
 from toolscope.measure import Measurer, Sealer, identity_hash
 from toolscope.records import Labels, Record
 from toolscope.sources.files import Position, Source, UnavailableFile, UnreadableFile
-from toolscope.sources.signature import Signature, signature
 from toolscope.sources.logs import read_file
+from toolscope.sources.signature import Signature, signature
 from toolscope.store import Store
 
 _BATCH_RECORDS = 5000
@@ -55,7 +55,9 @@ def read_new(files: Iterable[Due], job: Job, store: Store, measurer: Measurer) -
         records = (record for due in portion for record in reading.records(due))
         store_all(reading.sealer.seal_all(records), store, job.on_records)
         done = {due.key: reading.done[due.path] for due in portion}
-        bookmarks.update(store, {key: bookmark if bookmark.content else None for key, bookmark in done.items()})
+        bookmarks.update(
+            store, {key: bookmark if bookmark.content else None for key, bookmark in done.items()}
+        )
     return reading.done
 
 

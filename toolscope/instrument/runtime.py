@@ -173,13 +173,12 @@ def init(
         variant=None if variant is None else str(variant),
         endpoint=endpoint,
     )
-    _start(
-        _anchored(settings, Path()), tracer_provider, alerts, as_labels(labels), store_given=store is not None
-    )
+    _start(settings, Path(), tracer_provider, alerts, as_labels(labels), store_given=store is not None)
 
 
 def _start(
     settings: Settings,
+    folder: Path,
     tracer_provider: trace.TracerProvider | None = None,
     alerts: Iterable[TargetSpec] = (),
     labels: Labels = (),
@@ -192,15 +191,18 @@ def _start(
     with _configuring:
         shutdown()
         if not disabled:
-            _runtime = Runtime(settings, tracer_provider, routes, labels)
+            _runtime = Runtime(_anchored(settings, folder), tracer_provider, routes, labels)
             exits.run_first_at_exit(_close)
         _configured = True
 
 
 def default_settings() -> Settings:
     """Those of an agent that never calls `init`."""
-    folder = Path(_first_folder if os.path.isdir(_first_folder) else "").absolute()
-    return _anchored(load_settings(folder), folder)
+    return _anchored(load_settings(folder := _default_folder()), folder)
+
+
+def _default_folder() -> Path:
+    return Path(_first_folder if os.path.isdir(_first_folder) else "").absolute()
 
 
 def _anchored(settings: Settings, folder: Path) -> Settings:
@@ -231,7 +233,7 @@ def active() -> Runtime | None:
         with _configuring:
             try:
                 if not _configured:
-                    _start(default_settings())
+                    _start(load_settings(folder := _default_folder()), folder)
             except ToolscopeError as error:
                 _configured = True
                 warn_once("settings", f"nothing is recorded. {error}")
