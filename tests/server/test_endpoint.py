@@ -31,7 +31,10 @@ def spans(backend):
     ]
 
 
-def test_an_endpoint_replaces_the_store_gets_no_content_and_no_other_backends_keys(backend, monkeypatch):
+def test_an_endpoint_replaces_the_store_gets_no_content_and_no_other_backends_keys(
+    backend, monkeypatch, measurer
+):
+    measurer.prepare()  # or estimates are sent ahead of the measured spans
     alerts = []
     with hook() as other:
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", other.url)
