@@ -53,6 +53,7 @@ def test_what_if_agrees_with_the_command_and_is_in_the_url(page, visit, reported
     expect(card(page, "Tokens saved")).to_have_text(capped)
     choose(page, "Change", "drop")
     expect(card(page, "Tokens saved")).to_have_text(dropped)
+    expect(page).not_to_have_url(re.compile("cap="))  # it leaves the URL only when the page's run has ended
     assert parameters(page) == {"tool": "list_orders", "what_if": "drop", "drop": "notes"}
     page.reload()
     expect(card(page, "Tokens saved")).to_have_text(dropped)

@@ -14,10 +14,7 @@ _KIND = "format"
 _LEAST_GAIN = 0.02
 # A tool with less of the saving is not worth changing.
 _LEAST_PART = 0.02
-_ONLY_TEXT = (
-    "A tool that declares an output schema gains nothing where the harness sends its structuredContent, as Claude "
-    "Code and Codex do."
-)
+_ONLY_TEXT = "A tool that declares an output schema gains nothing on Codex, which sends its structuredContent."
 
 
 def find(evidence: AgentEvidence) -> Iterator[Finding]:
@@ -51,7 +48,7 @@ def find(evidence: AgentEvidence) -> Iterator[Finding]:
         "as a table.",
         advice=_advice(tools),
         cost=found.cost,
-        fix=Fix(policy, "" if evidence.owns_tools else _ONLY_TEXT, lossless=True),
+        fix=Fix(policy, _ONLY_TEXT if evidence.sample.agent.stack == "codex" else "", lossless=True),
         example=summed(evidence.sums(first.name, _KIND), first).example,
     )
 
