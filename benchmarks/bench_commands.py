@@ -25,7 +25,7 @@ COMMANDS = (
     "import v1 --variant v1 # again",
     "outcomes outcomes.csv",
     "--help",
-    "report",
+    "report # which analyses every task that got an outcome",
     "report # again",
     "report --json",
     "report --by day",

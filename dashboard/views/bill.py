@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from toolscope.figures import dollars, number, percent
 from toolscope.render import sections
 from toolscope.render.bill_picture import BY_TOOL, bill_picture, parts_shown
-from toolscope.render.breakdown_wording import Bill, Share, bill_of
+from toolscope.render.breakdown_wording import BillTree, Share, bill_of
 from toolscope.render.markup import Column, link, name
 from toolscope.render.names import Names
 from toolscope.report.headline import Figures
@@ -49,7 +49,7 @@ def show(report: Figures, chosen: Filter, names: Names) -> None:
         _tasks([part.part for part in parts if part.part in STACKED], chosen, names)
 
 
-def _names(parts: Sequence[Share], bill: Bill, names: Names) -> None:
+def _names(parts: Sequence[Share], bill: BillTree, names: Names) -> None:
     """All that the picture has, with what it merges."""
     shares = parts if len(parts) > 1 else parts[0].within
     if len(shares) < 2:

@@ -33,9 +33,9 @@ def _new_store(engine, request, folder):
 
 def _drop(url):
     from toolscope.store.clickhouse.address import parse_address
-    from toolscope.store.clickhouse.connection import Connection
+    from toolscope.store.clickhouse.connection import ClickHouseConnection
 
-    with closing(Connection(address := parse_address(url))) as connection:
+    with closing(ClickHouseConnection(address := parse_address(url))) as connection:
         connection.command(f"DROP DATABASE IF EXISTS {address.database}")
 
 

@@ -20,7 +20,7 @@ from toolscope.settings import Settings, load_settings
 from toolscope.store import StoreError, open_store
 from toolscope.store.clickhouse import database, lease, schema, sweep
 from toolscope.store.clickhouse import store as clickhouse
-from toolscope.store.clickhouse.connection import LEAST_VERSION, Connection
+from toolscope.store.clickhouse.connection import LEAST_VERSION, ClickHouseConnection
 from toolscope.store.codec import to_lines
 
 TOTALS = (
@@ -47,7 +47,7 @@ def steps(name, count=4):
 @pytest.fixture
 def raw(fleet):
     fleet.fold()
-    with closing(Connection(fleet.address)) as connection:
+    with closing(ClickHouseConnection(fleet.address)) as connection:
         connection.enter_database()
         yield connection
 
@@ -206,7 +206,7 @@ def test_a_store_of_another_shape_gains_our_columns(fleet, raw, sql):
 
 
 def test_somebody_elses_database_is_left_alone(fleet, cli):
-    with closing(Connection(fleet.address)) as connection:
+    with closing(ClickHouseConnection(fleet.address)) as connection:
         connection.command(f"CREATE DATABASE {fleet.address.database}")
         connection.command(f"CREATE VIEW {fleet.address.database}.tasks AS SELECT 1")
         assert "not a toolscope store" in cli("report", code=2)

@@ -10,7 +10,7 @@ from toolscope.alerts.incidents import Incident
 from toolscope.alerts.stored import StoredIncidents
 from toolscope.alerts.trigger import AlertTrigger
 from toolscope.errors import StoreBusy, StoreError, logger, warn_once
-from toolscope.store import Reader, Store, own_settings
+from toolscope.store import Store, StoreReader, own_settings
 from toolscope.store.fold.background import BacklogRunner
 
 # Another process may write to the store for this long before that counts as a problem.
@@ -28,7 +28,7 @@ class Monitor:
         store: Store,
         alerter: Alerter,
         stored: StoredIncidents,
-        read: Callable[[Reader], None],
+        read: Callable[[StoreReader], None],
         *,
         read_within: float = 30,
         longest_suspect: int = 0,

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from toolscope.alerts.incidents import Cost, Facts, Incident, find_incidents
 from toolscope.settings import Settings
-from toolscope.store import Reader
+from toolscope.store import StoreReader
 from toolscope.store.queries.alerts import AlertCandidates, task_costs
 from toolscope.store.queries.costs import Costs
 
@@ -28,10 +28,10 @@ class StoredIncidents:
         self._settings = settings
         self._known: dict[int, tuple[dict[str, Any], list[Incident]]] = {}
 
-    def read(self, reader: Reader, since: float) -> list[Incident]:
+    def read(self, reader: StoreReader, since: float) -> list[Incident]:
         return self._read(reader, since, None)
 
-    def _read(self, reader: Reader, since: float, grown: Collection[int] | None) -> list[Incident]:
+    def _read(self, reader: StoreReader, since: float, grown: Collection[int] | None) -> list[Incident]:
         settings = self._settings
         candidates = AlertCandidates(
             _EPOCH + timedelta(seconds=since),

@@ -15,7 +15,7 @@ from toolscope.errors import ToolscopeError
 from toolscope.plural import count
 from toolscope.records import Record, TaskEvent
 from toolscope.settings import load_settings
-from toolscope.store import Reader, open_store
+from toolscope.store import StoreReader, open_store
 from toolscope.store.queries import contents
 from toolscope.store.retention import stored_tasks
 
@@ -45,7 +45,7 @@ def copy(
     warn_of_retention(destination, settings.retention)
 
 
-def _records(reader: Reader) -> Iterator[Record]:
+def _records(reader: StoreReader) -> Iterator[Record]:
     for _, records in stored_tasks(reader, contents.stored_keys(reader)):
         for record in records:
             # An outcome has found its tasks already, and must not spread to those that came after it.

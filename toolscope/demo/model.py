@@ -16,7 +16,7 @@ STATUS = "payment_failed"
 Message = dict[str, Any]
 
 
-class Step(NamedTuple):
+class ScriptedStep(NamedTuple):
     """A tool call, or with no tool the final answer."""
 
     tool: str | None
@@ -27,34 +27,34 @@ def answer(orders: int, amount: float) -> str:
     return f"{orders} orders failed payment, worth EUR {amount:,.2f}. (This reply comes from a script.)"
 
 
-def next_step(messages: list[Message], tools: dict[str, list[str]]) -> Step:
+def next_step(messages: list[Message], tools: dict[str, list[str]]) -> ScriptedStep:
     """`tools` has each tool's parameters. The first tool is the one that lists orders."""
-    calls = [Step(m["tool"], m["arguments"]) for m in messages if m["role"] == "assistant"]
+    calls = [ScriptedStep(m["tool"], m["arguments"]) for m in messages if m["role"] == "assistant"]
     results = [m["content"] for m in messages if m["role"] == "tool"]
     if not calls:
-        return Step(next(iter(tools)), {})
+        return ScriptedStep(next(iter(tools)), {})
     last, result = calls[-1], results[-1]
     if last.tool == "send_reply":
-        return Step(None, last.arguments)
+        return ScriptedStep(None, last.arguments)
     if named := [name for name in tools if name != last.tool and name in result]:
-        return Step(named[0], {})
+        return ScriptedStep(named[0], {})
 
     document = _parse(result)
     if isinstance(document, dict) and STATUS in document:
-        return Step("send_reply", {"text": answer(**document[STATUS])})
+        return ScriptedStep("send_reply", {"text": answer(**document[STATUS])})
     told_of_more = "truncated" in result.lower() or (isinstance(document, dict) and document.get("has_more"))
     parameters = tools[last.tool or ""]
     if told_of_more and "status" in parameters and "status" not in last.arguments:
-        return Step(last.tool, {"status": STATUS})
+        return ScriptedStep(last.tool, {"status": STATUS})
     read = [row for call, text in zip(calls, results, strict=True) if call.arguments for row in _rows(text)]
     if told_of_more and "offset" in parameters:
-        return Step(last.tool, {"status": STATUS, "offset": len(read)})
+        return ScriptedStep(last.tool, {"status": STATUS, "offset": len(read)})
     if told_of_more:
-        return Step(None, {"text": "I cannot get the whole list, so I am passing this ticket on."})
+        return ScriptedStep(None, {"text": "I cannot get the whole list, so I am passing this ticket on."})
     if document is None:
         return last  # it looks like a glitch, and nothing says what else to try
     failed = [row["amount"] for row in read or _rows(result) if row["status"] == STATUS]
-    return Step("send_reply", {"text": answer(len(failed), sum(failed))})
+    return ScriptedStep("send_reply", {"text": answer(len(failed), sum(failed))})
 
 
 def _parse(result: str) -> Any:

@@ -14,7 +14,9 @@ _KIND = "format"
 _LEAST_GAIN = 0.02
 # A tool with less of the saving is not worth changing.
 _LEAST_PART = 0.02
-_ONLY_TEXT = "A tool that declares an output schema gains nothing on Codex, which sends its structuredContent."
+_ONLY_TEXT = (
+    "A tool that declares an output schema gains nothing on Codex, which sends its structuredContent."
+)
 
 
 def find(evidence: AgentEvidence) -> Iterator[Finding]:

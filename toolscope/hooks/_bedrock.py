@@ -8,7 +8,7 @@ from typing import Any
 from toolscope.errors import ToolscopeError, shield
 from toolscope.hooks._events import StreamWatch
 from toolscope.hooks._jobs import BEDROCK
-from toolscope.hooks._steps import ModelStep
+from toolscope.hooks._steps import ModelHookStep
 from toolscope.hooks._wire import WireReply, WireRequest
 from toolscope.lookup import lookup
 from toolscope.measure.content import encode
@@ -40,7 +40,7 @@ def _note_model(params: dict[str, Any], context: dict[str, Any], **_: Any) -> No
 def _begin(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
     with shield:
         fields = {"provider": BEDROCK, "model": context.get(_MODEL, "")}
-        context[_STEP] = ModelStep("hooks.bedrock", WireRequest(params["body"]), fields)
+        context[_STEP] = ModelHookStep("hooks.bedrock", WireRequest(params["body"]), fields)
 
 
 def _answered(http_response: Any, parsed: dict[str, Any], context: dict[str, Any], **_: Any) -> None:

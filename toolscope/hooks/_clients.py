@@ -20,7 +20,7 @@ from weakref import WeakSet
 from toolscope.errors import ToolscopeError, shield
 from toolscope.hooks._jobs import BEDROCK
 from toolscope.hooks._patching import warn_of_misfit, wrap
-from toolscope.hooks._steps import ModelStep
+from toolscope.hooks._steps import ModelHookStep
 from toolscope.hooks._tap import watch
 from toolscope.hooks._wire import WireRequest
 from toolscope.instrument.scopes import setting
@@ -44,7 +44,7 @@ class _RequestCall:
     """One call of `request`. Its step waits here from the sending of a request until a response comes."""
 
     library: str
-    step: ModelStep | None = None
+    step: ModelHookStep | None = None
     observed: bool = False
 
 
@@ -153,7 +153,7 @@ def _on_request(request: Any) -> None:
             library, exchange.observed = exchange.library, True
             fields = {"provider": _provider(library, request.url), "model": cloud[1] if cloud else ""}
             # The client's own retries are one model call.
-            exchange.step = exchange.step or ModelStep(f"hooks.{library}", None, fields)
+            exchange.step = exchange.step or ModelHookStep(f"hooks.{library}", None, fields)
             with suppress(RuntimeError):  # after a redirect the body is a stream, and we have it already
                 exchange.step.request = WireRequest(request.content)
 

@@ -8,14 +8,14 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, It
 from typing import Any
 
 from toolscope.errors import shield
-from toolscope.hooks._steps import ModelStep
+from toolscope.hooks._steps import ModelHookStep
 from toolscope.hooks._wire import StreamedEvents
 
 
 class StreamWatch:
     """Ends `step` when its stream is read to the end, fails, or is closed or dropped."""
 
-    def __init__(self, step: ModelStep, as_json: Callable[[Any], str | bytes]) -> None:
+    def __init__(self, step: ModelHookStep, as_json: Callable[[Any], str | bytes]) -> None:
         self._step, self._as_json = step, as_json
         self._events = StreamedEvents()
         self._last_heard = time.time_ns()

@@ -17,7 +17,7 @@ from google.genai.client import AsyncClient, Client
 from toolscope.errors import ToolscopeError, shield
 from toolscope.hooks._events import StreamWatch
 from toolscope.hooks._patching import warn_of_misfit, wrap
-from toolscope.hooks._steps import ModelStep
+from toolscope.hooks._steps import ModelHookStep
 from toolscope.hooks._wire import WireReply, WireRequest
 from toolscope.measure.content import encode
 
@@ -70,7 +70,7 @@ def _async_request_streamed(method: Any) -> Callable[..., Any]:
 
 
 @contextmanager
-def _calling(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[ModelStep | None]:
+def _calling(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[ModelHookStep | None]:
     """The step of a request to a model, or None for any other request."""
     step = None
     with shield:
@@ -80,7 +80,7 @@ def _calling(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iter
         elif model := _MODEL_PATH.search(given["path"]):
             on_vertex = getattr(getattr(method, "__self__", None), "vertexai", False)
             fields = {"provider": "gcp.vertex_ai" if on_vertex else "gcp.gemini", "model": model[1]}
-            step = ModelStep(f"hooks.{_HOOK}", WireRequest(encode(given["request_dict"])), fields)
+            step = ModelHookStep(f"hooks.{_HOOK}", WireRequest(encode(given["request_dict"])), fields)
     try:
         yield step
     except BaseException:
@@ -90,14 +90,14 @@ def _calling(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iter
         raise
 
 
-def _answered(step: ModelStep | None, response: Any) -> Any:
+def _answered(step: ModelHookStep | None, response: Any) -> Any:
     with shield:
         if step is not None:
             step.answered(WireReply([_body(response).encode("utf-8", "replace")]))
     return response
 
 
-def _watched(step: ModelStep | None, chunks: Any, over: Callable[[StreamWatch, Any], Any]) -> Any:
+def _watched(step: ModelHookStep | None, chunks: Any, over: Callable[[StreamWatch, Any], Any]) -> Any:
     with shield:
         if step is not None:
             watch = StreamWatch(step, _body)

@@ -14,7 +14,7 @@ from opentelemetry.trace import Span
 
 from toolscope.errors import shield
 from toolscope.hooks._jobs import MessageRequest
-from toolscope.hooks._steps import HookStep, ModelStep, RunStep, ToolStep
+from toolscope.hooks._steps import HookStep, ModelHookStep, RunStep, ToolStep
 from toolscope.instrument.runtime import parent_finders
 from toolscope.lookup import lookup
 from toolscope.measure.usage import read_usage
@@ -52,25 +52,25 @@ class Handler(BaseCallbackHandler):
         with shield:
             parts = (part for message in messages[0] for part in _parts(message))
             request = MessageRequest(parts, lookup(run, "invocation_params.tools", "options.tools"))
-            self._open(run_id, ModelStep(_ORIGIN, request, _model_fields(run), **self._place(run)))
+            self._open(run_id, ModelHookStep(_ORIGIN, request, _model_fields(run), **self._place(run)))
 
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **run: Any) -> None:
         with shield:
-            self._open(run_id, ModelStep(_ORIGIN, None, _model_fields(run), **self._place(run)))
+            self._open(run_id, ModelHookStep(_ORIGIN, None, _model_fields(run), **self._place(run)))
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **run: Any) -> None:
         with shield:
-            if isinstance(step := self._within(run_id), ModelStep):
+            if isinstance(step := self._within(run_id), ModelHookStep):
                 step.fields["usage_gap"] = "streaming"
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **run: Any) -> None:
         with shield:
-            if isinstance(step := self._close(run_id), ModelStep):
+            if isinstance(step := self._close(run_id), ModelHookStep):
                 step.answered(**_answer(response))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **run: Any) -> None:
         with shield:
-            if isinstance(step := self._close(run_id), ModelStep):
+            if isinstance(step := self._close(run_id), ModelHookStep):
                 step.answered(usage_gap="streaming" if isinstance(error, GeneratorExit) else "error")
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **run: Any) -> None:

@@ -13,7 +13,7 @@ from litellm.integrations.custom_logger import CustomLogger
 
 from toolscope.errors import shield
 from toolscope.hooks._jobs import MessageRequest
-from toolscope.hooks._steps import ModelStep
+from toolscope.hooks._steps import ModelHookStep
 from toolscope.hooks._wire import read_reply, request_parts
 from toolscope.instrument.runtime import late_reporters
 from toolscope.lookup import lookup
@@ -25,8 +25,8 @@ _OPEN_CALLS = 1_000
 _REPORT_SECONDS = 2.0
 
 
-class _OpenSteps(FIFOCache[str, ModelStep]):
-    def popitem(self) -> tuple[str, ModelStep]:
+class _OpenSteps(FIFOCache[str, ModelHookStep]):
+    def popitem(self) -> tuple[str, ModelHookStep]:
         call_id, step = super().popitem()
         step.answered(usage_gap="streaming")
         return call_id, step
@@ -56,7 +56,7 @@ class ToolscopeLogger(CustomLogger):
                 "previous_response_id": str(lookup(options, "previous_response_id") or ""),
             }
             request = None if parts is None else MessageRequest(parts, lookup(options, "tools"))
-            step = ModelStep("hooks.litellm", request, fields)
+            step = ModelHookStep("hooks.litellm", request, fields)
             if kwargs.get("stream"):
                 step.opened()
             with self._changed:

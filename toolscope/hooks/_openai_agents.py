@@ -18,7 +18,7 @@ from toolscope.errors import shield
 from toolscope.hooks._clients import every_client, prepare
 from toolscope.hooks._jobs import MessageRequest
 from toolscope.hooks._patching import wrap
-from toolscope.hooks._steps import ModelStep, RunStep, ToolStep, inside
+from toolscope.hooks._steps import ModelHookStep, RunStep, ToolStep, inside
 from toolscope.hooks._wire import read_reply, request_parts
 from toolscope.instrument.scopes import setting
 from toolscope.lookup import lookup
@@ -50,7 +50,7 @@ class _Hooks(RunHooks[Any]):
         self._previous = lookup(options, "previous_response_id", "conversation_id") or ""
         self._chained = bool(self._previous or options.get("auto_previous_response_id"))
         self._gap = "streaming" if streaming else ""
-        self._model: ModelStep | None = None
+        self._model: ModelHookStep | None = None
         self._tools: dict[str, ToolStep] = {}
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: Any, input_items: Any) -> None:
@@ -66,7 +66,7 @@ class _Hooks(RunHooks[Any]):
             request = MessageRequest(
                 request_parts({"instructions": system_prompt, "input": input_items}) or ()
             )
-            self._model = ModelStep(_ORIGIN, request, fields, parent=self.run)
+            self._model = ModelHookStep(_ORIGIN, request, fields, parent=self.run)
 
     async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
         with shield:

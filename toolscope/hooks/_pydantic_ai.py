@@ -23,7 +23,7 @@ from pydantic_ai.models import Model, ModelRequestContext
 
 from toolscope.errors import shield
 from toolscope.hooks._jobs import MessageRequest
-from toolscope.hooks._steps import ModelStep, RunStep, ToolStep, current_step, inside
+from toolscope.hooks._steps import ModelHookStep, RunStep, ToolStep, current_step, inside
 from toolscope.lookup import lookup
 from toolscope.measure import Content
 from toolscope.measure.usage import read_usage
@@ -34,7 +34,7 @@ _ORIGIN = "hooks.pydantic_ai"
 
 class _AgentRun(RunStep):
     owner: object
-    waiting: ModelStep | None = None  # a model call that has not been answered
+    waiting: ModelHookStep | None = None  # a model call that has not been answered
 
     def give_up(self) -> None:
         if self.waiting is not None:
@@ -72,7 +72,7 @@ class Toolscope(AbstractCapability[Any]):
             if (run := self._run(ctx)) is not None:
                 run.give_up()
                 fields = {"model": request_context.model.model_name, "provider": request_context.model.system}
-                run.waiting = ModelStep(_ORIGIN, _transcript(request_context), fields, parent=run)
+                run.waiting = ModelHookStep(_ORIGIN, _transcript(request_context), fields, parent=run)
         return request_context
 
     if not hasattr(AbstractCapability, "prepare_model_request"):  # older releases make one attempt a request

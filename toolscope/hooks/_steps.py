@@ -102,7 +102,7 @@ class ToolStep(HookStep):
             self._submit(Measured(TaskEvent, self._common, self.span))
 
 
-class ModelStep(HookStep):
+class ModelHookStep(HookStep):
     _name = "toolscope.model_call"
 
     def __init__(

@@ -11,14 +11,14 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from toolscope.errors import shield
-from toolscope.hooks._steps import ModelStep
+from toolscope.hooks._steps import ModelHookStep
 from toolscope.hooks._wire import WireReply
 
 # Usage is at the two ends of an event stream, so only this much of each end is kept.
 _END_BYTES = 4 * 2**20
 
 
-def watch(response: Any, step: ModelStep) -> None:
+def watch(response: Any, step: ModelHookStep) -> None:
     """End `step` with this response's body: now if it has been read, else when it is closed or dropped."""
     if response.is_stream_consumed or response.is_closed:
         step.answered(WireReply([response.content]))
@@ -35,7 +35,7 @@ def watch(response: Any, step: ModelStep) -> None:
 
 
 class _Body:
-    def __init__(self, step: ModelStep, http: Any, headers: Any) -> None:
+    def __init__(self, step: ModelHookStep, http: Any, headers: Any) -> None:
         self._step, self._http = step, http
         self._encoding = headers.get("content-encoding", "")
         self.is_stream = "json" not in headers.get("content-type", "")

@@ -12,7 +12,7 @@ from toolscope.errors import ToolscopeError
 from toolscope.importing import bookmarks, checkpoints
 from toolscope.importing.bookmarks import Bookmark, bookmark_key
 from toolscope.importing.provenance import method
-from toolscope.importing.reading import Due, Job, read_new
+from toolscope.importing.reading import Due, ImportJob, read_new
 from toolscope.measure import Measurer, fast
 from toolscope.records import Labels, Record
 from toolscope.settings import Settings
@@ -73,11 +73,11 @@ class Importer:
     ) -> dict[Path, Reading]:
         """Append what is new in these files. `on_records` sees each batch once it is in the store."""
         due, unchanged = self.due(files)
-        return unchanged | self._read_here(due, Job(self._method, self._labels, on_records))
+        return unchanged | self._read_here(due, ImportJob(self._method, self._labels, on_records))
 
     def read_due(self, due: Sequence[Due], on_progress: Callable[[float], None]) -> dict[Path, Reading]:
         """For a command, which may start a second process. `on_progress` gets the share that is done."""
-        job, lent = Job(self._method, self._labels), _half(due, self._store.settings)
+        job, lent = ImportJob(self._method, self._labels), _half(due, self._store.settings)
         own = [file for file in due if file.key not in lent]
         total = sum(file.size for file in own) or 1
         own_job = job._replace(on_progress=lambda done: on_progress(done / total))
@@ -109,7 +109,7 @@ class Importer:
             return False
         return not (bookmark.estimated and self.prepare().tokenizer.load())
 
-    def _read_here(self, due: Sequence[Due], job: Job) -> dict[Path, Reading]:
+    def _read_here(self, due: Sequence[Due], job: ImportJob) -> dict[Path, Reading]:
         if not due:
             return {}
         measurer = self.prepare(bulk=sum(map(_new_bytes, due)) > _WORTH_BULK_BYTES)
@@ -148,7 +148,7 @@ def _half(files: Sequence[Due], settings: Settings) -> set[bytes]:
     return lent if taken >= _WORTH_LENDING_BYTES else set()
 
 
-def _help(files: Sequence[Due], job: Job, settings: Settings, answer: Connection) -> None:
+def _help(files: Sequence[Due], job: ImportJob, settings: Settings, answer: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command takes Ctrl-C, and then kills us
     try:
         answer.send(read_new(files, job, open_store(settings), _ready_measurer(settings)))

@@ -42,14 +42,14 @@ class Due(NamedTuple):
     bookmark: Bookmark | None  # if it was read in the same way before
 
 
-class Job(NamedTuple):
+class ImportJob(NamedTuple):
     method: int
     labels: Labels
     on_records: Callable[[list[Record]], None] | None = None
     on_progress: Callable[[int], None] | None = None  # told how many bytes are done
 
 
-def read_new(files: Iterable[Due], job: Job, store: Store, measurer: Measurer) -> dict[Path, Bookmark]:
+def read_new(files: Iterable[Due], job: ImportJob, store: Store, measurer: Measurer) -> dict[Path, Bookmark]:
     reading, waiting = _Reading(job, store, measurer), iter(files)
     while portion := list(_portion(waiting)):
         records = (record for due in portion for record in reading.records(due))
@@ -82,7 +82,7 @@ def _portion(files: Iterator[Due]) -> Iterator[Due]:
 
 
 class _Reading:
-    def __init__(self, job: Job, store: Store, measurer: Measurer) -> None:
+    def __init__(self, job: ImportJob, store: Store, measurer: Measurer) -> None:
         self._job, self._store, self._measurer = job, store, measurer
         self.sealer = Sealer(store.settings)
         self.done: dict[Path, Bookmark] = {}

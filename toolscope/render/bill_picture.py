@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from toolscope.figures import percent
 from toolscope.plural import count
-from toolscope.render.breakdown_wording import Bill, Share
+from toolscope.render.breakdown_wording import BillTree, Share
 from toolscope.render.colours import MUTED, OTHER_TOOLS, PART_COLOURS
 from toolscope.render.markup import name, tag
 from toolscope.render.names import Names
@@ -33,7 +33,7 @@ _MEANINGS = {
 }
 
 
-def parts_shown(bill: Bill, only: str | None) -> list[Share]:
+def parts_shown(bill: BillTree, only: str | None) -> list[Share]:
     """One part, the `SMALLER` ones that the whole picture merges, or else all."""
     if only == SMALLER:
         return _too_small(bill.parts, bill.total) or bill.parts
@@ -41,7 +41,7 @@ def parts_shown(bill: Bill, only: str | None) -> list[Share]:
 
 
 def bill_picture(
-    bill: Bill,
+    bill: BillTree,
     names: Names,
     part_url: Callable[[str], str | None] = lambda part: None,
     only: str | None = None,
@@ -81,7 +81,7 @@ def _too_small(shares: Sequence[Share], drawn: float) -> list[Share]:
 
 
 def _row(
-    share: Share, bill: Bill, url: str | None, colour: str, meaning: str | None, within: Markup | None
+    share: Share, bill: BillTree, url: str | None, colour: str, meaning: str | None, within: Markup | None
 ) -> Markup:
     amount, of_bill = bill.shown(share), percent(share.amount / bill.total)
     text = tag(

@@ -43,7 +43,7 @@ class Share(NamedTuple):
     within: list[Share]  # the largest first
 
 
-class Bill(NamedTuple):
+class BillTree(NamedTuple):
     parts: list[Share]  # the largest first
     total: float
     priced: bool  # the amounts are dollars, with output; or else input tokens
@@ -56,7 +56,7 @@ def part_name(part: str) -> str:
     return PART_LABELS[part].capitalize()
 
 
-def bill_of(report: Figures) -> Bill:
+def bill_of(report: Figures) -> BillTree:
     cost, tools = report["cost"], {tool["tool"]: tool for tool in report["tools"]}
     priced = bool(cost["usd"])
     by_part: dict[str, list[Share]] = defaultdict(list)
@@ -71,7 +71,7 @@ def bill_of(report: Figures) -> Bill:
         for part, usd in (("output", cost["output_usd"]), ("searches", cost["search_usd"])):
             by_part[part].append(Share(part, "", usd or 0, False, []))
     parts = _ranked(_whole_part(part, shares) for part, shares in by_part.items())
-    return Bill(parts, cost["usd"] if priced else report["input_tokens"] or 0, priced)
+    return BillTree(parts, cost["usd"] if priced else report["input_tokens"] or 0, priced)
 
 
 def _whole_part(part: str, shares: list[Share]) -> Share:
@@ -120,7 +120,7 @@ def bill_line(report: Figures) -> str:
     )
 
 
-def _in_words(part: Share, bill: Bill) -> str:
+def _in_words(part: Share, bill: BillTree) -> str:
     share = percent(part.amount / bill.total)
     details = [share] if bill.priced else []
     if part.part in _WITH_A_NAME and part.within and part.within[0].amount > part.amount / 2:

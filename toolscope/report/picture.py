@@ -24,7 +24,7 @@ from toolscope.plural import count
 from toolscope.records import TaskKey
 from toolscope.report.picture_columns import STACKED, InputColumn, cost_columns, token_columns
 from toolscope.settings import Price
-from toolscope.store import Reader
+from toolscope.store import StoreReader
 
 NANO_PER_DOLLAR = 10**9
 MAX_COLUMNS = 240
@@ -65,13 +65,13 @@ class CallRange(NamedTuple):
     label: str
 
 
-class Miss(NamedTuple):
+class MissMark(NamedTuple):
     call: int
     tokens: int
     label: str
 
 
-_Mark = TypeVar("_Mark", CallRange, Miss)
+_Mark = TypeVar("_Mark", CallRange, MissMark)
 
 
 class Costliest(NamedTuple):
@@ -91,7 +91,7 @@ class Picture:
     contexts: list[CallRange] = field(default_factory=list)
     loops: list[CallRange] = field(default_factory=list)  # the most wasteful first
     stalls: list[CallRange] = field(default_factory=list)  # likewise
-    misses: list[Miss] = field(default_factory=list)  # the greatest first
+    misses: list[MissMark] = field(default_factory=list)  # the greatest first
     compactions: list[int] = field(default_factory=list)  # the first model call after each
     costliest: Costliest | None = None
     notes: list[str] = field(default_factory=list)
@@ -116,7 +116,7 @@ class _Stay(NamedTuple):
     result: Result
 
 
-def analyse_stored(reader: Reader, key: TaskKey) -> Analysis:
+def analyse_stored(reader: StoreReader, key: TaskKey) -> Analysis:
     """With the store's own settings, so that it finds the loops that the store has."""
     return analyse(reader.records(key), reader.settings)
 
@@ -211,12 +211,12 @@ def _stalls(analysis: Analysis, context: Context, offset: int) -> Iterator[tuple
             yield stall.wasted_tokens or 0, CallRange(offset + min(turns) + 1, offset + max(turns) + 1, label)
 
 
-def _misses(charges: Charges, offset: int) -> Iterator[Miss]:
+def _misses(charges: Charges, offset: int) -> Iterator[MissMark]:
     for turn, miss in charges.misses.items():
         cost = charges.of_miss(turn).cost
         extra = "" if cost is None else f", {dollars(cost / NANO_PER_DOLLAR)} extra"
         label = f"Cache miss ({miss.cause.replace('_', ' ')}): {miss.tokens:,} tokens{extra}"
-        yield Miss(offset + turn + 1, miss.tokens, label)
+        yield MissMark(offset + turn + 1, miss.tokens, label)
 
 
 def _runs(columns: Sequence[InputColumn]) -> list[range]:

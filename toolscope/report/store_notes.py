@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from toolscope.plural import count
 from toolscope.settings import Settings
-from toolscope.store import Reader, own_settings
+from toolscope.store import StoreReader, own_settings
 from toolscope.store.queries.health import failed_tasks
 
 _NAMES_SHOWN = 10
 
 
-def store_notes(reader: Reader, settings: Settings) -> Iterator[tuple[str, str]]:
+def store_notes(reader: StoreReader, settings: Settings) -> Iterator[tuple[str, str]]:
     """Each note's kind and text."""
     if (damage := reader.damage()).records:
         yield (

@@ -41,7 +41,7 @@ class Columns(NamedTuple):
     variant: str | None = None
 
 
-class Entry(NamedTuple):
+class OutcomeRow(NamedTuple):
     place: str
     task_id: str
     value: str
@@ -79,7 +79,7 @@ def column(header: Sequence[str], role: str, named: Columns, place: str) -> int 
     raise ToolscopeError(f"{place}: {problem}. Name it, or give its number, with --{role}-column.")
 
 
-def table_entries(text: str, named: Columns, known_values: set[str]) -> Iterator[Entry]:
+def table_entries(text: str, named: Columns, known_values: set[str]) -> Iterator[OutcomeRow]:
     lines = io.StringIO(text, newline=None).readlines()
     delimiters = _DELIMITERS
     if lines and (stated := _SEPARATOR_LINE.match(lines[0].rstrip("\n"))):
@@ -104,7 +104,7 @@ def table_entries(text: str, named: Columns, known_values: set[str]) -> Iterator
         if cells != header or not _has_names(header, named):  # exports that were joined repeat it
             padded = cells + [""] * len(header)
             variant = "" if variants is None else padded[variants]
-            yield Entry(f"line {number}", padded[ids], padded[outcomes], variant, header[outcomes])
+            yield OutcomeRow(f"line {number}", padded[ids], padded[outcomes], variant, header[outcomes])
 
 
 def _has_names(cells: list[str], named: Columns) -> bool:

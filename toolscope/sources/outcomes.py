@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from toolscope.errors import ToolscopeError
 from toolscope.records import Outcome, TaskKey
 from toolscope.sources.files import Source, as_text, json_values, open_utf8
-from toolscope.sources.outcome_tables import Columns, Entry, column, matching, table_entries, word
+from toolscope.sources.outcome_tables import Columns, OutcomeRow, column, matching, table_entries, word
 
 _YES = ("true", "yes", "y", "1")
 _NO = ("false", "no", "n", "0")
@@ -80,7 +80,7 @@ def read_outcomes(path: Path, columns: Columns, meanings: Mapping[str, Outcome])
     given = {_value(value): outcome for value, outcome in meanings.items()}
     known = {**_MEANINGS, **given}
     stated, problems = [], []
-    unclear: dict[str, list[Entry]] = defaultdict(list)
+    unclear: dict[str, list[OutcomeRow]] = defaultdict(list)
     for entry in _entries(path, columns, set(known)):
         value = _value(entry.value)
         inverted = value in (*_YES, *_NO) and value not in given and _NEGATIVE.search(word(entry.column))
@@ -164,7 +164,7 @@ def _loosely(task_id: str) -> str:
     return re.sub(r"^[#']?0*(\d+)(\.0+)?$", r"\1", text)
 
 
-def _entries(path: Path, columns: Columns, known_values: set[str]) -> Iterator[Entry]:
+def _entries(path: Path, columns: Columns, known_values: set[str]) -> Iterator[OutcomeRow]:
     with open_utf8(path) as opened:
         lines = list(opened)
     data = b"".join(lines)
@@ -182,7 +182,7 @@ def _entries(path: Path, columns: Columns, known_values: set[str]) -> Iterator[E
         yield from _json_entries(value, f"line {line}", columns)
 
 
-def _json_entries(value: Any, place: str, columns: Columns) -> Iterator[Entry]:
+def _json_entries(value: Any, place: str, columns: Columns) -> Iterator[OutcomeRow]:
     if isinstance(value, list):
         for number, member in enumerate(value, 1):
             yield _json_row(member, f"entry {number}", columns)
@@ -205,19 +205,19 @@ def _json_entries(value: Any, place: str, columns: Columns) -> Iterator[Entry]:
             yield _json_row({**row, "task_id": task_id}, f"key {task_id!r}", columns._replace(id="task_id"))
 
 
-def _listed_ids(ids: Any, name: str, value: str) -> Iterator[Entry]:
+def _listed_ids(ids: Any, name: str, value: str) -> Iterator[OutcomeRow]:
     if not isinstance(ids, list):
         raise ToolscopeError(f"{name} is not a list of ids.")
-    return (Entry(f"the list {name!r}", _cell(task_id), value) for task_id in ids)
+    return (OutcomeRow(f"the list {name!r}", _cell(task_id), value) for task_id in ids)
 
 
-def _json_row(row: Any, place: str, columns: Columns) -> Entry:
+def _json_row(row: Any, place: str, columns: Columns) -> OutcomeRow:
     if not isinstance(row, dict):
         raise ToolscopeError(f"{place}: it is not an object with an id and an outcome.")
     names, cells = list(row), list(row.values())
     found = [column(names, role, columns, place) for role in Columns._fields]
     task_id, value, variant = ("" if position is None else _cell(cells[position]) for position in found)
-    return Entry(place, task_id, value, variant, names[found[1] or 0])
+    return OutcomeRow(place, task_id, value, variant, names[found[1] or 0])
 
 
 def _cell(value: Any) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from toolscope.errors import StoreError
 from toolscope.settings import Settings
-from toolscope.store.interface import Reader, Store
+from toolscope.store.interface import Store, StoreReader
 
-__all__ = ["Reader", "Store", "StoreError", "open_store"]
+__all__ = ["Store", "StoreError", "StoreReader", "open_store"]
 
 
 def open_store(settings: Settings) -> Store:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from toolscope.errors import StoreError
-from toolscope.store.interface import Reader, Store
+from toolscope.store.interface import Store, StoreReader
 
 _NAME = "applied"
 
@@ -51,12 +51,12 @@ def now() -> datetime:
     return datetime.now(timezone.utc).replace(tzinfo=None)
 
 
-def history(reader: Reader) -> list[AppliedChange]:
+def history(reader: StoreReader) -> list[AppliedChange]:
     """The oldest first, with those that were undone."""
     return _decoded(reader.shared_value(_NAME))
 
 
-def in_force(reader: Reader) -> set[str]:
+def in_force(reader: StoreReader) -> set[str]:
     """The ids of the findings that were applied and not undone."""
     return {name for change in history(reader) if not change.undone_at for name in change.ids}
 

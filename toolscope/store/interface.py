@@ -26,7 +26,7 @@ class Damage(NamedTuple):
     place: str  # where the remains were set aside
 
 
-class Reader(Protocol):
+class StoreReader(Protocol):
     @property
     def settings(self) -> Settings:
         """The store's own `[polling]` and `[stalls]`, with which its tasks are analysed."""
@@ -97,7 +97,7 @@ class Tasks(Protocol):
         """The key of each parcel of records that waits for one of these tasks, with that task's key."""
 
 
-class Snapshot(Reader, Tasks, Protocol):
+class Snapshot(StoreReader, Tasks, Protocol):
     pass
 
 
@@ -149,7 +149,7 @@ class Store(Protocol):
     def fold(self) -> None:
         """Take in what has been appended, for a reader: tasks are analysed as far as that is quick."""
 
-    def reading(self) -> AbstractContextManager[Reader]:
+    def reading(self) -> AbstractContextManager[StoreReader]:
         """Fold, bring every task up to date, and read. Keep it short: other readers wait meanwhile."""
 
     def watching(

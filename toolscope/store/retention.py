@@ -10,7 +10,7 @@ from toolscope.errors import StoreError, warn_once
 from toolscope.records import Record
 from toolscope.settings import Settings, parse_duration
 from toolscope.store.codec import unpack
-from toolscope.store.interface import Pruned, Reader, Store
+from toolscope.store.interface import Pruned, Store, StoreReader
 
 # A task with records that wait to be analysed has been active since its rows were made.
 EXPIRED = "ended_at < $before AND task_key NOT IN (SELECT waits_for FROM {}_records WHERE waits_for <> 0)"
@@ -25,7 +25,7 @@ def cutoff(age: str) -> datetime:
     return _EPOCH + timedelta(seconds=max(0, time.time() - parse_duration(age, deletes=True)))
 
 
-def count_expired(reader: Reader, before: datetime) -> Pruned:
+def count_expired(reader: StoreReader, before: datetime) -> Pruned:
     (row,) = reader.query(
         """SELECT sum(CASE WHEN ended_at < $before THEN 1 ELSE 0 END) AS expired,
             sum(CASE WHEN ended_at < $before THEN model_calls + tool_calls ELSE 0 END) AS calls,
@@ -37,7 +37,7 @@ def count_expired(reader: Reader, before: datetime) -> Pruned:
     return Pruned(*(count or 0 for count in row.values()))
 
 
-def expired_strays(reader: Reader, before: datetime) -> list[int]:
+def expired_strays(reader: StoreReader, before: datetime) -> list[int]:
     """The keys of old records that never made a task, such as a lone parent span or outcome."""
     rows = reader.query(
         "SELECT task_key FROM _records WHERE waits_for = 0 AND task_key NOT IN (SELECT task_key FROM tasks)"
@@ -54,7 +54,7 @@ def _last_time(record: Record) -> int:
     return max(record.started_at, record.ended_at, getattr(record, "decided_at", 0))
 
 
-def stored_tasks(reader: Reader, keys: Sequence[int]) -> Iterator[tuple[int, list[Record]]]:
+def stored_tasks(reader: StoreReader, keys: Sequence[int]) -> Iterator[tuple[int, list[Record]]]:
     for start in range(0, len(keys), _TASKS_AT_ONCE):
         for key, packed in reader.packed_tasks(keys[start : start + _TASKS_AT_ONCE]).items():
             yield key, unpack(packed)

@@ -44,20 +44,20 @@ class CorrelationRow(Struct, gc=False):
     moves: bool
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
     kind: Kind
     nullable: bool = False
 
 
-Columns = dict[str, Column]
+Columns = dict[str, TableColumn]
 
 
-def _column(name: str, hint: Any) -> Column:
+def _column(name: str, hint: Any) -> TableColumn:
     if get_origin(hint) is Literal:
         return _column(name, type(get_args(hint)[0]))
     if options := get_args(hint):
         return _column(name, options[0])._replace(nullable=NoneType in options)
-    return Column("time" if name.endswith("_at") else _KINDS[hint])
+    return TableColumn("time" if name.endswith("_at") else _KINDS[hint])
 
 
 def _columns(row: Any) -> Columns:
@@ -70,7 +70,7 @@ ROW_TABLES = {table: _columns(get_args(hint)[0]) for table, hint in get_type_hin
 # All that a fold writes for a task.
 TASK_TABLES: dict[str, Columns] = {
     "_records": _columns(RecordsRow),
-    "_correlations": {**_columns(CorrelationRow), "minute": Column("small")},
+    "_correlations": {**_columns(CorrelationRow), "minute": TableColumn("small")},
     **ROW_TABLES,
 }
 SHAPE = zlib.crc32(repr(TASK_TABLES).encode())

@@ -25,7 +25,7 @@ _KINDS: list[type[events.FileSystemEvent]] = [
 ]
 
 
-class Changes(events.FileSystemEventHandler):
+class FileChanges(events.FileSystemEventHandler):
     def __init__(self) -> None:
         self.arrived = threading.Event()
         self._lock = threading.Lock()

@@ -15,7 +15,7 @@ from toolscope.alerts.stored import StoredIncidents
 from toolscope.analysis.tables.tabulate import pair_key, task_key
 from toolscope.records import Record
 from toolscope.settings import Settings
-from toolscope.store import Reader
+from toolscope.store import StoreReader
 from toolscope.store.queries import sessions
 
 
@@ -28,7 +28,7 @@ class NewIncidents(StoredIncidents):
             int, float
         ] = {}  # by pair key, since a log's task may be stored under any variant
 
-    def note_history(self, reader: Reader, *, still_written: bool) -> None:
+    def note_history(self, reader: StoreReader, *, still_written: bool) -> None:
         """A first import takes a while. If logs are `still_written`, the rows of that while are no history."""
         now = time.time()
         self._history = {
@@ -44,7 +44,7 @@ class NewIncidents(StoredIncidents):
     def grown_since(self, since: float) -> dict[int, float]:
         return {key: grown_at for key, grown_at in self._grown_at.items() if grown_at > since}
 
-    def read(self, reader: Reader, since: float) -> list[Incident]:
+    def read(self, reader: StoreReader, since: float) -> list[Incident]:
         self._grown_at = self.grown_since(min(since, time.time() - sessions.ACTIVE_SECONDS))
         return list(map(self._retimed, self._read(reader, since, self.grown_since(since))))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from toolscope.errors import ToolscopeError
 from toolscope.sources.logs import finding
-from toolscope.watch.changes import Changes
+from toolscope.watch.changes import FileChanges
 
 _ROOTS_SECONDS = 1
 # The system gives out few watchers, so more folders than this are watched through the one above them.
@@ -30,7 +30,7 @@ class Logs:
         self.harnesses = finding.harnesses() if every else list(dict.fromkeys(harnesses))
         self._paths, self._ignored = [path.resolve() for path in paths], ignored and ignored.resolve()
         self.roots = self._find_roots()
-        self.changes = Changes()
+        self.changes = FileChanges()
         self._files: set[Path] = set()
         self._has_new = True
         self._roots_at = self._listed_at = self._listing_took = 0.0

@@ -14,7 +14,7 @@ from rich.live import Live
 
 from toolscope.alerts.message import Alert
 from toolscope.figures import plain
-from toolscope.watch.sessions import Session
+from toolscope.watch.sessions import LiveSession
 from toolscope.watch.table import live_table, table_rows
 
 
@@ -42,7 +42,7 @@ class Screen:
         self,
         roots: Mapping[str, Sequence[Path]],
         harnesses: Sequence[str],
-        sessions: Sequence[Session],
+        sessions: Sequence[LiveSession],
         about: str,
     ) -> None:
         self._roots, found = set(roots), [_described(*root) for root in roots.items()]
@@ -58,7 +58,7 @@ class Screen:
         if self._live:
             self._live.start()
 
-    def refresh(self, roots: Mapping[str, Sequence[Path]], sessions: Sequence[Session]) -> None:
+    def refresh(self, roots: Mapping[str, Sequence[Path]], sessions: Sequence[LiveSession]) -> None:
         for name in roots.keys() - self._roots:
             self.event("found", _described(name, roots[name]))
         self._roots = set(roots)

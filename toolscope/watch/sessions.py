@@ -12,7 +12,7 @@ from toolscope.analysis.cost.rates import Tokens, rates_for
 from toolscope.analysis.cost.terms import HOUR_NS, cache_terms
 from toolscope.records import ModelCall
 from toolscope.settings import Settings
-from toolscope.store import Reader
+from toolscope.store import StoreReader
 from toolscope.store.queries import sessions
 from toolscope.store.queries.alerts import task_costs
 from toolscope.store.queries.costs import Costs
@@ -33,7 +33,7 @@ class NextCall(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Session:
+class LiveSession:
     key: int
     task_id: str
     service: str
@@ -49,14 +49,14 @@ class Sessions:
 
     def __init__(self, settings: Settings) -> None:
         self._prices = settings.prices
-        self._known: dict[int, tuple[dict[str, Any], Session]] = {}
+        self._known: dict[int, tuple[dict[str, Any], LiveSession]] = {}
 
-    def shown(self, now: float) -> list[Session]:
+    def shown(self, now: float) -> list[LiveSession]:
         """The latest first."""
         active = (session for _, session in self._known.values())
         return [session for session in active if now - session.active_at < sessions.ACTIVE_SECONDS]
 
-    def read(self, reader: Reader, grown_at: Mapping[int, float]) -> None:
+    def read(self, reader: StoreReader, grown_at: Mapping[int, float]) -> None:
         now, known = time.time(), {}
 
         def active_at(task: dict[str, Any]) -> float:
@@ -71,10 +71,10 @@ class Sessions:
             known[session.key] = task, replace(session, active_at=active_at(task))
         self._known = known
 
-    def _session(self, reader: Reader, task: dict[str, Any]) -> Session:
+    def _session(self, reader: StoreReader, task: dict[str, Any]) -> LiveSession:
         key = task["task_key"]
         cost = task_costs(reader, [key], Costs(self._prices)).get(key)
-        return Session(
+        return LiveSession(
             key,
             task["task_id"],
             task["service"],
@@ -85,7 +85,7 @@ class Sessions:
             sessions.trouble(reader, key),
         )
 
-    def _next_call(self, reader: Reader, task: dict[str, Any]) -> NextCall | None:
+    def _next_call(self, reader: StoreReader, task: dict[str, Any]) -> NextCall | None:
         if (context := sessions.main_context(reader, task["task_key"])) is None:
             return None
         # The record knows the call's tier and speed, on which its rates depend.

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from toolscope.figures import UNKNOWN, dollars, number, plain, shortened
-from toolscope.watch.sessions import Session
+from toolscope.watch.sessions import LiveSession
 
 _FIGURES = ("idle", "cost", "context", "next call")
 _ID_CHARS = 8
@@ -17,7 +17,7 @@ _ID_CHARS = 8
 _RESULT_CHARS, _TROUBLE_CHARS = 16, 12
 
 
-def _name(session: Session) -> str:
+def _name(session: LiveSession) -> str:
     """Some harnesses' ids begin with the time, so the end tells them apart."""
     task_id = session.task_id if len(session.task_id) <= _ID_CHARS + 1 else f"…{session.task_id[-_ID_CHARS:]}"
     return plain(
@@ -25,7 +25,7 @@ def _name(session: Session) -> str:
     )
 
 
-def table_rows(sessions: Sequence[Session], now: float, width: int) -> list[tuple[Text, ...]]:
+def table_rows(sessions: Sequence[LiveSession], now: float, width: int) -> list[tuple[Text, ...]]:
     rows, spare = [], max(0, width - 80) // 2
     for session in sessions:
         following = session.next_call
@@ -58,7 +58,7 @@ def _idle(seconds: float) -> str:
     return "" if seconds < 60 else f"{seconds // 60:.0f}m"
 
 
-def _heaviest(session: Session, chars: int) -> str:
+def _heaviest(session: LiveSession, chars: int) -> str:
     if (result := session.heaviest) is None:
         return UNKNOWN
     size = f"{'' if result['tokens_basis'] == 'counted' else '~'}{number(result['tokens'])}"
@@ -67,7 +67,7 @@ def _heaviest(session: Session, chars: int) -> str:
     return f" {size} {use if len(use) <= room else shortened(tool, room)}"
 
 
-def _trouble(session: Session, chars: int) -> Text:
+def _trouble(session: LiveSession, chars: int) -> Text:
     if (found := session.trouble) is None:
         return Text("")
     times = f" ×{found['count']:,}"

@@ -19,7 +19,7 @@ from toolscope.importing.importer import Importer
 from toolscope.records import ModelCall
 from toolscope.settings import AlertKind, Settings
 from toolscope.sources.files import TORN
-from toolscope.store import Reader, open_store
+from toolscope.store import StoreReader, open_store
 from toolscope.store.queries.sessions import ACTIVE_SECONDS
 from toolscope.watch.history import NewIncidents
 from toolscope.watch.logs import Logs
@@ -110,7 +110,7 @@ class LogWatcher:
             self._complained[about] = True
             self._screen.event("problem", message, "yellow")
 
-    def _read_sessions(self, reader: Reader) -> None:
+    def _read_sessions(self, reader: StoreReader) -> None:
         self._sessions.read(reader, self._incidents.grown_since(time.time() - ACTIVE_SECONDS))
 
 

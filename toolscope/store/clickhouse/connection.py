@@ -60,7 +60,7 @@ class ServerError(StoreError):
         return self.code == _UNKNOWN_TABLE
 
 
-class Connection:
+class ClickHouseConnection:
     """Safe to share between threads, but not across a fork."""
 
     def __init__(self, address: Address, *, seconds: int = _QUERY_SECONDS, read_only: bool = False) -> None:

@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 
 from toolscope.settings import Settings
 from toolscope.store.clickhouse import schema
-from toolscope.store.clickhouse.connection import Connection, translate
+from toolscope.store.clickhouse.connection import ClickHouseConnection, translate
 from toolscope.store.clickhouse.lease import Lease, latest
 from toolscope.store.interface import Correlations, Damage, TableRows
 from toolscope.store.retention import EXPIRED
@@ -22,11 +22,11 @@ from toolscope.store.tables import MINUTE_NS, TASKS_A_CORRELATION, Tables, withi
 _TABLE_USE = re.compile(rf"(?:\bFROM|\bJOIN|,)\s+({'|'.join(schema.TASK_TABLES)})\b", re.IGNORECASE)
 
 
-def last_revision(connection: Connection) -> int:
+def last_revision(connection: ClickHouseConnection) -> int:
     return int(latest(connection, "fold").payload or 0)
 
 
-def waiting_batches(connection: Connection, revision: int) -> dict[int, int]:
+def waiting_batches(connection: ClickHouseConnection, revision: int) -> dict[int, int]:
     """The size of each batch in the inbox that is not folded, the oldest first."""
     connection.catch_up("_inbox", "_abandoned", "_folded")
     folded = f"SELECT batch FROM _folded WHERE {schema.committed(connection.address.database, revision)}"
@@ -37,7 +37,7 @@ def waiting_batches(connection: Connection, revision: int) -> dict[int, int]:
 class PinnedTables(Tables):
     """All its queries see the same revision, whatever is folded meanwhile."""
 
-    def __init__(self, connection: Connection, revision: int, settings: Settings) -> None:
+    def __init__(self, connection: ClickHouseConnection, revision: int, settings: Settings) -> None:
         self.connection, self.revision, self.settings = connection, revision, settings
         self._database = connection.address.database
 
@@ -112,7 +112,7 @@ class PinnedTables(Tables):
 class Revision(PinnedTables):
     """Reads the last committed revision, and writes rows that nobody sees until this one is committed."""
 
-    def __init__(self, connection: Connection, lease: Lease, settings: Settings) -> None:
+    def __init__(self, connection: ClickHouseConnection, lease: Lease, settings: Settings) -> None:
         super().__init__(connection, int(lease.data or 0), settings)
         self._number = lease.turn
 
@@ -139,7 +139,7 @@ class Revision(PinnedTables):
 
 
 @contextmanager
-def next_revision(connection: Connection, lease: Lease, settings: Settings) -> Iterator[Revision]:
+def next_revision(connection: ClickHouseConnection, lease: Lease, settings: Settings) -> Iterator[Revision]:
     """The revision is the lease's turn. Saving it as the lease's value is the commit."""
     schema.refuse_newer(connection)
     revision = Revision(connection, lease, settings)

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from toolscope.errors import StoreError
-from toolscope.store.clickhouse.connection import Connection
+from toolscope.store.clickhouse.connection import ClickHouseConnection
 from toolscope.store.clickhouse.schema import STEP
 
 # How long a killed holder keeps the others waiting.
@@ -36,7 +36,7 @@ class LeaseStep(NamedTuple):
     age: float = 0
 
 
-def latest(connection: Connection, name: str) -> LeaseStep:
+def latest(connection: ClickHouseConnection, name: str) -> LeaseStep:
     connection.catch_up("_leases")
     found = connection.rows(
         """SELECT step, turn, held, payload, dateDiff('millisecond', written_at, now64(6)) / 1000
@@ -47,7 +47,7 @@ def latest(connection: Connection, name: str) -> LeaseStep:
 
 
 class Lease:
-    def __init__(self, connection: Connection, name: str, before: LeaseStep) -> None:
+    def __init__(self, connection: ClickHouseConnection, name: str, before: LeaseStep) -> None:
         self.turn, self.data = before.turn + 1, before.payload
         self._connection, self._name, self._before = connection, name, before
         self._step, self._author = before.step, secrets.randbits(63)
@@ -95,7 +95,7 @@ class Lease:
 
 @contextmanager
 def holding(
-    connection: Connection, name: str, wanted: Callable[[], bool] = lambda: True
+    connection: ClickHouseConnection, name: str, wanted: Callable[[], bool] = lambda: True
 ) -> Iterator[Lease | None]:
     """Wait for the lease while it is `wanted`, else yield None. Its `data` is saved if the block ends well."""
     deadline = time.monotonic() + _WAIT_SECONDS

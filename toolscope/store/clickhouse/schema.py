@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from toolscope.errors import StoreError
 from toolscope.store import schema
-from toolscope.store.clickhouse.connection import Connection, ServerError
+from toolscope.store.clickhouse.connection import ClickHouseConnection, ServerError
 
 _TYPES: dict[schema.Kind, str] = {
     "integer": "Int64",
@@ -29,7 +29,7 @@ _PROMPT_CLEANUP = (
 )
 
 
-def _type(column: schema.Column) -> str:
+def _type(column: schema.TableColumn) -> str:
     return f"Nullable({_TYPES[column.kind]})" if column.nullable else _TYPES[column.kind]
 
 
@@ -83,7 +83,7 @@ def current(database: str, table: str, upto: int | str) -> str:
     )
 
 
-def prepare(connection: Connection) -> None:
+def prepare(connection: ClickHouseConnection) -> None:
     """Create the store or bring it up to today's format. Any number of processes may do so at once."""
     database = connection.address.database
     if not connection.enter_database():
@@ -111,12 +111,12 @@ def prepare(connection: Connection) -> None:
         connection.insert("_formats", _FORMAT, [[schema.FORMAT, schema.SHAPE]])
 
 
-def refuse_newer(connection: Connection) -> None:
+def refuse_newer(connection: ClickHouseConnection) -> None:
     ((version,),) = connection.rows("SELECT ifNull(max(format_version), 0) FROM _formats")
     schema.refuse_newer(version, connection.address.location)
 
 
-def _migrate(connection: Connection) -> None:
+def _migrate(connection: ClickHouseConnection) -> None:
     """Add the tables and columns that are missing. Every step can be run again after a kill."""
     database = connection.address.database
     for statement in tables(connection):
@@ -144,7 +144,7 @@ def _migrate(connection: Connection) -> None:
         connection.command(f"CREATE OR REPLACE VIEW {table} AS {rows}")
 
 
-def _move_rows(connection: Connection, old: str, new: str) -> None:
+def _move_rows(connection: ClickHouseConnection, old: str, new: str) -> None:
     try:
         connection.command(f"INSERT INTO {new} SELECT * FROM {old}")
     except ServerError as error:
@@ -153,7 +153,7 @@ def _move_rows(connection: Connection, old: str, new: str) -> None:
     connection.command(f"DROP TABLE IF EXISTS {old}")
 
 
-def tables(connection: Connection) -> list[str]:
+def tables(connection: ClickHouseConnection) -> list[str]:
     window = "replicated" if connection.replicated else "non_replicated"
     partition = f"PARTITION BY intDiv(revision, {_REVISIONS_A_PARTITION})"
     return [
@@ -182,7 +182,7 @@ def _sort_key(table: str) -> str:
 
 
 def _table(
-    connection: Connection,
+    connection: ClickHouseConnection,
     name: str,
     columns: dict[str, str],
     order: str,

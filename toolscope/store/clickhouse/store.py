@@ -17,7 +17,7 @@ from toolscope.settings import Settings
 from toolscope.store import own_settings, retention
 from toolscope.store.clickhouse import schema
 from toolscope.store.clickhouse.address import Address
-from toolscope.store.clickhouse.connection import Connection, ServerError
+from toolscope.store.clickhouse.connection import ClickHouseConnection, ServerError
 from toolscope.store.clickhouse.database import (
     PinnedTables,
     Revision,
@@ -45,7 +45,7 @@ FOLD_BYTES = 12_000_000
 class ClickHouseStore:
     def __init__(self, address: Address, settings: Settings) -> None:
         self.address, self.settings = address, settings
-        self._connections: dict[tuple[int, bool], Connection] = {}
+        self._connections: dict[tuple[int, bool], ClickHouseConnection] = {}
         self._failure = (0.0, "")
         self._retention = retention.Schedule(self, settings)
 
@@ -216,12 +216,14 @@ class ClickHouseStore:
         sql = "SELECT ifNull(sum(total_bytes), 0) FROM system.tables WHERE database = $name"
         return int(self._connection().rows(sql, name=self.address.database)[0][0])
 
-    def _connection(self, *, hurried: bool = False) -> Connection:
+    def _connection(self, *, hurried: bool = False) -> ClickHouseConnection:
         """A forked child must not share its parent's sockets."""
         key = (os.getpid(), hurried)
         if key not in self._connections:
             connection = (
-                Connection(self.address, seconds=WRITE_SECONDS) if hurried else Connection(self.address)
+                ClickHouseConnection(self.address, seconds=WRITE_SECONDS)
+                if hurried
+                else ClickHouseConnection(self.address)
             )
             schema.prepare(connection)
             self._connections[key] = connection

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from toolscope.store.clickhouse import schema
-from toolscope.store.clickhouse.connection import Connection
+from toolscope.store.clickhouse.connection import ClickHouseConnection
 from toolscope.store.clickhouse.database import last_revision
 from toolscope.store.clickhouse.lease import holding, latest
 
@@ -17,7 +17,7 @@ MUTATIONS_AT_ONCE = 50
 _CLEANUP_SECONDS = 30
 
 
-def sweep_when_due(connection: Connection) -> None:
+def sweep_when_due(connection: ClickHouseConnection) -> None:
     """Each round works on what was already dead at an earlier one, and leaves the deleting to the server."""
     last = latest(connection, "sweep")
     if last.step and last.age < SWEEP_SECONDS:
@@ -29,7 +29,7 @@ def sweep_when_due(connection: Connection) -> None:
             lease.data = b"%d" % last_revision(connection)
 
 
-def sweep_now(connection: Connection) -> None:
+def sweep_now(connection: ClickHouseConnection) -> None:
     revision = last_revision(connection)
     while not _sweep(connection, revision, wait=True):
         pass
@@ -40,14 +40,14 @@ def sweep_now(connection: Connection) -> None:
         time.sleep(0.2)
 
 
-def _cancel_failed_mutations(connection: Connection) -> None:
+def _cancel_failed_mutations(connection: ClickHouseConnection) -> None:
     """The server retries a failed mutation for ever, and runs no later one on that table meanwhile."""
     failed = "database = $name AND NOT is_done AND latest_fail_reason <> ''"
     if connection.rows(f"SELECT 1 FROM system.mutations WHERE {failed}", name=connection.address.database):
         connection.command(f"KILL MUTATION WHERE {failed}", name=connection.address.database)
 
 
-def _sweep(connection: Connection, upto: int, *, wait: bool) -> bool:
+def _sweep(connection: ClickHouseConnection, upto: int, *, wait: bool) -> bool:
     """True when nothing that was dead at this revision is left."""
     _cancel_failed_mutations(connection)
     database = connection.address.database
@@ -67,7 +67,7 @@ def _sweep(connection: Connection, upto: int, *, wait: bool) -> bool:
     return True
 
 
-def _delete(connection: Connection, table: str, key: str, dead: str, *, wait: bool) -> bool:
+def _delete(connection: ClickHouseConnection, table: str, key: str, dead: str, *, wait: bool) -> bool:
     """Whether any row was dead. Their keys are spelt out, since a mutation cannot read a table in 26.12."""
     limit = KEYS_A_MUTATION * MUTATIONS_AT_ONCE
     keys = connection.text(f"SELECT DISTINCT {key} FROM {table} WHERE {dead} LIMIT {limit}").split()
@@ -78,5 +78,5 @@ def _delete(connection: Connection, table: str, key: str, dead: str, *, wait: bo
     return bool(keys)
 
 
-def _mutate(connection: Connection, table: str, condition: str, *, wait: bool) -> None:
+def _mutate(connection: ClickHouseConnection, table: str, condition: str, *, wait: bool) -> None:
     connection.command(f"ALTER TABLE {table} DELETE WHERE {condition} SETTINGS mutations_sync = {2 * wait}")

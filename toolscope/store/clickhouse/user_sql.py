@@ -9,7 +9,7 @@ from typing import Any
 
 from toolscope.errors import StoreError
 from toolscope.store.clickhouse.address import Address
-from toolscope.store.clickhouse.connection import Connection, ServerError
+from toolscope.store.clickhouse.connection import ClickHouseConnection, ServerError
 
 _LOOK_AROUND = re.compile(r"SHOW TABLES|DESCRIBE TABLE \w+")
 _HARMLESS_SOURCES = ("numbers", "generate_series", "values")
@@ -22,7 +22,7 @@ _ONE_SELECT = "The store is read-only here: give one SELECT statement, without F
 
 
 def run_user_query(address: Address, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-    with closing(Connection(address, read_only=True)) as connection:
+    with closing(ClickHouseConnection(address, read_only=True)) as connection:
         connection.enter_database()
         try:
             # What is checked and run is the server's own spelling: one statement, with no comments.
@@ -40,7 +40,7 @@ def run_user_query(address: Address, sql: str) -> tuple[list[str], list[tuple[An
             ) from None
 
 
-def _check(connection: Connection, statement: str) -> None:
+def _check(connection: ClickHouseConnection, statement: str) -> None:
     words = [token.strip("`") for token in _TOKEN.findall(statement)]
     if words[0] not in ("SELECT", "WITH", "(") or {"OUTFILE", "FORMAT"} & set(words):
         raise StoreError(_ONE_SELECT)

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from toolscope.errors import StoreError
-from toolscope.store.schema import FORMAT, SHAPE, TASK_TABLES, Column, Kind, refuse_newer
+from toolscope.store.schema import FORMAT, SHAPE, TASK_TABLES, Kind, TableColumn, refuse_newer
 
 TYPES: dict[Kind, str] = {
     "integer": "BIGINT",
@@ -56,7 +56,7 @@ def update_tables(connection: duckdb.DuckDBPyConnection) -> None:
         # statistics find a task's rows without an index, however large the store.
         # It and `task_key` are ours, so they come last in a user's `SELECT *`.
         wanted = {name: column for name, column in columns.items() if name != "task_key"}
-        wanted.update(task_key=columns["task_key"], fold=Column("small"))
+        wanted.update(task_key=columns["task_key"], fold=TableColumn("small"))
         if table not in present:
             listed = ", ".join(f'"{name}" {TYPES[column.kind]}' for name, column in wanted.items())
             created.append(f"CREATE TABLE {table} ({listed})")

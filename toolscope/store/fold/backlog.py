@@ -19,7 +19,7 @@ from toolscope.store.fold.commit import save
 from toolscope.store.fold.merge import AnalysedTask, Rewrite, analysed, by_task, merged, unpacked
 from toolscope.store.fold.plan import copies_for, plan_analysis
 from toolscope.store.fold.version import analysis_version
-from toolscope.store.interface import Database, Reader, Snapshot, Store, on_progress
+from toolscope.store.interface import Database, Snapshot, Store, StoreReader, on_progress
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ _UNKNOWN_SIZE = 50  # the first store format did not count a task's records
 _FOLLOW_SECONDS = 1
 
 
-def has_stale_tasks(reader: Reader) -> bool:
+def has_stale_tasks(reader: StoreReader) -> bool:
     return bool(_count(reader, _stale(reader)))
 
 
@@ -74,11 +74,11 @@ def analyse_now(database: Database, keys: Collection[int]) -> None:
     save(database, plan_analysis(database, keys))
 
 
-def _stale(reader: Reader) -> str:
+def _stale(reader: StoreReader) -> str:
     return f"waits_for = 0 AND analysis <> {analysis_version(reader.settings)}"
 
 
-def _count(reader: Reader, condition: str) -> int:
+def _count(reader: StoreReader, condition: str) -> int:
     return int(reader.query(f"SELECT count(*) AS tasks FROM _records WHERE {condition}")[0]["tasks"])
 
 

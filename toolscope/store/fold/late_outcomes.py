@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from toolscope.analysis.tables.tabulate import pair_key
 from toolscope.records import Record, TaskEvent
-from toolscope.store.interface import Reader
+from toolscope.store.interface import StoreReader
 
 
-def copied_to_variants(records: Sequence[Record], store: Reader) -> Sequence[Record]:
+def copied_to_variants(records: Sequence[Record], store: StoreReader) -> Sequence[Record]:
     """The records, and a copy of each such outcome for every other variant that it is meant for."""
     loose = [record for record in records if isinstance(record, TaskEvent) and record.late == "any_variant"]
     if not loose:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from toolscope.store.interface import Reader
+from toolscope.store.interface import StoreReader
 from toolscope.store.queries.costs import Costs
 from toolscope.store.queries.selection import count_where
 
@@ -26,7 +26,7 @@ class AlertCandidates(NamedTuple):
     # For `watch`, which also takes tasks from logs: the pair keys of those that grew, whatever their times say.
     grown: Collection[int] | None = None
 
-    def tasks(self, reader: Reader, columns: Iterable[str]) -> dict[int, dict[str, Any]]:
+    def tasks(self, reader: StoreReader, columns: Iterable[str]) -> dict[int, dict[str, Any]]:
         """By key, with the columns that show whether a task has changed."""
         recent = "ended_at > $since AND traced" if self.grown is None else recent_or_grown(self.grown)
         sql = f"""SELECT task_key, {_CHANGING}, {", ".join(columns)} FROM tasks
@@ -35,7 +35,7 @@ class AlertCandidates(NamedTuple):
         return {row["task_key"]: row for row in reader.query(sql, self._parameters())}
 
     def rows(
-        self, reader: Reader, table: str, columns: Iterable[str], keys: Collection[int]
+        self, reader: StoreReader, table: str, columns: Iterable[str], keys: Collection[int]
     ) -> dict[int, list[dict[str, Any]]]:
         """These tasks' rows of another table, by task."""
         sql = f"""SELECT task_key, {", ".join(columns)} FROM {table}
@@ -54,7 +54,7 @@ def recent_or_grown(grown: Collection[int]) -> str:
     return f"(ended_at > $since OR pair_key IN ({', '.join(map(str, grown)) or 'NULL'}))"
 
 
-def task_costs(reader: Reader, keys: Collection[int], costs: Costs) -> dict[int, tuple[float, bool]]:
+def task_costs(reader: StoreReader, keys: Collection[int], costs: Costs) -> dict[int, tuple[float, bool]]:
     """The dollars that each task has cost where any are known, and whether that is all of its cost."""
     unknown = count_where(f"usage_gap <> '' OR NOT ({costs.is_priced()})")
     rows = reader.query(

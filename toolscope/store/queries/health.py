@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from toolscope.store.interface import Reader
+from toolscope.store.interface import StoreReader
 
 
 class FailedTask(NamedTuple):
@@ -13,6 +13,6 @@ class FailedTask(NamedTuple):
     failure: str  # the type of the error
 
 
-def failed_tasks(reader: Reader) -> list[FailedTask]:
+def failed_tasks(reader: StoreReader) -> list[FailedTask]:
     sql = "SELECT variant, task_id, failure FROM _records WHERE failure <> '' ORDER BY variant, task_id"
     return [FailedTask(**row) for row in reader.query(sql)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from toolscope.analysis.cost.cache import NOT_CACHING
-from toolscope.store.interface import Reader
+from toolscope.store.interface import StoreReader
 from toolscope.store.queries.costs import Costs
 from toolscope.store.queries.selection import count_where
 
@@ -18,7 +18,7 @@ _MAIN_MODELS = """SELECT task_key, argmax(model, tokens) AS model FROM (
 ) AS by_model GROUP BY task_key"""
 
 
-def totals(reader: Reader, costs: Costs) -> Counter[Series]:
+def totals(reader: StoreReader, costs: Costs) -> Counter[Series]:
     """The tools with the most calls come first. A total that is unknown has no series."""
     found: Counter[Series] = Counter()
 

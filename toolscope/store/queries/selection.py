@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from toolscope.analysis.tables.tabulate import task_key
 from toolscope.records import Labels
-from toolscope.store.interface import Reader
+from toolscope.store.interface import StoreReader
 
 Rows = list[dict[str, Any]]
 
@@ -37,7 +37,7 @@ class Selection:
     `{selected_tasks}` is the same for the table `tasks`, which it spares a join with itself.
     """
 
-    reader: Reader
+    reader: StoreReader
     filter: Filter = Filter()
 
     def narrowed(self, **changes: Any) -> Selection:

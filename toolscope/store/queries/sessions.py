@@ -6,7 +6,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any
 
-from toolscope.store.interface import Reader
+from toolscope.store.interface import StoreReader
 from toolscope.store.queries.alerts import recent_or_grown
 
 # A session that has been quiet for this long is no longer shown.
@@ -18,12 +18,12 @@ def seconds(time: datetime) -> float:
     return (time - _EPOCH) / timedelta(seconds=1)
 
 
-def last_times(reader: Reader) -> dict[int, float]:
+def last_times(reader: StoreReader) -> dict[int, float]:
     rows = reader.query("SELECT task_key, ended_at FROM tasks WHERE ended_at IS NOT NULL")
     return {row["task_key"]: seconds(row["ended_at"]) for row in rows}
 
 
-def active(reader: Reader, now: float, grown: Collection[int]) -> list[dict[str, Any]]:
+def active(reader: StoreReader, now: float, grown: Collection[int]) -> list[dict[str, Any]]:
     return reader.query(
         f"""SELECT task_key, pair_key, variant, task_id, service, ended_at, model_calls, tool_calls, input_tokens,
             output_tokens, carried_tokens
@@ -32,7 +32,7 @@ def active(reader: Reader, now: float, grown: Collection[int]) -> list[dict[str,
     )
 
 
-def main_context(reader: Reader, task_key: int) -> dict[str, Any] | None:
+def main_context(reader: StoreReader, task_key: int) -> dict[str, Any] | None:
     """The last model call of the context that began first, with the tokens of the results that it asked for."""
     steps = f"task_key = {task_key} AND input_tokens IS NOT NULL AND NOT inferred AND NOT writes_summary"
     found = reader.query(
@@ -51,7 +51,7 @@ def main_context(reader: Reader, task_key: int) -> dict[str, Any] | None:
     return None
 
 
-def heaviest_result(reader: Reader, task_key: int) -> dict[str, Any] | None:
+def heaviest_result(reader: StoreReader, task_key: int) -> dict[str, Any] | None:
     found = reader.query(
         f"""SELECT tool, operation, tokens, tokens_basis FROM tool_calls WHERE task_key = {task_key} AND tokens > 0
         ORDER BY tokens DESC, started_at LIMIT 1"""
@@ -59,7 +59,7 @@ def heaviest_result(reader: Reader, task_key: int) -> dict[str, Any] | None:
     return found[0] if found else None
 
 
-def trouble(reader: Reader, task_key: int) -> dict[str, Any] | None:
+def trouble(reader: StoreReader, task_key: int) -> dict[str, Any] | None:
     """The loop or stall that the task is in, or else its latest one."""
     found = reader.query(
         f"""SELECT * FROM (

@@ -104,7 +104,7 @@ def operations(selection: Selection, costs: Costs) -> list[OperationSums]:
 def spread(selection: Selection, budgets: Mapping[str, int], default_budget: int) -> dict[str, Spread]:
     """Each tool's quantiles, by nearest rank."""
     budget, names = by_tool(
-        {tool: it for tool, it in budgets.items() if it != default_budget}, default_budget
+        {tool: budget for tool, budget in budgets.items() if budget != default_budget}, default_budget
     )
     rows = selection.rows(
         f"""WITH sizes AS (
