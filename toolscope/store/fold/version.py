@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from importlib.resources import files
 from inspect import getmodule, getsource, isroutine
-from typing import Any
+from typing import Any, get_origin
 
 import msgspec
 
@@ -59,6 +59,8 @@ def _used_from_outside(code: str) -> Iterator[str]:
     for module, names in set(_OUTSIDE_IMPORT.findall(code)):
         for name in re.findall(r"(\w+)(?: as \w+)?", names):
             used = getattr(import_module(module), name)
+            if get_origin(used):  # a type alias, which Python 3.10 takes for a class
+                continue
             if isinstance(used, _CONSTANTS):
                 yield f"{name} {msgspec.json.encode(used, enc_hook=_spelt_out, order='deterministic')!r}"
             elif isroutine(used) or (isinstance(used, type) and not issubclass(used, msgspec.Struct)):
