@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any, Literal, TypedDict
@@ -114,12 +115,14 @@ def extend_request(measurer: Measurer, earlier: Exchange, added: Sequence[Part])
 
 
 def _answers_an_older_call(parts: Sequence[Part]) -> bool:
-    asked = set()
+    unanswered: Counter[str] = Counter()  # calls with no id are counted together
     for part in parts:
         if isinstance(part, ToolRequest):
-            asked.add(part.call_id)
-        elif isinstance(part, ToolResult) and part.call_id not in asked:
-            return True
+            unanswered[part.call_id] += 1
+        elif isinstance(part, ToolResult):
+            if not unanswered[part.call_id]:
+                return True
+            unanswered[part.call_id] -= 1
     return False
 
 

@@ -5,7 +5,7 @@ import json
 import tracemalloc
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from made_spans import Spans, chat, rows
 from msgspec.structs import replace
@@ -61,6 +61,10 @@ steps = st.lists(messages, max_size=3) | st.builds(
 
 @pytest.mark.parametrize("shared", [False, True])
 @pytest.mark.parametrize("form", [span, structured])
+@example(
+    [[asks("")], [asks("a"), answer("a", "yes")], [asks(""), answer("", "yes")], [answer("", "no")]],
+    (",", ":"),
+)
 @given(st.lists(steps, max_size=8), st.sampled_from([(",", ":"), (", ", ": ")]))
 def test_a_reader_that_saw_earlier_requests_agrees_with_a_new_one(measurer, shared, form, added, separators):
     readers = workers(measurer) if shared else itertools.repeat(SpanReader(measurer))
