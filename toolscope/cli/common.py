@@ -18,7 +18,7 @@ import typer
 from rich.console import Console
 
 from toolscope.errors import missing_extra
-from toolscope.figures import plain as plain
+from toolscope.figures import plain
 from toolscope.measure import Measurer
 from toolscope.plural import count
 from toolscope.settings import Settings, use_store
@@ -28,8 +28,6 @@ StoreOption = Annotated[
     str | None, typer.Option("--store", help="The store. Default: TOOLSCOPE_STORE, else ./.toolscope.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-_DOWNLOAD_SECONDS = 30
 
 
 def before_command(
@@ -101,9 +99,8 @@ def next_command(command: str, store: str | None) -> None:
 
 
 def ready_measurer(settings: Settings, **options: Any) -> Measurer:
-    """A command, unlike an agent, can wait for the vocabulary to download."""
     measurer = Measurer(settings, bulk=True, **options)
-    measurer.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
+    measurer.wait_for_vocabulary()
     return measurer
 
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from toolscope.cli.common import plain, say
+from toolscope.cli.common import say
+from toolscope.figures import plain
 from toolscope.plural import count
 
 if TYPE_CHECKING:

@@ -11,10 +11,11 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from toolscope.cli.common import StoreOption, console, next_command, plain, say
+from toolscope.cli.common import StoreOption, console, next_command, say
 from toolscope.cli.import_summary import say_problems
 from toolscope.cli.prune import warn_of_retention
 from toolscope.errors import ToolscopeError
+from toolscope.figures import plain
 from toolscope.labels import parse_labels
 from toolscope.plural import count
 from toolscope.settings import load_settings

@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
-from toolscope.cli.common import StoreOption, next_command, plain, say
+from toolscope.cli.common import StoreOption, next_command, say
 from toolscope.errors import ToolscopeError
+from toolscope.figures import plain
 from toolscope.records import Outcome, TaskEvent
 from toolscope.settings import load_settings
 from toolscope.store import open_store

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.text import Text
 
-from toolscope.cli.common import JsonOption, StoreOption, console, plain, print_json, say
+from toolscope.cli.common import JsonOption, StoreOption, console, print_json, say
 from toolscope.cli.filters import with_filters
 from toolscope.cli.report_text import Indented, column_table
 from toolscope.errors import ToolscopeError
+from toolscope.figures import plain
 from toolscope.render import replay_wording as wording
 from toolscope.render.columns import text_column
 from toolscope.render.loss_wording import VALUES_LOST, loss_lines

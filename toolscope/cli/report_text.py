@@ -10,8 +10,8 @@ from rich.console import Console, ConsoleOptions, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from toolscope.cli.common import console, plain
-from toolscope.figures import number
+from toolscope.cli.common import console
+from toolscope.figures import number, plain
 from toolscope.plural import count
 from toolscope.render import columns, finding_wording, wording
 from toolscope.render.breakdown_wording import bill_line

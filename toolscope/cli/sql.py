@@ -9,8 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from toolscope.api import rows_by_name
-from toolscope.cli.common import JsonOption, StoreOption, console, plain, print_json, say
+from toolscope.cli.common import JsonOption, StoreOption, console, print_json, say
 from toolscope.errors import ToolscopeError
+from toolscope.figures import plain
 from toolscope.render.csv import to_csv
 from toolscope.settings import load_settings
 from toolscope.store import open_store

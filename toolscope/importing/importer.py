@@ -22,8 +22,6 @@ from toolscope.store import Store, open_store
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
-# A command, unlike an agent, can wait for the vocabulary to download.
-DOWNLOAD_SECONDS = 30
 # Less than this is counted sooner than the `fast` extra loads.
 _WORTH_BULK_BYTES = 5_000_000
 # Less than this is read sooner than a second process starts.
@@ -127,7 +125,7 @@ def _new_bytes(file: Due) -> int:
 
 def _ready_measurer(settings: Settings, *, bulk: bool = True) -> Measurer:
     measurer = Measurer(settings, bulk=bulk)
-    measurer.tokenizer.load(wait_seconds=DOWNLOAD_SECONDS)
+    measurer.wait_for_vocabulary()
     return measurer
 
 

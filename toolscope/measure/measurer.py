@@ -23,6 +23,7 @@ from toolscope.settings import Settings
 _REMEMBERED = 8192
 # With more, the processes of a large import together pass 600 MB.
 _REMEMBERED_IN_BULK = 20_000
+_DOWNLOAD_SECONDS = 30
 _HURRIED_CHARS = 20_000
 _HURRIED_SAMPLE_CHARS = 125
 
@@ -125,6 +126,10 @@ class Measurer:
     def is_ready(self) -> bool:
         """Whether the next result can be measured without loading anything."""
         return self.tokenizer.searched and bool(_size_of.cache_info().currsize)
+
+    def wait_for_vocabulary(self) -> None:
+        """A command, unlike an agent, can wait for the vocabulary to download."""
+        self.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
 
     def prepare(self) -> None:
         in_real_thread(_size_of)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from toolscope.importing.importer import DOWNLOAD_SECONDS, Reading
+from toolscope.importing.importer import Reading
 from toolscope.importing.provenance import Provenance
 from toolscope.importing.reading import store_all
 from toolscope.measure import Measurer, Sealer
@@ -35,7 +35,7 @@ class Texts(Measurer):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, bulk=True)
-        self.tokenizer.load(wait_seconds=DOWNLOAD_SECONDS)
+        self.wait_for_vocabulary()
         self._results: dict[int, str] = {}
         self._arguments: dict[int, Any] = {}
         self._speech: dict[tuple[str, int], Speech] = {}
