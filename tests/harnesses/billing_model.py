@@ -7,6 +7,7 @@ import functools
 import hashlib
 import json
 import re
+import time
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import NamedTuple
@@ -78,6 +79,7 @@ class BillingModel(ScriptedModel):
     def pause(self, seconds):
         """Moves the cache's clock on. Nothing else does, so a slow machine has the same bill."""
         self.pauses.append((datetime.now(timezone.utc), seconds))
+        time.sleep(0.01)  # logs keep whole milliseconds, and the reply's row must fall after the pause
 
     def _read(self, api, body, items):
         blocks = []
