@@ -65,6 +65,7 @@ def test_a_saving_shows_through_tasks_of_very_different_lengths(report):
     )
     assert 0 < row["realised_share"]["low"] < 0.3 < row["realised_share"]["high"] < 0.5
     assert row["realised_usd"]["value"] == pytest.approx(paid / 0.7 - paid, rel=0.2)
+    assert "too few tasks yet to rule out that extra model calls" in row["sentence"]
     assert report("--since", (FIRST_DAY + timedelta(1.9)).isoformat())["applied"] == [row]
 
 

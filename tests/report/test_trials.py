@@ -33,8 +33,13 @@ def test_the_intervals_hold_on_heavy_tails(tasks, paired):
     assert paired or seen["clear", "cost per task"] < 0.2
 
 
-def test_a_cut_that_backfires_is_seldom_called_better():
-    assert SIMULATION["simulate"](300, 10, cut=0.3, longer=1.5, paired=True)["better"] < 0.1
+@pytest.mark.parametrize("paired", [False, True])
+def test_a_cut_that_backfires_is_almost_never_called_better(paired):
+    assert SIMULATION["simulate"](400, 10, cut=0.3, longer=1.5, paired=paired)["better"] < 0.05
+
+
+def test_the_interval_of_the_cost_holds_between_sides_of_very_unequal_size():
+    assert SIMULATION["simulate"](300, 6, cut=0.3, more_of_a=54)["holds", "cost per task"] >= 0.95
 
 
 def test_the_change_at_equal_length_is_that_of_least_squares():
@@ -63,24 +68,26 @@ DOWN, UP = Change(-0.2, -0.6, 0.6, "no_clear_difference"), Change(0.2, -0.4, 1.4
 
 
 @pytest.mark.parametrize(
-    ("cost", "at_equal_length", "calls", "resolved", "conclusion"),
+    ("cost", "at_equal_length", "calls", "resolved", "typical", "conclusion"),
     [
-        (LOWER, UP, UP, UP, "better"),
-        (DOWN, LOWER, DOWN, UP, "better"),
-        (DOWN, LOWER, UP, UP, "unclear"),
-        (UP, HIGHER, DOWN, UP, "worse"),
-        (UP, UP, UP, HIGHER, "better"),
-        (DOWN, LOWER, HIGHER, UP, "unclear"),
-        (UP, LOWER, UP, UP, "unclear"),
-        (HIGHER, LOWER, HIGHER, UP, "worse"),
-        (DOWN, DOWN, UP, LOWER, "worse"),
-        (LOWER, LOWER, UP, LOWER, "trade_off"),
-        (DOWN, LOWER, DOWN, LOWER, "trade_off"),
-        (HIGHER, UP, UP, HIGHER, "trade_off"),
+        (LOWER, UP, UP, UP, UP, "better"),
+        (DOWN, LOWER, DOWN, UP, LOWER, "better"),
+        (DOWN, LOWER, DOWN, UP, DOWN, "unclear"),
+        (DOWN, DOWN, DOWN, UP, LOWER, "unclear"),
+        (UP, LOWER, UP, UP, LOWER, "unclear"),
+        (UP, HIGHER, DOWN, UP, HIGHER, "worse"),
+        (UP, HIGHER, DOWN, UP, UP, "unclear"),
+        (UP, UP, UP, HIGHER, UP, "better"),
+        (DOWN, LOWER, HIGHER, UP, DOWN, "unclear"),
+        (HIGHER, LOWER, HIGHER, UP, UP, "worse"),
+        (DOWN, DOWN, UP, LOWER, DOWN, "worse"),
+        (LOWER, LOWER, UP, LOWER, LOWER, "trade_off"),
+        (DOWN, LOWER, DOWN, LOWER, LOWER, "trade_off"),
+        (HIGHER, UP, UP, HIGHER, UP, "trade_off"),
     ],
 )
-def test_conclusions(cost, at_equal_length, calls, resolved, conclusion):
-    evidence = Evidence(cost, at_equal_length, calls, resolved)
+def test_conclusions(cost, at_equal_length, calls, resolved, typical, conclusion):
+    evidence = Evidence(cost, at_equal_length, calls, resolved, typical)
     assert conclude(evidence) == conclusion
     assert (tasks_needed(evidence, (10, 10)) is None) == (conclusion != "unclear")
 
@@ -88,10 +95,11 @@ def test_conclusions(cost, at_equal_length, calls, resolved, conclusion):
 def test_the_tasks_needed_do_settle_it():
     generator, settled = random.Random(2), []
     while len(settled) < 30:
-        first = SIMULATION["trial"](generator, 15, cut=0.15)
-        if conclude(first) == "unclear" and abs(first.at_equal_length.value + 0.15) < 0.03:
+        first = SIMULATION["trial"](generator, 15, cut=0.4)
+        is_as_cut = abs(first.at_equal_length.value + 0.4) < 0.03 and first.cost.value > -0.5
+        if conclude(first) == "unclear" and is_as_cut and first.model_calls.verdict != "higher":
             tasks = 15 + tasks_needed(first, (15, 15)) // 2
-            settled.append(SIMULATION["trial"](generator, tasks, cut=0.15).at_equal_length.verdict == "lower")
+            settled.append(conclude(SIMULATION["trial"](generator, tasks, cut=0.4)) == "better")
     assert 20 <= sum(settled) <= 29
 
 
@@ -162,17 +170,23 @@ def test_an_experiment_sees_a_cut_that_the_lengths_of_tasks_hide(cli):
     assert "though cost at equal length is 30% lower and model calls per task changed by +" in said
 
 
-def test_a_saving_at_equal_length_is_a_win_when_the_tasks_as_run_show_it_too(cli):
+@pytest.mark.parametrize(
+    ("lengths", "said"),
+    [
+        ((2, 3, 5, 8, 13, 21, 34, 55), "Unclear: no clear difference in cost per task, though"),
+        (
+            (*[3] * 30, 40),
+            "Better: cost at equal length is 30% lower, the typical task is clearly cheaper too",
+        ),
+    ],
+)
+def test_a_saving_at_equal_length_is_a_win_once_extra_calls_are_ruled_out(cli, lengths, said):
     for variant, tokens in (("old", 1000), ("new", 700)):
-        for calls in (2, 3, 5, 8, 13, 21, 34, 55):
-            with toolscope.task(f"{variant}-{calls}", variant=variant):
+        for number, calls in enumerate(lengths):
+            with toolscope.task(f"{variant}-{number}", variant=variant):
                 for _ in range(calls):
                     toolscope.model_call(model="gpt-4.1", input_tokens=tokens, output_tokens=0)
-    compared = json.loads(cli("diff", "old", "new", "--json"))
-    assert (compared["conclusion"], compared["conclusion_basis"]) == ("better", "cost_at_equal_length")
-    assert cli("diff", "old", "new").startswith(
-        "Better, unless it adds model calls: cost at equal length is 30%"
-    )
+    assert cli("diff", "old", "new").startswith(said)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from toolscope.figures import percent, signed_dollars
 from toolscope.plural import count
 from toolscope.report.compare import MIN_TASKS
-from toolscope.report.conclusion import SMALLEST_CHANGE
+from toolscope.report.conclusion import CLEAR, SMALLEST_CHANGE
 from toolscope.report.diff import Diff
 from toolscope.report.headline import Figures
 
@@ -27,7 +27,6 @@ _BASES = {
     "cost_at_equal_length": ("cost at equal length", "is"),
     "input_tokens_per_task": ("input tokens per task", "are"),
 }
-_CLEAR = ("lower", "higher")
 _PARTS = {
     "opening": "the opening prompt",
     "definitions": "tool definitions",
@@ -54,16 +53,14 @@ def conclusion_line(diff: Diff) -> str:
     opening, (what, verb) = _CONCLUSIONS[conclusion], _BASES[basis]
     if conclusion == "unclear":
         return f"{opening}: {_why_unclear(diff, cost)}"
-    if cost["verdict"] in _CLEAR:
+    if cost["verdict"] in CLEAR:
         spent = f"{what} {verb} {_by(cost)}"
     elif cost["verdict"] == "no_clear_difference":
         spent = f"no clear difference in {what}"
     else:
         spent = "the change in cost is unknown"
-    if basis == "cost_at_equal_length" and calls["verdict"] not in _CLEAR:
-        spent += f", with no clear change in model calls ({_ends(calls)})"
-        if conclusion == "better":  # that interval may hide enough extra calls to undo the saving
-            opening += ", unless it adds model calls"
+    if basis == "cost_at_equal_length":
+        spent += f", the typical task is clearly {'cheaper' if cost['verdict'] == 'lower' else 'dearer'} too"
     elif calls["verdict"] == "higher" and conclusion != "better":
         spent += f", with {percent(calls['value'])} more model calls"
     return f"{opening}: {spent}, {_outcomes(diff, cost)}."
@@ -82,7 +79,7 @@ def _outcomes(diff: Diff, cost: Figures) -> str:
     if verdict == "too_few_tasks":
         return "but too few tasks have an outcome to say whether as many are resolved"
     rates = f"{percent(diff['b']['resolve_rate'])} against {percent(diff['a']['resolve_rate'])}"
-    if verdict not in _CLEAR:
+    if verdict not in CLEAR:
         return f"and the resolve rate shows no clear difference ({rates})"
     joining = "but" if verdict == cost["verdict"] else "and"
     return f"{joining} clearly {'fewer' if verdict == 'lower' else 'more'} tasks are resolved ({rates})"
@@ -95,9 +92,9 @@ def _why_unclear(diff: Diff, cost: Figures) -> str:
     if cost["verdict"] == "no_clear_difference":
         said = f"no clear difference in {_BASES[diff['conclusion_basis']][0]}"
         seen = []
-        if at_equal_length["verdict"] in _CLEAR:
+        if at_equal_length["verdict"] in CLEAR:
             seen.append(f"cost at equal length is {_by(at_equal_length)}")
-        if calls["verdict"] in _CLEAR:
+        if calls["verdict"] in CLEAR:
             seen.append(f"model calls per task are {_by(calls)}")
         elif seen:
             seen.append(

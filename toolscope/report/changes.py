@@ -13,6 +13,7 @@ from toolscope.report.compare import (
     change_at_equal_length,
     rate_change,
     relative_change,
+    typical_change,
 )
 from toolscope.store.queries import Selection, changes
 from toolscope.store.queries.changes import PairSums
@@ -25,6 +26,7 @@ GROUPS = 200
 class CostChanges(NamedTuple):
     per_task: Change
     at_equal_length: Change
+    typical: Change
 
 
 class Changes:
@@ -71,9 +73,9 @@ class Changes:
                     for row in rows
                 }
             )
-        return CostChanges(
-            relative_change(_paired(tallies, Tally())), change_at_equal_length(_paired(logs, LogSums()))
-        )
+        pairs = _paired(logs, LogSums())
+        per_task = relative_change(_paired(tallies, Tally()))
+        return CostChanges(per_task, change_at_equal_length(pairs), typical_change(pairs))
 
     def _tallies(self, tally: Callable[[PairSums], Tally]) -> list[tuple[Tally, Tally]]:
         return _paired([{row["pair"]: tally(row) for row in sums} for sums in self._sums], Tally())

@@ -55,7 +55,7 @@ Sums = TypeVar("Sums", Tally, LogSums)
 
 def relative_change(pairs: Sequence[tuple[Tally, Tally]]) -> Change:
     """By what share the figure changed, as for input tokens per resolved task."""
-    value, reach = _jackknife(pairs, _log_ratio)
+    value, reach = _jackknife(pairs, _log_ratio, unseen=_unseen_variance(pairs))
     if math.isfinite(reach):
         return _judge(pairs, *map(_as_share, (value, value - reach, value + reach)))
     # With next to nothing resolved, a resolved task may cost without limit, so that end is open.
@@ -85,6 +85,12 @@ def change_at_equal_length(pairs: Sequence[tuple[LogSums, LogSums]]) -> Change:
     return _judge(pairs, *map(_as_share, (value, value - reach, value + reach)))
 
 
+def typical_change(pairs: Sequence[tuple[LogSums, LogSums]]) -> Change:
+    """By what share the geometric mean of the cost changed. A few long tasks sway that less than the mean."""
+    value, reach = _jackknife(pairs, _log_ratio_of_typical, _FOR_LOGARITHMS)
+    return _judge(pairs, *map(_as_share, (value, value - reach, value + reach)))
+
+
 def _as_share(log_ratio: float) -> float:
     return math.inf if log_ratio > 700 else math.expm1(log_ratio)  # a larger one overflows
 
@@ -100,25 +106,53 @@ def _difference(a: Tally, b: Tally) -> float:
     return b.amount / b.per - a.amount / a.per if a.per and b.per else math.nan
 
 
+def _log_ratio_of_typical(a: LogSums, b: LogSums) -> float:
+    return b.cost / b.tasks - a.cost / a.tasks if a.tasks and b.tasks else math.nan
+
+
 def _log_ratio_at_equal_length(a: LogSums, b: LogSums) -> float:
     """The gap between two parallel lines of log cost against log calls, each fitted to one side."""
     if not a.tasks or not b.tasks:
         return math.nan
     spread = sum(side.calls_squared - side.calls**2 / side.tasks for side in (a, b))
     together = sum(side.calls_times_cost - side.calls * side.cost / side.tasks for side in (a, b))
-    longer, dearer = b.calls / b.tasks - a.calls / a.tasks, b.cost / b.tasks - a.cost / a.tasks
+    longer, dearer = b.calls / b.tasks - a.calls / a.tasks, _log_ratio_of_typical(a, b)
     if spread < _NO_SPREAD:  # each side has one length, so there is no slope to fit
         return dearer if abs(longer) < _NO_SPREAD else math.nan
     return dearer - longer * together / spread
 
 
+def _unseen_variance(pairs: Sequence[tuple[Tally, Tally]]) -> float:
+    """A small side often lacks the rare long tasks that a large one has, and so seems steadier than it is.
+
+    Its spread is then taken as halfway to the large side's. Between sides of one size, the errors cancel.
+    """
+    sides = []
+    for side in zip(*pairs, strict=True):
+        whole = _total(side)
+        if not all(whole):
+            return 0
+        spread = whole.tasks * sum((one.amount / whole.amount - one.per / whole.per) ** 2 for one in side)
+        sides.append((whole.tasks, spread))
+    if not sides:
+        return 0
+    (few, small_spread), (many, large_spread) = sorted(sides)
+    return max(0, large_spread - small_spread) / 2 * (1 / few - 1 / many)
+
+
 def _jackknife(
-    pairs: Sequence[tuple[Sums, Sums]], figure: Callable[[Sums, Sums], float], factor: float = _FOR_SKEWED
+    pairs: Sequence[tuple[Sums, Sums]],
+    figure: Callable[[Sums, Sums], float],
+    factor: float = _FOR_SKEWED,
+    unseen: float = 0,
 ) -> tuple[float, float]:
-    """The figure, and how far its 95% interval reaches each way: by how it moves as each pair is left out."""
+    """The figure, and how far its 95% interval reaches each way: by how it moves as each pair is left out.
+
+    `unseen` is added to the variance.
+    """
     if not pairs:
         return math.nan, math.nan
-    a, b = (type(pairs[0][0])(*map(math.fsum, zip(*side, strict=True))) for side in zip(*pairs, strict=True))
+    a, b = (_total(side) for side in zip(*pairs, strict=True))
     others = [figure(_less(a, left_a), _less(b, left_b)) for left_a, left_b in pairs]
     if not all(map(math.isfinite, others)):
         return figure(a, b), math.nan
@@ -131,7 +165,11 @@ def _jackknife(
     # One outlier would leave a large sample hardly any, so the smaller side's size sets a floor.
     freedom = max(factor * total**2 / fourth_powers, min(a.tasks, b.tasks) / 3)
     freedom = min(freedom, len(pairs) - 1)
-    return figure(a, b), _student_975(freedom) * math.sqrt(total * (len(pairs) - 1) / len(pairs))
+    return figure(a, b), _student_975(freedom) * math.sqrt(total * (len(pairs) - 1) / len(pairs) + unseen)
+
+
+def _total(side: Sequence[Sums]) -> Sums:
+    return type(side[0])(*map(math.fsum, zip(*side, strict=True)))
 
 
 def _less(whole: Sums, part: Sums) -> Sums:

@@ -13,7 +13,7 @@ Conclusion = Literal["better", "worse", "trade_off", "unclear"]
 SMALLEST_CHANGE = 0.05
 # To be clear four times in five, a change has to be this many times the reach of its interval.
 _FOR_POWER = (1.96 + 0.84) / 1.96
-_CLEAR = ("lower", "higher")
+CLEAR = ("lower", "higher")
 
 
 class Evidence(NamedTuple):
@@ -23,26 +23,25 @@ class Evidence(NamedTuple):
     at_equal_length: Change
     model_calls: Change
     resolve_rate: Change
+    typical_cost: Change
 
     @property
     def deciding_cost(self) -> Change:
-        """Lengths hide most changes in cost, so the one at equal length counts unless the rest speaks against it."""
-        cost, equal, calls = self.cost, self.at_equal_length, self.model_calls
+        """The cost per task, or else the one at equal length where a change in length cannot have cancelled it.
+
+        Extra calls are how a cut backfires, and the cost at equal length is blind to them. The typical task's cost
+        counts them, so it has to be clear too. It could miss harm to the longest tasks, so the mean must agree.
+        """
+        cost, equal = self.cost, self.at_equal_length
         if cost.verdict != "no_clear_difference" or cost.value is None or equal.value is None:
             return cost
-        # Extra calls are how a cut backfires, and they are seldom clear, so a sign of them withholds a win.
-        # So does a cost per task that shows under half of the saving.
-        more_calls = calls.verdict == "higher" or (calls.value or 0) > SMALLEST_CHANGE
-        if equal.verdict == "lower" and not more_calls:
-            return equal if cost.value < equal.value / 2 else cost
-        if equal.verdict == "higher" and calls.verdict != "lower":
-            return equal if cost.value >= 0 else cost
-        return cost
+        is_confirmed = equal.verdict in CLEAR and self.typical_cost.verdict == equal.verdict
+        return equal if is_confirmed and cost.value * equal.value > 0 else cost
 
 
 def conclude(evidence: Evidence) -> Conclusion:
     cost, resolved = evidence.deciding_cost.verdict, evidence.resolve_rate.verdict
-    if cost in _CLEAR and cost == resolved:
+    if cost in CLEAR and cost == resolved:
         return "trade_off"
     if resolved == "lower" or cost == "higher":
         return "worse"
@@ -61,9 +60,9 @@ def tasks_needed(evidence: Evidence, measured: tuple[int, int]) -> int | None:
     if evidence.cost.verdict == "too_few_tasks":
         return sum(max(0, MIN_TASKS - tasks) for tasks in measured)
     changes, equal = [evidence.cost], evidence.at_equal_length
-    if evidence.model_calls.verdict not in _CLEAR:
-        # If the lengths differ only by chance, the cost per task will come to a clear change at equal length.
-        changes.append(evidence.cost._replace(value=equal.value) if equal.verdict in _CLEAR else equal)
+    if evidence.model_calls.verdict not in CLEAR:
+        # If the lengths differ only by chance, the typical cost will come to the change at equal length.
+        changes.append(evidence.typical_cost._replace(value=equal.value))
     growths = [growth for change in changes if (growth := _growth_needed(change)) is not None]
     if not growths:
         return None

@@ -158,16 +158,18 @@ def _compare(a: _Chosen, b: _Chosen, settings: Settings) -> Diff:
     many = max(whole["tasks"]["total"] for whole in wholes) > GROUPS
     changed = Changes(a.selection, b.selection, GROUPS if many else 2**31)
     if any(whole["model_calls_without_usage"] >= _MISSING_SHARE * whole["model_calls"] for whole in wholes):
-        per_resolved, per_task, cost = _MISSING, _MISSING, CostChanges(_MISSING, _MISSING)
+        per_resolved, per_task, cost = _MISSING, _MISSING, CostChanges(_MISSING, _MISSING, _MISSING)
     else:
         per_resolved, per_task = changed.tokens_per_resolved_task(), changed.tokens_per_task()
-        cost = changed.cost(Costs(settings.prices)) if _priced(wholes) else CostChanges(_UNPRICED, _UNPRICED)
+        unpriced = CostChanges(_UNPRICED, _UNPRICED, _UNPRICED)
+        cost = changed.cost(Costs(settings.prices)) if _priced(wholes) else unpriced
     in_tokens = cost.per_task is _UNPRICED
     evidence = Evidence(
         per_task if in_tokens else cost.per_task,
         cost.at_equal_length,
         changed.model_calls_per_task(),
         changed.resolve_rate(),
+        cost.typical,
     )
     rests_on: ConclusionBasis = "input_tokens_per_task" if in_tokens else "cost_per_task"
     if evidence.deciding_cost is not evidence.cost:

@@ -11,7 +11,7 @@ from toolscope.figures import dollars, percent
 from toolscope.plural import count
 from toolscope.report.changes import Changes
 from toolscope.report.compare import MIN_TASKS, Change
-from toolscope.report.conclusion import Evidence, conclude
+from toolscope.report.conclusion import CLEAR, Evidence, conclude
 from toolscope.settings import Settings
 from toolscope.store.applied import AppliedChange, history
 from toolscope.store.queries import Selection
@@ -92,13 +92,15 @@ def _trials(
 
 def _judge(trial: _Trial, costs: Costs, *, is_last: bool) -> Realised:
     before, after = spending(trial.before, costs), spending(trial.after, costs)
-    evidence = Evidence(_UNKNOWN, _UNKNOWN, _UNKNOWN, _UNKNOWN)
+    evidence = Evidence(_UNKNOWN, _UNKNOWN, _UNKNOWN, _UNKNOWN, _UNKNOWN)
     if before.is_whole and after.is_whole:  # or else work may only have moved to calls of unknown cost
         changed = Changes(trial.before, trial.after)
-        evidence = Evidence(*changed.cost(costs), changed.model_calls_per_task(), changed.resolve_rate())
+        per_task, at_equal_length, typical = changed.cost(costs)
+        calls, resolved = changed.model_calls_per_task(), changed.resolve_rate()
+        evidence = Evidence(per_task, at_equal_length, calls, resolved, typical)
     # Extra calls are how a cut backfires, and a comparison at equal length is blind to them.
     by_task = (
-        evidence.model_calls.verdict in ("lower", "higher")
+        evidence.model_calls.verdict in CLEAR
         or (evidence.cost.verdict == "higher" and evidence.at_equal_length.verdict != "higher")
         or evidence.at_equal_length.low is None
     )
@@ -122,6 +124,8 @@ def _judge(trial: _Trial, costs: Costs, *, is_last: bool) -> Realised:
         "sentence": "",
     }
     said = [_promise_sentence(row, trial.changes[0].applied_at), *_result_sentences(row)]
+    if cost.verdict == "lower" and evidence.deciding_cost.verdict != "lower":
+        said.append("There are too few tasks yet to rule out that extra model calls cancel the saving.")
     if evidence.resolve_rate.verdict == "lower":
         said.append("Clearly fewer tasks have been resolved since.")
     if row["undo"]:
