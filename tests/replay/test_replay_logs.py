@@ -112,6 +112,27 @@ def test_the_example_refers_to_lines_that_the_context_still_holds(replayed):
     assert masked["saving_tokens"] == mask_alone["saving_tokens"]
 
 
+def test_a_rewrite_is_given_only_what_a_cap_or_a_compaction_leaves(replayed):
+    Path("spy.py").write_text(
+        "import json\n"
+        "def spy(result, tool, arguments, earlier):\n"
+        "    print(json.dumps(earlier), file=open('earlier', 'a'), flush=True)\n"
+        "    return result[:8] if arguments['step'] == 0 else result\n"
+    )
+
+    def earlier(policy):
+        replayed(f"rewrite=spy.py:spy+{policy}")
+        given = [json.loads(line) for line in Path("earlier").read_text().splitlines()]
+        Path("earlier").unlink()
+        return given
+
+    log(*((f"{number} {LONG}", "") for number in range(7)))
+    *_, capped = earlier("cap=200")
+    assert [("head_1" in text, "middle_2" in text) for text in capped] == [(True, False)] * 6
+    # The opening has 2,000 tokens and a result 1,200. The first is cut, so the fourth passes the limit.
+    assert list(map(len, earlier("compact=5000,summary=100"))) == [0, 1, 2, 3, 0, 1, 2]
+
+
 @pytest.mark.parametrize(
     ("policy", "said"),
     [

@@ -16,7 +16,8 @@ from toolscope.importing.importer import Reading
 from toolscope.plural import count
 from toolscope.replay.build import PolicyFigures, Replay, build_replay
 from toolscope.replay.content.logs import Texts, read_logs
-from toolscope.replay.content.loss import FieldLost, Lost, QuotingTask, lost_by_field, lost_to
+from toolscope.replay.content.loss import FieldLost, Lost, lost_by_field, lost_to
+from toolscope.replay.content.quotes import QuotingTask
 from toolscope.replay.content.rewriting import Rewriting
 from toolscope.settings import Settings
 from toolscope.store import open_store
@@ -65,7 +66,7 @@ def replay_logs(
         packed = reader.packed_tasks(task_keys(selection)).values()
         tasks = [QuotingTask.of(analyse(unpack(one), reader.settings), texts) for one in packed]
         for rewriting in rewritings.values():
-            rewriting.run((context for task in tasks for context in task.analysis.contexts), texts)
+            rewriting.run(tasks, texts)
         built = build_replay(
             selection, settings, specs, sample_calls=sys.maxsize, parse=lambda spec: rewritings[spec].policy
         )

@@ -4,21 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
-from toolscope.analysis.tables.stacks import stack_of
-from toolscope.analysis.task import Analysis
-from toolscope.analysis.tokens.results import NEVER, Stay
+from toolscope.analysis.tokens.results import NEVER
 from toolscope.measure.fields import field_names, fields_named
 from toolscope.measure.json_text import parse_json
 from toolscope.replay.content.logs import Texts
-from toolscope.replay.content.quotes import Quote, quotes_in, still_gives
+from toolscope.replay.content.quotes import Quote, QuotingTask
 from toolscope.replay.content.rewriting import Rewriting, without_dropped
-from toolscope.replay.engine import replay
-from toolscope.replay.harnesses import harness_of
 from toolscope.replay.policy import Policy, WhatIf
-from toolscope.replay.shrink import shrink
-from toolscope.replay.timeline import Timeline, lay_out
 
 _EXAMPLES = 5
 
@@ -42,17 +36,6 @@ class Lost(TypedDict):
 class FieldLost(Lost):
     tool: str
     field: str
-
-
-class QuotingTask(NamedTuple):
-    analysis: Analysis
-    timelines: list[Timeline]
-    quotes: list[Quote]
-
-    @classmethod
-    def of(cls, analysis: Analysis, texts: Texts) -> QuotingTask:
-        quotes = [quote for context in analysis.contexts for quote in quotes_in(context, texts)]
-        return cls(analysis, lay_out(analysis, texts.settings.prices), quotes)
 
 
 def lost_to(rewriting: Rewriting, tasks: Sequence[QuotingTask]) -> Lost:
@@ -101,45 +84,19 @@ def _example(quote: Quote) -> LostValue:
 
 
 def _hidden(task: QuotingTask, rewriting: Rewriting) -> Iterator[Quote]:
-    policy, gone_at = rewriting.policy, _removals(task, rewriting.policy)
-    harness = harness_of(stack_of(task.analysis.records))
-
-    @functools.cache
-    def shown(stay: Stay, original: str) -> str:
-        text = rewriting.texts.get(stay.result, original)
-        text = without_dropped(text, stay.result.call.tool, rewriting.written.what_ifs)
-        model = stay.context.model_calls[stay.start].model
-        cut = shrink(stay.result, stay.tokens, policy, harness, model)
-        if cut.first_page >= 1:
-            return text
-        kept = round(len(text) * cut.first_page)
-        head = round(kept * cut.head)
-        return f"{text[:head]}\n{text[len(text) - (kept - head) :]}"
-
+    gone_at = {stay: turn for turn, stays in rewriting.removals(task.timelines) for stay in stays}
+    shown = functools.cache(lambda stay, text: rewriting.shown(stay, text, task.harness))
     for quote in task.quotes:
         held = (shown(stay, text) for stay, text in quote.holders if gone_at.get(stay, NEVER) > quote.turn)
-        if not quote.repeated and not any(still_gives(text, quote.value) for text in held):
+        if quote.is_hidden_by(held):
             yield quote
 
 
 def _hidden_by_dropping(change: WhatIf, task: QuotingTask) -> Iterator[Quote]:
     shown = functools.cache(lambda text, tool: without_dropped(text, tool, [change]))
     for quote in task.quotes:
-        held = (shown(text, stay.result.call.tool) for stay, text in quote.holders)
-        if not quote.repeated and not any(still_gives(text, quote.value) for text in held):
+        if quote.is_hidden_by(shown(text, stay.result.call.tool) for stay, text in quote.holders):
             yield quote
-
-
-def _removals(task: QuotingTask, policy: Policy) -> dict[Stay, int]:
-    """The turn at which the policy masks or summarises each result."""
-    turns: dict[Stay, int] = {}
-    for timeline in task.timelines if policy.mask is not None or policy.compact is not None else ():
-        removed = 0
-        for billed in replay(timeline, policy):
-            if not billed.added:
-                turns.update(dict.fromkeys(timeline.stays[removed : billed.removed], billed.step.turn))
-                removed = billed.removed
-    return turns
 
 
 def _fields_of(tool: str, tasks: Sequence[QuotingTask], texts: Texts) -> set[str]:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from toolscope.analysis.tables.stacks import stack_of
+from toolscope.analysis.task import Analysis
 from toolscope.analysis.tokens.results import NEVER, Context, Stay
 from toolscope.replay.content.logs import Speech, Texts
+from toolscope.replay.harnesses import Harness, harness_of
+from toolscope.replay.timeline import Timeline, lay_out
 
 _WORD = re.compile(r"\w+", re.ASCII)
 # JSON spells a line's end with a letter, which is no part of the next word.
@@ -31,6 +35,23 @@ class Quote(NamedTuple):
     turn: int
     holders: list[tuple[Stay, str]]  # the results in that call that had it, with their text, the oldest first
     repeated: bool  # the user or the harness had said it too by then, so no cut can hide it
+
+    def is_hidden_by(self, left: Iterable[str]) -> bool:
+        """`left` is what a policy leaves of the holders."""
+        return not self.repeated and not any(_still_gives(text, self.value) for text in left)
+
+
+class QuotingTask(NamedTuple):
+    analysis: Analysis
+    harness: Harness
+    timelines: list[Timeline]
+    quotes: list[Quote]
+
+    @classmethod
+    def of(cls, analysis: Analysis, texts: Texts) -> QuotingTask:
+        quotes = [quote for context in analysis.contexts for quote in quotes_in(context, texts)]
+        harness = harness_of(stack_of(analysis.records))
+        return cls(analysis, harness, lay_out(analysis, texts.settings.prices), quotes)
 
 
 class _Passage(NamedTuple):
@@ -90,7 +111,7 @@ def values_in(text: str) -> set[str]:
     }
 
 
-def still_gives(text: str, value: str) -> bool:
+def _still_gives(text: str, value: str) -> bool:
     """A path also counts as there if it is split into its folder and its name, as in a grouped listing."""
     folder, _, name = value.rpartition("/")
     return _stands_in(text, value) or bool(folder and _stands_in(text, folder) and _stands_in(text, name))

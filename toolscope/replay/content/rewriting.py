@@ -8,16 +8,21 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
 
-from toolscope.analysis.tokens.results import Context, Result
+from toolscope.analysis.tokens.results import NEVER, Context, Result, Stay
 from toolscope.errors import ToolscopeError
 from toolscope.measure.fields import without_fields
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.minify import minify_text
+from toolscope.records import ToolCall
 from toolscope.replay.content.cuts import CutFailed, FunctionCut, OwnCut, PipeCut
 from toolscope.replay.content.logs import Texts
+from toolscope.replay.content.quotes import QuotingTask
+from toolscope.replay.engine import replay
+from toolscope.replay.harnesses import Harness
 from toolscope.replay.policy import OWN_CUTS, Policy, Rewritten, WhatIf
+from toolscope.replay.shrink import shrink
+from toolscope.replay.timeline import Timeline
 
 
 class Rewriting:
@@ -32,30 +37,74 @@ class Rewriting:
         self.texts: dict[Result, str] = {}  # after the user's own cuts
         self.failures: Counter[str] = Counter()
 
-    def run(self, contexts: Iterable[Context], texts: Texts) -> None:
+    def run(self, tasks: Iterable[QuotingTask], texts: Texts) -> None:
         """Afterwards `policy` can be priced."""
         if not self._cuts:
             return
         # Stored sizes say what a format leaves of the recorded text. What it leaves of the cut text is counted here.
         formats = [change for change in self.written.what_ifs if change.drop or change.kind == "minify"]
-        shares = {}
-        for context in contexts:
-            for position, result in enumerate(context.results):
-                if (original := texts.text_of(result.size)) is None:
-                    continue
-                text = self.texts[result] = self._cut(
-                    original, result, partial(self._earlier, context, position), texts
-                )
-                text = without_dropped(text, result.call.tool, formats)
-                if any(change.lossless and change.tool in ("", result.call.tool) for change in formats):
-                    text = minify_text(text, texts.count)
-                if text != original:
-                    shares[result.call] = texts.count(text) / (texts.count(original) or 1)
         rest = tuple(change for change in self.written.what_ifs if change not in formats)
+        shares: dict[ToolCall, float] = {}
         rewritten = Rewritten((*self._own, *map(str, formats)), shares)
         self.policy = replace(self.written, what_ifs=rest, rewritten=rewritten)
+        for task in tasks:
+            for context in task.analysis.contexts:
+                for result, held in self._with_earlier(task, context):
+                    if (original := texts.text_of(result.size)) is None:
+                        continue
+                    text = self.texts[result] = self._cut(original, result, held, texts)
+                    text = without_dropped(text, result.call.tool, formats)
+                    if any(change.lossless and change.tool in ("", result.call.tool) for change in formats):
+                        text = minify_text(text, texts.count)
+                    if text != original:
+                        shares[result.call] = texts.count(text) / (texts.count(original) or 1)
 
-    def _cut(self, text: str, result: Result, earlier: partial[list[str]], texts: Texts) -> str:
+    def shown(self, stay: Stay, original: str, harness: Harness) -> str:
+        """What the model gets of a result without asking again."""
+        text = self.texts.get(stay.result, original)
+        text = without_dropped(text, stay.result.call.tool, self.written.what_ifs)
+        cut = shrink(
+            stay.result, stay.tokens, self.policy, harness, stay.context.model_calls[stay.start].model
+        )
+        if cut.first_page >= 1:
+            return text
+        kept = round(len(text) * cut.first_page)
+        head = round(kept * cut.head)
+        return f"{text[:head]}\n{text[len(text) - (kept - head) :]}"
+
+    def removals(self, timelines: Iterable[Timeline]) -> Iterator[tuple[int, list[Stay]]]:
+        """Each model call's turn, with the results that the policy masks or summarises just before it."""
+        if self.policy.mask is None and self.policy.compact is None:
+            return
+        for timeline in timelines:
+            removed = 0
+            for billed in replay(timeline, self.policy):
+                if not billed.added:
+                    yield billed.step.turn, timeline.stays[removed : billed.removed]
+                    removed = billed.removed
+
+    def _with_earlier(self, task: QuotingTask, context: Context) -> Iterator[tuple[Result, list[str]]]:
+        """Each result, with what the context still holds of those before it. The caller cuts it before going on.
+
+        When the policy compacts depends on what the cuts have left so far, so the replay keeps step with them.
+        """
+        removals = self.removals(one for one in task.timelines if one.setup.context is context)
+        held: dict[Result, str] = {}
+        turn = -1
+        for position, result in enumerate(context.results):
+            while turn < result.turn:
+                turn, removed = next(removals, (NEVER, []))
+                for stay in removed:
+                    held.pop(stay.result, None)
+            # Masking may fall due in the very call that sends this result.
+            if self.policy.mask is not None and position >= self.policy.mask:
+                held.pop(context.results[position - self.policy.mask], None)
+            held = {one: text for one, text in held.items() if one.gone_at > result.turn + 1}
+            yield result, list(held.values())
+            if result in self.texts and result.stays and self.policy.mask != 0:
+                held[result] = self.shown(result.stays[0], self.texts[result], task.harness)
+
+    def _cut(self, text: str, result: Result, earlier: list[str], texts: Texts) -> str:
         arguments = texts.arguments_of(result.call) or {}
         named = arguments if isinstance(arguments, dict) else {"input": arguments}
         for cut in self._cuts:
@@ -64,13 +113,6 @@ class Rewriting:
             except CutFailed as failure:
                 self.failures[str(failure)] += 1
         return text
-
-    def _earlier(self, context: Context, position: int) -> list[str]:
-        sent_at = context.results[position].turn + 1
-        before = context.results[:position]
-        if self.written.mask is not None:
-            before = before[max(0, position + 1 - self.written.mask) :]
-        return [self.texts[result] for result in before if result in self.texts and result.gone_at > sent_at]
 
 
 def without_dropped(text: str, tool: str, changes: Iterable[WhatIf]) -> str:
