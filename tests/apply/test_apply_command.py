@@ -73,7 +73,10 @@ def test_it_shows_the_change_its_saving_and_its_risk_and_asks(cli, report, answe
     shown = cli("apply", COMPACT)
 
     assert f"set autoCompactWindow to {finding['changes'][0]['value']}" in shown
-    assert f"Saves ${finding['saving_usd']:.2f}. {finding['break_even_calls']:.0%} more model calls" in shown
+    assert (
+        f"${finding['saving_usd']:.2f}, break-even at {finding['break_even_calls']:.0%} more model calls"
+        in shown
+    )
     assert finding["risk"][:40] in shown
     assert "sk-secret" not in shown
     assert ("autoCompactWindow" in SETTINGS.read_text()) == applied

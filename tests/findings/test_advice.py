@@ -107,7 +107,7 @@ def test_the_first_screen_has_the_cost_the_tools_and_three_things_to_do(cli):
     for tool in "abcde":
         Run(tool).step(tool, words(5000)).step("other", "ok").step(tool, words(5000)).end().save()
     printed = " ".join(cli("report").split())
-    assert printed.index("input tokens") < printed.index("Carried") < printed.index("5 fixes would save")
+    assert printed.index("input tokens") < printed.index("Carried") < printed.index("5 fixes may save")
     assert printed.count("Fix: ") == printed.count("break-even at") == 3
     everything = " ".join(cli("report", "--all").split())
     assert everything.rindex("Fix: ") < everything.index("no sure fix") < everything.index("[refetch-a]")

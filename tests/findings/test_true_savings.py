@@ -1,6 +1,7 @@
 """Only what a fix brings about is a saving, and nothing is advised that is in force or would be a loss."""
 
 import json
+import re
 
 import pytest
 from cached_runs import READ, WRITE, CachedRun
@@ -91,6 +92,23 @@ def test_fetching_every_page_makes_a_limit_a_loss(cli):
     # Each result keeps 1,860 tokens and a notice of 128, in 55 sends in all.
     assert stops["saving_tokens"] == approx(55 * (5500 - 1860 - 128), rel=0.002)
     assert reads_on["verdict"] == "trap"
+
+
+def test_a_cap_with_no_cut_to_learn_from_shows_what_it_can_lose_beside_what_it_may_save(cli, report):
+    reading(of("claude-code", opening=12_000)).end().save()
+    built = report()
+    (cap,) = built["findings"]
+    limit = cap["policy"].removesuffix("+refill")
+    (always,) = json.loads(cli("replay", "--json", f"{limit},fetch=100+refill"))["policies"]
+    assert cap["if_fetched"]["saving_usd"] == approx(always["saving_usd"]) and always["saving_usd"] < 0
+    assert (cap["lossless"], built["lossless_saving_usd"]) == (False, 0)
+    for command in ("report", "apply"):
+        said = " ".join(cli(command).split())
+        assert f"may save ${cap['saving_usd']:.2f}, break-even at" in said
+        assert f"loses ${-always['saving_usd']:.2f} if the model always fetches the rest" in said
+    share = re.search(r"after about (\d+)% of cuts could cancel", cap["risk"])[1]
+    (even,) = json.loads(cli("replay", "--json", f"{limit},fetch={share}+refill"))["policies"]
+    assert 0 <= even["saving_usd"] < 0.2 * cap["saving_usd"]
 
 
 def test_a_shell_of_claude_code_gets_no_limit_since_that_cuts_failures_in_silence(found):

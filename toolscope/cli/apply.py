@@ -15,8 +15,9 @@ from toolscope.apply.wording import describe_edit, describe_undoing
 from toolscope.cli.common import JsonOption, StoreOption, console, next_command, print_json, say
 from toolscope.cli.filters import with_filters
 from toolscope.errors import ToolscopeError
-from toolscope.figures import dollars, percent
+from toolscope.figures import dollars
 from toolscope.plural import count
+from toolscope.render.finding_wording import amount, catch
 from toolscope.report.data import FindingFigures
 from toolscope.settings import load_settings
 from toolscope.store import Store, open_store
@@ -97,21 +98,17 @@ def _show(proposal: Proposal, tell: Callable[..., None]) -> None:
 
 def _describe(finding: FindingFigures, tell: Callable[..., None]) -> None:
     tell(f"{finding['id']}: {finding['tool']}{' ' * bool(finding['tool'])}{finding['title']}", "bold")
-    saving = f"  Saves {dollars(finding['saving_usd'])}."
-    if finding["saving_usd"] is None:
-        saving = f"  Saves {finding['saving_tokens']:,} tokens, whose price is unknown."
-    if finding["lossless"]:
-        saving += " The model gets the same information."
-    elif finding["break_even_calls"] is not None:
-        saving += f" {percent(finding['break_even_calls'])} more model calls would cancel that."
-    tell(saving + (f"\n  Risk: {finding['risk']}" if finding["risk"] else ""))
+    tell(f"  It {', '.join(filter(None, (amount(finding), catch(finding))))}.")
+    if finding["risk"]:
+        tell(f"  Risk: {finding['risk']}")
 
 
 def _total(proposal: Proposal) -> str:
     if proposal.saving_usd is None:
         return "The saving is unknown, because some of these runs have no price."
     tasks = count(proposal.tasks, "stored task")
-    said = f"In all, that would have saved {dollars(proposal.saving_usd)} of {dollars(proposal.cost_usd)} on {tasks}."
+    saved = f"{dollars(proposal.saving_usd)} of {dollars(proposal.cost_usd)}"
+    said = f"With the same steps, that would have saved {saved} on {tasks}."
     return said if proposal.for_user else f"{said} Tasks in other projects gain only with --user."
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -79,24 +79,41 @@ def fetching(evidence: AgentEvidence, tools: Collection[str]) -> Fetching:
     return own if own.cuts else after_cuts_of([tool.name for tool in evidence.tools])
 
 
-def surviving(cut: Callable[[int], Policy], seen: Fetching, evidence: AgentEvidence) -> Fix | None:
-    """`cut` makes the policy for a percentage of fetches. It is priced at the one seen, and must bear a few more."""
-    policy, cautious = cut(seen.percentage), cut(seen.cautious_percentage)
-    if evidence.sample.harness.compaction.key and not policy.moves_compactions:
-        policy, cautious = replace(policy, refill=True), replace(cautious, refill=True)
-    if not (pays(policy, evidence, _LEAST_GAIN) and pays(cautious, evidence, _LEAST_GAIN / 4)):
+def surviving(cuts: Iterable[Callable[[int], Policy]], seen: Fetching, evidence: AgentEvidence) -> Fix | None:
+    """The gentlest of these cuts that gets most of the saving. Each makes its policy for a percentage of fetches.
+
+    A cut is priced at the percentage that was seen, and must bear a few more.
+    """
+    sample = evidence.sample
+
+    def at(cut: Callable[[int], Policy], percentage: int) -> Policy:
+        policy = cut(percentage)
+        refills = sample.harness.compaction.key and not policy.moves_compactions
+        return replace(policy, refill=True) if refills else policy
+
+    paying = {
+        at(cut, seen.percentage): cut
+        for cut in cuts
+        if pays(at(cut, seen.percentage), evidence, _LEAST_GAIN)
+        and pays(at(cut, seen.cautious_percentage), evidence, _LEAST_GAIN / 4)
+    }
+    if not paying:
         return None
-    risk, gain = seen.describe(), evidence.sample.gain(policy)
-    if (lost := gain - evidence.sample.gain(cautious)) > 0:
-        cancels = seen.percentage + (seen.cautious_percentage - seen.percentage) * gain / lost
-        risk += f" Fetching it after {min(100, cancels):.0f}% of cuts would cancel the saving."
-    return Fix(policy, risk)
+    # A saving that is only in calls without usage has no gain to choose by.
+    policy = gentlest(sample, list(paying), _LEAST_GAIN) or next(iter(paying))
+    always = at(paying[policy], 100)
+    risk, gain, least = seen.describe(), sample.gain(policy), sample.gain(always)
+    if least <= 0 < gain:
+        # Fetches add both calls and context, so the cost curves upwards and a straight line errs on the safe side.
+        cancels = seen.percentage + (100 - seen.percentage) * gain / (gain - least)
+        risk += f" Fetching it after about {cancels:.0f}% of cuts could cancel the saving."
+    return Fix(policy, risk, if_fetched=always)
 
 
 def cap_by_limit(
     tool: ToolEvidence, evidence: AgentEvidence, limit: HarnessLimit, cap: int, lines: str
 ) -> tuple[str, Fix | None]:
-    """The gentlest value of the harness's own limit that gets most of the saving."""
+    """By the harness's own limit."""
     sample, setting = evidence.sample, limit.key[-1]
     seen = fetching(
         evidence, [one.name for one in evidence.tools if limit_on(sample.harness, one.name, setting)]
@@ -108,13 +125,12 @@ def cap_by_limit(
     sizes = sorted(
         {max(cap, tokens) for tokens in _LIMITS if tokens < (tool.tool["max_tokens"] or 0)}, reverse=True
     )
-    fixes = {fix.policy: fix for size in sizes if (fix := surviving(partial(limited, size), seen, evidence))}
-    if (policy := gentlest(sample, list(fixes), _LEAST_GAIN)) is None:
+    if (fix := surviving((partial(limited, size) for size in sizes), seen, evidence)) is None:
         why_not = _REFILLS if _is_undone_by_refilling(tool, evidence, cap) else seen.why_not()
         return f"{instruction(evidence, lines or size_instruction(tool.name, cap))} {why_not}", None
-    values = ((limit.key, policy.limits[0].value), *limit.also)
+    values = ((limit.key, fix.policy.limits[0].value), *limit.also)
     adoption = by_settings(*(change(sample.agent.stack, key, value) for key, value in values))
-    return adoption.advice, Fix(policy, f"{limit.risk} {fixes[policy].risk}", changes=adoption.changes)
+    return adoption.advice, fix._replace(risk=f"{limit.risk} {fix.risk}", changes=adoption.changes)
 
 
 def _is_undone_by_refilling(tool: ToolEvidence, evidence: AgentEvidence, cap: int) -> bool:
@@ -140,11 +156,13 @@ def cap_by_guard(tool: ToolEvidence, evidence: AgentEvidence, cap: int, lines: s
     seen = fetching(evidence, [tool.name])
     fix = None
     if could_pay(FaultCost.of(tool.over_cap), evidence, _LEAST_GAIN):
-        fix = surviving(lambda fetch: Policy(what_ifs=(WhatIf(tool.name, cap, fetch=fetch),)), seen, evidence)
+        fix = surviving(
+            [lambda fetch: Policy(what_ifs=(WhatIf(tool.name, cap, fetch=fetch),))], seen, evidence
+        )
     if fix is None:
         return f"{at_source} {seen.why_not()}", None
     capped = f"`@guard.trim(max_tokens={cap})` caps it and tells the model so."
     if tool.over_mcp:
         capped = f"Start its server as `toolscope mcp --trim --max-tokens {cap} -- COMMAND`."
     risk = f"The model gets only the start of a longer result. {fix.risk}"
-    return f"{capped} The better fix is at the source. {at_source}", Fix(fix.policy, risk)
+    return f"{capped} The better fix is at the source. {at_source}", fix._replace(risk=risk)

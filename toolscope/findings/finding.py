@@ -51,6 +51,7 @@ class Fix(NamedTuple):
     risk: str = ""
     lossless: bool = False  # the model gets the same information, and nothing is asked of its behaviour
     changes: tuple[SettingChange, ...] = ()
+    if_fetched: Policy | None = None  # for a cap: the same, with the model fetching the rest after every cut
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

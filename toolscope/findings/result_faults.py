@@ -98,5 +98,5 @@ def _advise(fault: _Fault, tool: ToolEvidence, evidence: AgentEvidence) -> tuple
     if guarded := already_guarded(tool, *SIZE_GUARDS):
         return guarded, None
     seen = fetching(evidence, [tool.name])
-    fix = surviving(lambda fetch: Policy(what_ifs=(cut(tool, fetch),)), seen, evidence)
+    fix = surviving([lambda fetch: Policy(what_ifs=(cut(tool, fetch),))], seen, evidence)
     return advice if fix else f"Give it filters, or a way to count. {seen.why_not()}", fix

@@ -19,6 +19,11 @@ def is_fix(finding: Figures) -> bool:
     return finding["policy"] is not None
 
 
+def is_cap(finding: Figures) -> bool:
+    """The model can undo a cap by fetching the rest, so its saving is never sure."""
+    return finding.get("if_fetched") is not None
+
+
 def finding_groups(findings: Sequence[Figures], each: int | None = None) -> list[FindingGroup]:
     """The fixes and then the observations, the largest first.
 
@@ -61,7 +66,8 @@ def amount(finding: Figures) -> str:
     margin = (
         f" (give or take {dollars(finding['saving_usd_margin'])})" if finding["saving_usd_margin"] else ""
     )
-    return f"saves {_usd_or_tokens(finding['saving_usd'], finding['saving_tokens'])}{margin}"
+    verb = "may save" if is_cap(finding) else "saves"
+    return f"{verb} {_usd_or_tokens(finding['saving_usd'], finding['saving_tokens'])}{margin}"
 
 
 def catch(fix: Figures) -> str:
@@ -69,6 +75,12 @@ def catch(fix: Figures) -> str:
     said = ["without loss"] if fix["lossless"] else []
     if (share := fix["break_even_calls"]) is not None:
         said.append(f"break-even at {percent(share)} more model calls")
+    if is_cap(fix):
+        usd, tokens = fix["if_fetched"]["saving_usd"], fix["if_fetched"]["saving_tokens"]
+        size = _usd_or_tokens(usd and abs(usd), abs(tokens)) or "nothing"
+        said.append(
+            f"{'loses' if (usd or tokens) < 0 else 'saves'} {size} if the model always fetches the rest"
+        )
     return ", ".join(said)
 
 
@@ -81,7 +93,8 @@ def savings_line(report: Figures) -> str:
     fixes = [finding for finding in report["findings"] if is_fix(finding)]
     if not fixes:
         return "No fix that toolscope knows is sure to save much here"
-    said, together = f"{count(len(fixes), 'fix', 'fixes')} would save", " together" if len(fixes) > 1 else ""
+    said = f"{count(len(fixes), 'fix', 'fixes')} {'may' if any(map(is_cap, fixes)) else 'would'} save"
+    together = " together" if len(fixes) > 1 else ""
     usd, whole = report["total_saving_usd"], report["cost"]["usd"]
     if not (usd and whole):
         return f"{said} {report['total_saving_tokens']:,} tokens{together}"

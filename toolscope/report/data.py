@@ -115,6 +115,13 @@ class ExampleCall(TypedDict):
     url: str | None  # from the `trace_url` setting
 
 
+class SavingFigures(TypedDict):
+    """A loss is negative."""
+
+    saving_tokens: int
+    saving_usd: float | None
+
+
 class FindingFigures(TypedDict):
     """One with a `policy` is a fix. Any other is an observation, which has a cost and no saving."""
 
@@ -135,6 +142,7 @@ class FindingFigures(TypedDict):
     saving_usd: float | None
     saving_usd_margin: float | None  # for a sample: the saving is within this much, 19 times in 20
     break_even_calls: float | None  # the share of extra model calls that would cancel the saving
+    if_fetched: SavingFigures | None  # for a cap: with the model fetching the rest after every cut
     evidence: str
     advice: str  # of an observation: something to try, or empty
     risk: str

@@ -15,7 +15,7 @@ from toolscope.replay.memo import Memo
 from toolscope.replay.policy import Policy
 from toolscope.replay.sample import Estimate, Sample, break_even
 from toolscope.replay.samples import Samples, added
-from toolscope.report.data import Advice, ExampleCall, FindingFigures
+from toolscope.report.data import Advice, ExampleCall, FindingFigures, SavingFigures
 from toolscope.report.evidence import gather_evidence
 from toolscope.report.summary import Summary
 from toolscope.settings import Settings
@@ -92,6 +92,11 @@ def _usd(estimate: Estimate, priced: bool) -> float | None:
     )
 
 
+def _saving(policy: Policy, sample: Sample) -> SavingFigures:
+    estimate = sample.estimate(policy)
+    return {"saving_tokens": _tokens(estimate), "saving_usd": _usd(estimate, sample.recorded.usd is not None)}
+
+
 def _if_cached(policy: Policy, sample: Sample) -> str:
     """Input whose source does not say whether it was cached is priced as if it was not, and so is the saving."""
     saving, cached = sample.estimate(policy).saved.usd, Policy(cache="5m")
@@ -137,6 +142,7 @@ def _figures(selection: Selection, found: Sequence[Found], settings: Settings) -
                 "break_even_calls": break_even(fix.policy, estimate.saved, recorded)
                 if fix and estimate
                 else None,
+                "if_fetched": _saving(fix.if_fetched, one.sample) if fix and fix.if_fetched else None,
                 "evidence": finding.evidence,
                 "advice": finding.advice,
                 "risk": f"{fix.risk} {_if_cached(fix.policy, one.sample)}".strip() if fix else "",
