@@ -322,6 +322,17 @@ def test_the_hook_works_after_another_library_has_patched_the_client(scripted, p
     assert (done.stderr, gaps(sql)) == ("", [(request.input_tokens, None) for request in model.requests])
 
 
+def test_an_async_request_under_a_plain_decorator_is_recorded_and_unharmed(scripted, sql):
+    class Logged(openai.AsyncOpenAI):
+        def request(self, *args, **kwargs):
+            return super().request(*args, **kwargs)
+
+    model = scripted(["Hello."])
+    create = hooks.openai(Logged(max_retries=0)).responses.create
+    assert asyncio.run(create(model="m", input="Hi")).output_text == "Hello."
+    assert gaps(sql) == [(model.requests[0].input_tokens, None)]
+
+
 def test_the_wrong_object_is_refused_by_name():
     with pytest.raises(toolscope.ToolscopeError, match="takes an openai client, not Anthropic"):
         hooks.openai(anthropic.Anthropic(api_key="-"))

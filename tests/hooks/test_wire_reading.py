@@ -44,7 +44,7 @@ def test_a_stream_cut_anywhere_gives_the_true_usage_or_none(api, share):
     body = {"model": "m", "stream_options": {"include_usage": True}}
     _, events = _WRITERS[api]("r1", body, "", [("c1", "look", "{}")], 900, 100, 30)
     stream = "".join(map(_event, events)).encode()
-    read = WireReply([stream[: int(len(stream) * share)]]).read()
+    read = WireReply(stream[: int(len(stream) * share)]).read()
     found = (read["input_tokens"], read["output_tokens"])
     assert found in ((None, None), (900, None), (900, 30))
     if share == 1:
@@ -54,5 +54,5 @@ def test_a_stream_cut_anywhere_gives_the_true_usage_or_none(api, share):
 @given(sent=JSON, received=JSON, streamed=st.booleans())
 def test_any_json_is_still_one_model_call(measurer, sent, received, streamed):
     reply = (b"data: " if streamed else b"") + json.dumps(received).encode()
-    job = ModelJob(COMMON, None, {}, WireRequest(json.dumps(sent).encode()), WireReply([reply]))
+    job = ModelJob(COMMON, None, {}, WireRequest(json.dumps(sent).encode()), WireReply(reply))
     assert len(list(job.records(measurer))) == 1

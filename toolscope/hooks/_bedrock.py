@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from toolscope.errors import ToolscopeError, shield
-from toolscope.hooks._events import StreamWatch
 from toolscope.hooks._jobs import BEDROCK
 from toolscope.hooks._steps import ModelHookStep
-from toolscope.hooks._wire import WireReply, WireRequest
+from toolscope.hooks._watching import WatchedStream
+from toolscope.hooks._wire import StreamedEvents, WireReply, WireRequest
 from toolscope.lookup import lookup
 from toolscope.measure.content import encode
 
@@ -52,38 +51,12 @@ def _answered(http_response: Any, parsed: dict[str, Any], context: dict[str, Any
             return
         step.fields["response_id"] = lookup(parsed, "ResponseMetadata.RequestId")
         if "stream" in parsed:
-            parsed["stream"] = _WatchedStream(parsed["stream"], StreamWatch(step, encode))
+            parsed["stream"] = WatchedStream(parsed["stream"], step, StreamedEvents(encode))
         else:
-            copy = encode(parsed)
-            step.answered(WireReply([copy if isinstance(copy, bytes) else copy.encode("utf-8", "replace")]))
+            step.answered(WireReply(encode(parsed)))
 
 
 def _failed(context: dict[str, Any], **_: Any) -> None:
     with shield:
         if (step := context.pop(_STEP, None)) is not None:
             step.failed(None)
-
-
-class _WatchedStream:
-    """Stands in for botocore's `EventStream`, which has no events of its own."""
-
-    def __init__(self, stream: Any, watch: StreamWatch) -> None:
-        self._stream, self._watch = stream, watch
-        watch.end_with(stream)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._stream)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_stream"), name)
-
-    def __iter__(self) -> Iterator[Any]:
-        return self._watch.over(iter(self._stream))
-
-    def __aiter__(self) -> AsyncIterator[Any]:
-        return self._watch.over_async(aiter(self._stream))
-
-    def close(self) -> Any:
-        self._watch.end()
-        return self._stream.close()

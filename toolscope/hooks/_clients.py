@@ -8,18 +8,17 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib import import_module
-from inspect import iscoroutinefunction
 from typing import Any
 from weakref import WeakSet
 
 from toolscope.errors import ToolscopeError, shield
 from toolscope.hooks._jobs import BEDROCK
-from toolscope.hooks._patching import warn_of_misfit, wrap
+from toolscope.hooks._patching import OnResult, warn_of_misfit, wrap
 from toolscope.hooks._steps import ModelHookStep
 from toolscope.hooks._tap import watch
 from toolscope.hooks._wire import WireRequest
@@ -31,7 +30,6 @@ _PATHS = ("/chat/completions", "/responses", "/responses/compact", "/v1/messages
 _CLOUD_PATH = re.compile(r"/models?/(.+)(?:/invoke(?:-with-response-stream)?|:(?:streamR|r)awPredict)$")
 _PROVIDER_HOST = re.compile(r"\b(openrouter|groq|deepseek|together|mistral|fireworks|cerebras|azure)\.\w+$")
 _OLLAMA_PORT = 11434
-_BASE_CLASSES = ("SyncAPIClient", "AsyncAPIClient")
 
 # True while a framework's hook wants the calls of every client.
 every_client: ContextVar[bool] = ContextVar("toolscope_every_client", default=False)
@@ -66,10 +64,11 @@ def hook(library: str, client: Any) -> Any:
 
 def prepare(library: str) -> None:
     """Wrap `request` of a library's clients. No client is recorded for this alone."""
-    for name in _BASE_CLASSES:
+    for name, event_hooks in _EVENT_HOOKS.items():
         base = lookup(import_module(library), f"_base_client.{name}")
+        around = functools.partial(_exchanging, library, event_hooks)
         for owner in (base, *_overriding(base)):
-            wrap(library, owner, {"request": functools.partial(_request, library)})
+            wrap(library, owner, {"request": around}, awaited=name.startswith("Async"))
 
 
 def _overriding(base: Any) -> Iterator[type]:
@@ -83,41 +82,24 @@ def _overriding(base: Any) -> Iterator[type]:
 
 def _include(library: str, client: Any) -> None:
     _clients.add(client)
-    wrap(library, type(client), dict.fromkeys(("copy", "with_options"), functools.partial(_copy, library)))
+    wrap(library, type(client), dict.fromkeys(("copy", "with_options"), functools.partial(_copying, library)))
 
 
-def _copy(library: str, method: Any) -> Callable[..., Any]:
-    def copy(self: Any, *args: Any, **kwargs: Any) -> Any:
-        copied = method(self, *args, **kwargs)
-        with shield:
-            if self in _clients:
-                _include(library, copied)
-        return copied
-
-    return copy
-
-
-def _request(library: str, method: Any) -> Callable[..., Any]:
-    def request(self: Any, *args: Any, **kwargs: Any) -> Any:
-        with _exchanging(library, self, (*args, *kwargs.values()), _EVENT_HOOKS):
-            return method(self, *args, **kwargs)
-
-    async def async_request(self: Any, *args: Any, **kwargs: Any) -> Any:
-        with _exchanging(library, self, (*args, *kwargs.values()), _ASYNC_EVENT_HOOKS):
-            return await method(self, *args, **kwargs)
-
-    return async_request if iscoroutinefunction(method) else request
+@contextmanager
+def _copying(library: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[OnResult]:
+    yield lambda copied: _include(library, copied) if args[0] in _clients else None
 
 
 @contextmanager
 def _exchanging(
-    library: str, client: Any, arguments: tuple[Any, ...], event_hooks: dict[str, Any]
+    library: str, event_hooks: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Iterator[None]:
     if (outer := _exchange.get()) and not outer.observed:  # a subclass's `request` has called its base's
         yield
         return
     exchange = None
     with shield:
+        client, *arguments = *args, *kwargs.values()
         wanted = library in _libraries or every_client.get() or client in _clients
         if wanted and _is_model_call(library, arguments):
             exchange = _RequestCall(library)
@@ -135,7 +117,7 @@ def _exchanging(
                 exchange.step.failed(None)
 
 
-def _is_model_call(library: str, arguments: tuple[Any, ...]) -> bool:
+def _is_model_call(library: str, arguments: list[Any]) -> bool:
     options = next((one for one in arguments if isinstance(getattr(one, "url", None), str)), None)
     if options is None:
         warn_of_misfit(library, "its `request` method is not given a URL")
@@ -182,5 +164,8 @@ async def _on_async_response(response: Any) -> None:
     _on_response(response)
 
 
-_EVENT_HOOKS = {"request": _on_request, "response": _on_response}
-_ASYNC_EVENT_HOOKS = {"request": _on_async_request, "response": _on_async_response}
+# By the base class of the clients that take them.
+_EVENT_HOOKS: dict[str, dict[str, Any]] = {
+    "SyncAPIClient": {"request": _on_request, "response": _on_response},
+    "AsyncAPIClient": {"request": _on_async_request, "response": _on_async_response},
+}

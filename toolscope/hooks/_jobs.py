@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
@@ -17,28 +16,21 @@ from toolscope.measure.content import encode
 from toolscope.measure.json_text import parse_json
 from toolscope.records import Arguments, Held, ModelCall, Record
 from toolscope.sources.exchange import describe_exchange, in_brief
-from toolscope.sources.messages import (
-    MessageText,
-    Part,
-    ToolRequest,
-    ToolResult,
-)
+from toolscope.sources.messages import MessageText, Part, ToolRequest, ToolResult
+
+T_co = TypeVar("T_co", covariant=True)
 
 BEDROCK = "aws.bedrock"
 _REMEMBERED_RESULTS = 10_000
 
 
-def _recent() -> LRUCache[Any, Any]:
-    return LRUCache(_REMEMBERED_RESULTS)
-
-
-@dataclass(slots=True)
 class _EarlierCalls:
     """What earlier model calls showed, as hashes and names."""
 
-    described: LRUCache[tuple[object, ...], None] = field(default_factory=_recent)
-    # A request that continues a stored response holds results without the calls that asked for them.
-    asked: LRUCache[str, tuple[str, Arguments]] = field(default_factory=_recent)
+    def __init__(self) -> None:
+        self.described: LRUCache[tuple[object, ...], None] = LRUCache(_REMEMBERED_RESULTS)
+        # A request that continues a stored response holds results without the calls that asked for them.
+        self.asked: LRUCache[str, tuple[str, Arguments]] = LRUCache(_REMEMBERED_RESULTS)
 
 
 _memories: WeakKeyDictionary[Measurer, _EarlierCalls] = WeakKeyDictionary()
@@ -52,20 +44,16 @@ class Prompt(NamedTuple):
     fields: dict[str, Any]
 
 
-class PendingRequest(Protocol):
-    """An immutable copy of a request."""
+class Unread(Protocol[T_co]):
+    """An immutable copy of a request or a reply, for the background thread to read.
 
-    weight: int
+    A reply reads as fields of the `ModelCall`, with the parts of the model's turn under "said".
+    """
 
-    def read(self) -> Prompt: ...
+    @property
+    def weight(self) -> int: ...
 
-
-class Reply(Protocol):
-    """Reads as fields of the `ModelCall`, with the parts of the model's turn under "said"."""
-
-    weight: int
-
-    def read(self) -> dict[str, Any]: ...
+    def read(self) -> T_co: ...
 
 
 class MessageRequest:
@@ -86,8 +74,8 @@ class ModelJob(Job):
         common: dict[str, Any],
         span: Span | None,
         fields: dict[str, Any],
-        request: PendingRequest | None = None,
-        reply: Reply | None = None,
+        request: Unread[Prompt] | None = None,
+        reply: Unread[dict[str, Any]] | None = None,
     ) -> None:
         super().__init__(common, span)
         if "said" in fields:

@@ -6,8 +6,9 @@ run. They do not show tool definitions; the OpenAI client does, and is recorded 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import agents.run
@@ -17,7 +18,7 @@ from agents.lifecycle import RunHooksBase
 from toolscope.errors import shield
 from toolscope.hooks._clients import every_client, prepare
 from toolscope.hooks._jobs import MessageRequest
-from toolscope.hooks._patching import wrap
+from toolscope.hooks._patching import OnResult, wrap
 from toolscope.hooks._steps import ModelHookStep, RunStep, ToolStep, inside
 from toolscope.hooks._wire import read_reply, request_parts
 from toolscope.instrument.scopes import setting
@@ -28,11 +29,9 @@ _ORIGIN = "hooks.openai_agents"
 
 def install() -> None:
     prepare("openai")
-    wrap(
-        "openai_agents",
-        getattr(agents.run, "AgentRunner", None),
-        {"run": _run, "run_streamed": _run_streamed},
-    )
+    runner = getattr(agents.run, "AgentRunner", None)
+    wrap("openai_agents", runner, {"run": partial(_running, streaming=False)}, awaited=True)
+    wrap("openai_agents", runner, {"run_streamed": partial(_running, streaming=True)})
 
 
 class _Hooks(RunHooks[Any]):
@@ -97,46 +96,30 @@ class _Hooks(RunHooks[Any]):
                     step.failed(None)
             self.run.finished(step_limit=step_limit)
 
+    def close_after(self, result: Any) -> None:
+        """A streamed run goes on in an asyncio task."""
+
+        def close(_: object) -> None:
+            with shield:
+                self.close(step_limit=bool(result.max_turns and result.current_turn > result.max_turns))
+
+        result.run_loop_task.add_done_callback(close)
+
 
 @contextmanager
-def _hooked(agent: Any, options: dict[str, Any], *, streaming: bool) -> Iterator[_Hooks | None]:
+def _running(args: tuple[Any, ...], options: dict[str, Any], *, streaming: bool) -> Iterator[OnResult | None]:
     """Adds our hooks to a run's options. Hooks of the wrong type are left for the SDK to refuse."""
     hooks = None
     with shield:
         if options.get("hooks") is None or isinstance(options["hooks"], RunHooksBase):
+            agent = options.get("starting_agent") or args[1]
             hooks = options["hooks"] = _Hooks(agent, options, streaming)
     try:
         with setting(every_client, True), inside(hooks.run if hooks else None):
-            yield hooks
+            yield hooks.close_after if hooks and streaming else None
     except BaseException:
         if hooks:
             hooks.close()
         raise
-
-
-def _run(method: Any) -> Callable[..., Any]:
-    async def run(self: Any, starting_agent: Any, *args: Any, **options: Any) -> Any:
-        with _hooked(starting_agent, options, streaming=False) as hooks:
-            result = await method(self, starting_agent, *args, **options)
-        if hooks:
-            hooks.close()
-        return result
-
-    return run
-
-
-def _run_streamed(method: Any) -> Callable[..., Any]:
-    def run_streamed(self: Any, starting_agent: Any, *args: Any, **options: Any) -> Any:
-        with _hooked(starting_agent, options, streaming=True) as hooks:
-            result = method(self, starting_agent, *args, **options)
-
-        def close(_: object) -> None:
-            with shield:
-                if hooks:
-                    hooks.close(step_limit=bool(result.max_turns and result.current_turn > result.max_turns))
-
-        with shield:
-            result.run_loop_task.add_done_callback(close)
-        return result
-
-    return run_streamed
+    if hooks and not streaming:
+        hooks.close()

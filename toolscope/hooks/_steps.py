@@ -13,7 +13,7 @@ from typing import Any
 from opentelemetry import context, trace
 
 from toolscope.errors import shield
-from toolscope.hooks._jobs import ModelJob, PendingRequest, Reply
+from toolscope.hooks._jobs import ModelJob, Prompt, Unread
 from toolscope.instrument.jobs import Job, KeptResult, Measured, ToolJob
 from toolscope.instrument.runtime import active
 from toolscope.instrument.scopes import current_conversation, setting
@@ -106,7 +106,7 @@ class ModelHookStep(HookStep):
     _name = "toolscope.model_call"
 
     def __init__(
-        self, origin: str, request: PendingRequest | None, fields: dict[str, Any], **place: Any
+        self, origin: str, request: Unread[Prompt] | None, fields: dict[str, Any], **place: Any
     ) -> None:
         self.request, self.fields = request, fields
         super().__init__(origin, **place)
@@ -117,7 +117,7 @@ class ModelHookStep(HookStep):
             common = {**self._common, "ended_at": self._runtime.now()}
             self._submit(ModelJob(common, None, {**self.fields, "usage_gap": "streaming"}))
 
-    def answered(self, reply: Reply | None = None, ended_at: int = 0, **fields: Any) -> None:
+    def answered(self, reply: Unread[dict[str, Any]] | None = None, ended_at: int = 0, **fields: Any) -> None:
         """A `usage_gap` among the fields is kept only if the input tokens stay unknown."""
         if self._end(ended_at):
             request, self.request = self.request, None

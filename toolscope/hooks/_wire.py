@@ -33,29 +33,28 @@ class WireRequest:
 
 
 class WireReply:
-    """A JSON document or as much of an event stream as arrived. `decode` undoes its content encoding."""
+    """A JSON document, or as much of an event stream as arrived."""
 
-    def __init__(self, chunks: list[bytes], decode: Callable[[bytes], bytes] = bytes) -> None:
-        self._chunks, self._decode = chunks, decode
-        self.weight = sum(map(len, chunks))
+    def __init__(self, body: str | bytes) -> None:
+        self._body, self.weight = body, len(body)
 
     def read(self) -> dict[str, Any]:
-        body = self._decode(b"".join(self._chunks))
+        body = self._body.encode("utf-8", "replace") if isinstance(self._body, str) else self._body
         if body.lstrip().startswith(b"{"):
             return read_reply(parse_json(body))
         return read_reply(assemble(map(parse_json, _EVENT.findall(body))))
 
 
 class StreamedEvents:
-    """The events of a stream that a client has already taken apart, each as JSON."""
+    """The events of a stream that a client has already taken apart."""
 
-    def __init__(self) -> None:
+    def __init__(self, as_json: Callable[[Any], str | bytes]) -> None:
+        self._as_json, self.weight = as_json, 0
         self._events: list[str | bytes] = []
-        self.weight = 0
 
-    def add(self, event: str | bytes) -> None:
-        self._events.append(event)
-        self.weight += len(event)
+    def add(self, event: Any) -> None:
+        self._events.append(self._as_json(event))
+        self.weight += len(self._events[-1])
 
     def read(self) -> dict[str, Any]:
         return read_reply(assemble(map(parse_json, self._events)))
