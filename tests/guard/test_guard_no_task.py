@@ -28,6 +28,13 @@ def test_a_reference_crosses_the_edge_of_a_task_in_neither_direction(monkeypatch
     assert "unknown" in guard.read_spilled(outside[:9] + inside[9:])
 
 
+def test_tasks_whose_short_hashes_collide_share_no_reference():
+    with toolscope.task("user-384"):
+        reference = spilled()
+    with toolscope.task("user-56997"):
+        assert "unknown" in guard.read_spilled(reference)
+
+
 def test_tasks_have_loops_of_their_own_with_recording_off(monkeypatch):
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     look = guard.break_loops(lambda: "same", action="raise")

@@ -141,6 +141,11 @@ def test_methods_and_callable_objects():
     assert trim(functools.partial(orders, "open"))()["truncated"]
 
 
+def test_help_shows_a_guards_tool_and_options():
+    assert list(inspect.signature(guard.table).parameters) == ["tool", "fields", "experiment"]
+    assert (guard.table.__name__, guard.table.__doc__[:9]) == ("table", "Keep only")
+
+
 def test_guards_work_with_recording_off(monkeypatch):
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     assert guard.trim(orders, max_tokens=100)()["truncated"]

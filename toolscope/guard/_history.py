@@ -5,17 +5,11 @@ from __future__ import annotations
 import functools
 import time
 from collections import deque
-from collections.abc import Hashable
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from toolscope.analysis.detect.loops import (
-    MAX_CYCLE,
-    MIN_ROUNDS,
-    Cycles,
-    signature,
-)
+from toolscope.analysis.detect.loops import MAX_CYCLE, MIN_ROUNDS, Cycles, signature
 from toolscope.analysis.detect.stalls import StaleSteps, StallCause, main_cause
 from toolscope.analysis.tokens.results import Result
 from toolscope.guard._limit import current_settings
@@ -77,12 +71,6 @@ class _TaskHistory:
         self._last_was_stale = False
         self.waiting: deque[_WaitingStep] = deque(maxlen=_STALL_MEMORY)
 
-        if _stalls_wanted:
-            self.look_for_stalls()
-
-    def look_for_stalls(self) -> None:
-        self._stale = self._stale or StaleSteps(current_settings().stalls, _STALL_MEMORY)
-
     def catch_up(self) -> None:
         """Add the waiting steps that have been measured, in the order of their calls."""
         while self.waiting and self.waiting[0].job is None:
@@ -97,6 +85,8 @@ class _TaskHistory:
             if earlier.call.ended_at > step.call.started_at and same == signature(step):
                 return
         cycles.add(step)
+        if _stalls_wanted and self._stale is None:
+            self._stale = StaleSteps(current_settings().stalls, _STALL_MEMORY)
         self._last_was_stale = bool(self._stale and self._stale.add_calls([step]))
         self._times.append(step.call.started_at)
         del cycles.found[:-_LOOK_BACK]
@@ -123,7 +113,7 @@ class _TaskHistory:
         )
 
 
-_histories: LRUCache[Hashable, _TaskHistory] = LRUCache(_TASKS)
+_histories: LRUCache[str | int, _TaskHistory] = LRUCache(_TASKS)
 _stalls_wanted = False  # finding stalls takes memory for each task
 _lock = ForkSafeLock()
 
@@ -136,9 +126,7 @@ def follow_calls(*, stalls: bool) -> None:
         watchers.append(_watch)
 
 
-def add_step(
-    request: GuardedCall, content: Content, *, stalls: bool
-) -> tuple[RunningLoop | None, RunningStall | None]:
+def add_step(request: GuardedCall, content: Content) -> tuple[RunningLoop | None, RunningStall | None]:
     """Add a guarded tool's own call, and say what it is a part of."""
     call = current_call.get()
     step, history = _step(request, content, call), _history(call)
@@ -146,8 +134,6 @@ def add_step(
         waiting.measure_now()
     with _lock:
         history.catch_up()
-        if stalls:
-            history.look_for_stalls()
         if call is None or not call.watched:  # of two such guards on one tool, the first adds the step
             history.add(step)
         if call is not None:
@@ -155,17 +141,11 @@ def add_step(
         return history.current(), history.stall()
 
 
-def _owner(call: Call | None) -> tuple[Hashable, object]:
-    """One `with task(...)` block; else the trace; else the process."""
-    scope = current_scope.get()
-    if scope is None and call is not None and call.common["parent_id"]:
-        return call.common["trace_id"], None
-    owner = scope or active()
-    return id(owner), owner
-
-
 def _history(call: Call | None) -> _TaskHistory:
-    key, owner = _owner(call)
+    """That of one `with task(...)` block; else of the trace; else of the process."""
+    scope = current_scope.get()
+    owner = scope or active()
+    key = call.common["trace_id"] if scope is None and call and call.common["parent_id"] else id(owner)
     with _lock:
         if key not in _histories:
             _histories[key] = _TaskHistory(owner)

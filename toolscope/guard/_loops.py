@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, overload
+from typing import Any, Literal
 
 from toolscope.analysis.detect.cuts import find_cuts
-from toolscope.analysis.detect.loops import (
-    MIN_ROUNDS,
-    Cause,
-    cause_of,
-    past_allowance,
-)
+from toolscope.analysis.detect.loops import MIN_ROUNDS, Cause, cause_of, past_allowance
 from toolscope.analysis.detect.stalls import StallCause
 from toolscope.guard._history import RunningLoop, add_step, follow_calls
 from toolscope.guard._limit import GuardError, check_count, current_settings
 from toolscope.guard._payload import Payload
-from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, Raise, T, guarded
+from toolscope.guard._wrap import Guard, GuardedCall, takes_a_tool
 
 Action = Literal["tell", "raise"]
 
@@ -55,23 +49,10 @@ class StallError(LoopError):
         return f"{self.tool} has stalled: {self.rounds} recent steps brought nothing new ({self.cause})."
 
 
-@overload
+@takes_a_tool
 def break_loops(
-    tool: T, /, *, rounds: int = ..., action: Action = ..., stalls: bool = ..., experiment: str | None = ...
-) -> T: ...
-@overload
-def break_loops(
-    *, rounds: int = ..., action: Action = ..., stalls: bool = ..., experiment: str | None = ...
-) -> Callable[[T], T]: ...
-def break_loops(
-    tool: Any = None,
-    /,
-    *,
-    rounds: int = MIN_ROUNDS,
-    action: Action = "tell",
-    stalls: bool = False,
-    experiment: str | None = None,
-) -> Any:
+    *, rounds: int = MIN_ROUNDS, action: Action = "tell", stalls: bool = False, experiment: str | None = None
+) -> Guard:
     """Once a loop has gone round `rounds` times, "tell" the model so, or "raise" `LoopError`.
 
     With `stalls`, do the same once the task has stalled, by the thresholds in the settings.
@@ -80,7 +61,7 @@ def break_loops(
     if action not in ("tell", "raise"):
         raise GuardError(f'action is "tell" or "raise", not {action!r}.')
     follow_calls(stalls=stalls)
-    return guarded(tool, BreakLoops(rounds, action, stalls), experiment)
+    return BreakLoops(rounds, action, stalls, experiment=experiment)
 
 
 @dataclass
@@ -92,14 +73,14 @@ class BreakLoops(Guard):
     compares_arguments = True
 
     def apply(self, payload: Payload, request: GuardedCall) -> Any:
-        loop, stall = add_step(request, payload.content, stalls=self.stalls)
+        loop, stall = add_step(request, payload.content)
         if loop is not None:
             return self._on_loop(loop, payload, request)
         if not self.stalls or stall is None:
-            return UNCHANGED
+            return None
         steps, cause = stall
         if self.action == "raise":
-            return Raise(StallError(request.tool, steps, cause))
+            return StallError(request.tool, steps, cause)
         note = (
             f"[toolscope: you have made {steps} recent calls that brought nothing new. {_WHY_STALLED[cause]}]"
         )
@@ -111,9 +92,9 @@ class BreakLoops(Guard):
         if rounds < self.rounds or (
             cause == "polling" and not past_allowance(current_settings().polling, rounds, seconds, None)
         ):
-            return UNCHANGED
+            return None
         if self.action == "raise":
-            return Raise(LoopError(request.tool, rounds, cause))
+            return LoopError(request.tool, rounds, cause)
         what = "this call" if len(cycle) == 1 else f"the same {len(cycle)} calls"
         note = f"[toolscope: you have made {what} {rounds} times and got the same result. {_WHY[cause]}]"
         return payload.with_text(f"{payload.text}\n\n{note}")

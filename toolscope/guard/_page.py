@@ -24,7 +24,7 @@ from toolscope.guard._payload import Payload, annotated
 from toolscope.guard._rerun import may_change_something, starts_alike
 from toolscope.guard._rows import Path, locate_columns, with_columns
 from toolscope.guard._spill_files import seconds_in
-from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
+from toolscope.guard._wrap import Guard, GuardedCall, T, guarded
 from toolscope.measure import Content, digest
 from toolscope.measure.content import encode
 from toolscope.measure.exact_json import read_exactly, write_exactly
@@ -41,6 +41,7 @@ _CLIPPED = " Long values were cut to fit."
 _lock = ForkSafeLock()
 
 
+# Not `takes_a_tool`, whose types say that the tool's signature stays as it is.
 @overload
 def page(tool: T, /, *, size: int = ..., expires: float | str = ..., experiment: str | None = ...) -> Any: ...
 @overload
@@ -55,10 +56,10 @@ def page(
     A cursor `expires` that long after it was last used: seconds, or a duration such as "10m".
     """
     check_count("size", size or 0)
-    seconds = seconds_in(expires)
+    guard = Page(size, seconds_in(expires), experiment)
     if tool is None:  # each tool needs copies of its own
-        return lambda tool: page(tool, size=size, expires=seconds, experiment=experiment)
-    return guarded(tool, Page(size, seconds), experiment)
+        return lambda tool: page(tool, size=size, expires=expires, experiment=experiment)
+    return guarded(tool, guard)
 
 
 @dataclass
@@ -109,7 +110,8 @@ class Page(Guard):
     compares_arguments = shows_arguments = True
     parameter = Parameter("cursor", "For a later page: the next_cursor of the page before. Otherwise null.")
 
-    def __init__(self, size: int, seconds: float) -> None:
+    def __init__(self, size: int, seconds: float, experiment: str | None) -> None:
+        super().__init__(experiment=experiment)
         self._size = size
         self._listings: TTLCache[tuple[str, str], _Listing] = TTLCache(
             _KEPT_CHARS, seconds, getsizeof=_room_taken
@@ -117,17 +119,17 @@ class Page(Guard):
 
     def apply(self, payload: Payload, request: GuardedCall) -> Any:
         if request.added is not None:
-            return UNCHANGED if payload.document is None else self._page_of_rerun(payload, request)
+            return None if payload.document is None else self._page_of_rerun(payload, request)
         rows = max(map(len, locate_columns(payload.document).values()))
         if rows <= 1 or (rows <= self._size and payload.fits(outer_limit.get())):
-            return UNCHANGED
+            return None
         if not current_owner() and may_change_something(request.tool, request.arguments):
             warn_once(
                 f"page {request.tool}",
                 f"{request.tool} seems to change something, so guard.page will not run it again for a later "
                 "page, and its result goes on whole. Call it inside `with toolscope.task(...)` to page it.",
             )
-            return UNCHANGED
+            return None
         return self._page(_Listing.of(payload, request), 0, request)
 
     def answer(self, request: GuardedCall) -> Any:
@@ -139,7 +141,7 @@ class Page(Guard):
         if listing.arguments != _canonical(request.arguments):
             return _error("this cursor is for other arguments. Repeat those in next_call exactly.", request)
         if not current_owner():
-            return UNCHANGED
+            return None
         result = self._page(listing, start, request)
         # LangChain's message names the first call, so LangChain is left to make one for this call.
         return result.content if type(result).__name__ == "ToolMessage" else result

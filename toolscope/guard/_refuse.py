@@ -2,43 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import Any
 
 from toolscope.guard._limit import GuardError, Limit, check_count
 from toolscope.guard._payload import SHORTEST, Payload
 from toolscope.guard._rows import locate_rows
-from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
+from toolscope.guard._wrap import Guard, GuardedCall, takes_a_tool
 from toolscope.measure.shape import find_rows
 from toolscope.measure.truncation import write_notice
 
 _NAMED_FILTERS = 8
 
 
-@overload
+@takes_a_tool
 def refuse(
-    tool: T,
-    /,
-    *,
-    max_rows: int | None = ...,
-    max_tokens: int | None = ...,
-    hint: str = ...,
-    experiment: str | None = ...,
-) -> T: ...
-@overload
-def refuse(
-    *, max_rows: int | None = ..., max_tokens: int | None = ..., hint: str = ..., experiment: str | None = ...
-) -> Callable[[T], T]: ...
-def refuse(
-    tool: Any = None,
-    /,
     *,
     max_rows: int | None = None,
     max_tokens: int | None = None,
     hint: str = "",
     experiment: str | None = None,
-) -> Any:
+) -> Guard:
     """Above either limit, return a short error that says how many rows matched and that none were returned.
 
     `hint` says which filters or summary tool to use. By default the error names the tool's parameters.
@@ -46,7 +30,7 @@ def refuse(
     if max_rows is None and max_tokens is None:
         raise GuardError("guard.refuse needs max_rows, max_tokens or both.")
     check_count("max_rows", max_rows)
-    return guarded(tool, Refuse(max_rows, Limit.checked(None, max_tokens), hint), experiment)
+    return Refuse(max_rows, Limit.checked(None, max_tokens), hint, experiment=experiment)
 
 
 @dataclass
@@ -65,7 +49,7 @@ class Refuse(Guard):
         elif not payload.fits(self.limit):
             over = f"{self.limit.tokens} tokens"
         else:
-            return UNCHANGED
+            return None
         size = f"{rows} rows" if rows else f"{len(payload.text)} characters"
         filters = ", ".join([name for name in request.arguments if name != "*"][:_NAMED_FILTERS])
         hint = self.hint or (f"Narrow the request with: {filters}." if filters else "Use a narrower tool.")

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, overload
+from dataclasses import dataclass, replace
+from typing import Any
 
 from toolscope.errors import ToolscopeError, warn_once
 from toolscope.guard import _spill_files
@@ -14,7 +13,7 @@ from toolscope.guard._cut_text import cut_text
 from toolscope.guard._limit import Limit, current_settings
 from toolscope.guard._payload import Payload
 from toolscope.guard._trim import Trim
-from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
+from toolscope.guard._wrap import Guard, GuardedCall, takes_a_tool
 from toolscope.instrument.runtime import default_settings
 from toolscope.measure.content import encode
 from toolscope.measure.truncation import write_notice
@@ -28,39 +27,20 @@ _WORDINGS = (
 )
 
 
-@overload
+@takes_a_tool
 def spill(
-    tool: T,
-    /,
-    *,
-    max_chars: int | None = ...,
-    max_tokens: int | None = ...,
-    expires: float | str | None = ...,
-    experiment: str | None = ...,
-) -> T: ...
-@overload
-def spill(
-    *,
-    max_chars: int | None = ...,
-    max_tokens: int | None = ...,
-    expires: float | str | None = ...,
-    experiment: str | None = ...,
-) -> Callable[[T], T]: ...
-def spill(
-    tool: Any = None,
-    /,
     *,
     max_chars: int | None = None,
     max_tokens: int | None = None,
     expires: float | str | None = None,
     experiment: str | None = None,
-) -> Any:
+) -> Guard:
     """Write a result over the limit to disk, and return its head and tail. Give the agent `read_spilled` too.
 
     With no limit, the tool's budget is the limit. `expires` is seconds or a duration such as "2h"; by
     default the `spill_expires` setting, which is 24 hours.
     """
-    return guarded(tool, Spill.checked(max_chars, max_tokens, expires), experiment)
+    return replace(Spill.checked(max_chars, max_tokens, expires), experiment=experiment)
 
 
 @dataclass
@@ -82,7 +62,7 @@ class Spill(Guard):
     def apply(self, payload: Payload, request: GuardedCall) -> Any:
         limit, text = self.limit.or_budget(request.tool), payload.text
         if payload.fits(limit):
-            return UNCHANGED
+            return None
         try:
             seconds = self.seconds or _spill_files.seconds_in(current_settings().spill_expires)
             call = f"{request.tool}{encode(request.arguments, sort_keys=True)!r}"

@@ -6,6 +6,7 @@ A file's modification time is set to the moment when it expires, so any process 
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import re
 import stat
@@ -15,11 +16,11 @@ from pathlib import Path
 
 from toolscope.guard._limit import GuardError, current_settings
 from toolscope.guard._owner import current_owner
-from toolscope.measure import digest, identity_hash
+from toolscope.measure import digest
 from toolscope.settings import parse_duration
 
-REFERENCE = re.compile(r"([0-9a-f]{8})-([0-9a-f]{16})")
-_TASK_FOLDER = re.compile(r"task-[0-9a-f]{8}")
+REFERENCE = re.compile(r"[0-9a-f]{16}")
+_TASK_FOLDER = re.compile(r"task-[0-9a-f]+")
 _SWEEP_SECONDS = 60
 _LONGEST_SECONDS = 10**9
 # A file that is still being written has not been given its time yet.
@@ -38,12 +39,10 @@ def seconds_in(expires: float | str) -> float:
 def write(call: str, text: str, seconds: float) -> str:
     """Store a result and return its reference, the same for the same call and result. May raise `OSError`."""
     raw = text.encode("utf-8", "surrogatepass")
-    # The name is keyed, so that it cannot be worked out from a guess at the result.
-    owner, name = _owner_hash(), f"{digest(ascii((call, current_owner())).encode() + raw):016x}"
-    root = _root()
-    folder = root / f"task-{owner}"
-    root.mkdir(0o700, parents=True, exist_ok=True)
-    _sweep(root)
+    # It is keyed, so that it cannot be worked out from a guess at the result.
+    reference = f"{digest(ascii((call, current_owner())).encode() + raw):016x}"
+    folder = _own_folder()
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
     folder.mkdir(0o700, exist_ok=True)
     _check(folder)
     descriptor, partial = tempfile.mkstemp(".part", dir=folder)
@@ -51,20 +50,18 @@ def write(call: str, text: str, seconds: float) -> str:
         with open(descriptor, "wb") as file:
             file.write(raw)
         os.utime(partial, (time.time(), time.time() + seconds))
-        os.replace(partial, folder / f"{name}.txt")
+        os.replace(partial, folder / f"{reference}.txt")
     except OSError:
         os.unlink(partial)
         raise
-    return f"{owner}-{name}"
+    return reference
 
 
 def read(reference: str) -> str | None:
     """None when there is no such result, or no longer, or it is another owner's."""
-    if not (parts := REFERENCE.fullmatch(reference)) or parts[1] != _owner_hash():
+    if not REFERENCE.fullmatch(reference):
         return None
-    root = _root()
-    _sweep(root)
-    path = root / f"task-{parts[1]}" / f"{parts[2]}.txt"
+    path = _own_folder() / f"{reference}.txt"
     try:
         _check(path.parent)
         status = path.lstat()
@@ -75,14 +72,14 @@ def read(reference: str) -> str | None:
         return None
 
 
-def _owner_hash() -> str:
-    return f"{identity_hash(current_owner()):016x}"[-8:]
-
-
-def _root() -> Path:
+def _own_folder() -> Path:
+    """The current owner's. Each use of it is a chance to sweep the folders of all."""
     # Not in the store, which holds no content and so may be shared.
     named = current_settings().spill_folder
-    return Path(named).expanduser() if named else Path(tempfile.gettempdir(), f"toolscope-spill-{_USER}")
+    root = Path(named).expanduser() if named else Path(tempfile.gettempdir(), f"toolscope-spill-{_USER}")
+    _sweep(root)
+    # Users may choose the ids of their conversations, so two must never share a hash.
+    return root / f"task-{hashlib.sha256(current_owner().encode()).hexdigest()[:32]}"
 
 
 def _check(folder: Path) -> None:

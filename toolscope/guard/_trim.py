@@ -6,14 +6,14 @@ import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, overload
+from typing import Any, Literal
 
 from toolscope.guard._cut_json import Smaller, first_fit, stages
 from toolscope.guard._cut_text import cut_text
 from toolscope.guard._limit import GuardError, Limit, Written
 from toolscope.guard._payload import SHORTEST, Payload, annotated
 from toolscope.guard._rows import locate_columns
-from toolscope.guard._wrap import UNCHANGED, Guard, GuardedCall, T, guarded
+from toolscope.guard._wrap import Guard, GuardedCall, takes_a_tool
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.truncation import write_notice
 from toolscope.measure.truncation.in_json_fields import cut_in_fields
@@ -26,36 +26,15 @@ _OWN_PAGES = ". The result's own cursor or next page skips the rest of these: as
 _PLACEHOLDER = re.compile(r"\{(shown|total|unit)\}")
 
 
-@overload
+@takes_a_tool
 def trim(
-    tool: T,
-    /,
-    *,
-    max_chars: int | None = ...,
-    max_tokens: int | None = ...,
-    keep: Keep = ...,
-    marker: str | None = ...,
-    experiment: str | None = ...,
-) -> T: ...
-@overload
-def trim(
-    *,
-    max_chars: int | None = ...,
-    max_tokens: int | None = ...,
-    keep: Keep = ...,
-    marker: str | None = ...,
-    experiment: str | None = ...,
-) -> Callable[[T], T]: ...
-def trim(
-    tool: Any = None,
-    /,
     *,
     max_chars: int | None = None,
     max_tokens: int | None = None,
     keep: Keep = "head",
     marker: str | None = None,
     experiment: str | None = None,
-) -> Any:
+) -> Guard:
     """Cut results to either or both limits, marker included. JSON stays valid.
 
     Of text, `keep` keeps the "head" or both "ends". `marker` sets the marker's words, and may hold
@@ -67,7 +46,7 @@ def trim(
         raise GuardError(f'keep is "head" or "ends", not {keep!r}.')
     if marker is not None and not isinstance(marker, str):
         raise GuardError(f"marker is text, not {marker!r}.")
-    return guarded(tool, Trim(Limit.checked(max_chars, max_tokens), keep, marker), experiment)
+    return Trim(Limit.checked(max_chars, max_tokens), keep, marker, experiment=experiment)
 
 
 @dataclass
@@ -80,7 +59,7 @@ class Trim(Guard):
     def apply(self, payload: Payload, request: GuardedCall) -> Any:
         limit = self.limit.or_budget(request.tool)
         if payload.fits(limit):
-            return UNCHANGED
+            return None
         if payload.document is None:
             return payload.with_text(self._text(payload, payload.limit_on_text(limit)))
         return payload.with_document(self.document(payload, limit))

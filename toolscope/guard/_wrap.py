@@ -8,8 +8,9 @@ import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import copy_context
+from dataclasses import dataclass
 from types import CoroutineType
-from typing import Annotated, Any, NamedTuple, TypeVar, cast
+from typing import Annotated, Any, ClassVar, NamedTuple, ParamSpec, Protocol, TypeVar, cast, overload
 
 from toolscope.errors import shield, warn_once
 from toolscope.guard._frameworks import Parameter, guard_tool_object
@@ -25,10 +26,8 @@ from toolscope.measure import Content
 from toolscope.measure.encoding import encode
 from toolscope.measure.json_text import parse_json
 
+P = ParamSpec("P")
 T = TypeVar("T")
-Decorator = Callable[[T], T]
-
-UNCHANGED: Any = object()
 
 
 class GuardedCall(NamedTuple):
@@ -41,24 +40,25 @@ class GuardedCall(NamedTuple):
     caller: Any = None  # the LangChain tool, if it is one
 
 
-class Raise(NamedTuple):
-    """An exception that a guard means to raise, as against a fault in it."""
-
-    error: Exception
-
-
+@dataclass(kw_only=True)
 class Guard:
-    name: str
-    parameter: Parameter | None = None
+    experiment: str | None = None
+
+    name: ClassVar[str]
+    parameter: ClassVar[Parameter | None] = None
     compares_arguments = False  # so it needs them as they were before the tool could change them
     shows_arguments = False  # to the model, so it gets only those that the model chose
 
+    def __post_init__(self) -> None:
+        if self.experiment is not None:
+            experiment_label(self.experiment)  # refuses a bad name now, and not in the agent's run
+
     def apply(self, payload: Payload, request: GuardedCall) -> Any:
-        """What stands in the result's place, or `UNCHANGED`."""
+        """What stands in the result's place, or an exception to raise. None leaves the result as it is."""
         raise NotImplementedError
 
     def answer(self, request: GuardedCall) -> Any:
-        """The result of a call that sets the guard's own parameter, or `UNCHANGED` to have the tool run."""
+        """The result of a call that sets the guard's own parameter, or None to have the tool run."""
         raise NotImplementedError
 
     def limit_on_pages(self) -> Limit:
@@ -66,28 +66,44 @@ class Guard:
         return NO_LIMIT
 
 
-def guarded(target: T | None, guard: Guard, experiment: str | None) -> T | Decorator[T]:
-    """A guarded copy of `target`; with none, a decorator."""
-    if experiment is not None:
-        experiment_label(experiment)  # refuses a bad name now, and not in the agent's run
-    if target is None:
-        return lambda target: cast("T", guarded(target, guard, experiment))
-    guard_function = functools.partial(_guard_function, guard, experiment)
+class Guarder(Protocol[P]):
+    @overload
+    def __call__(self, tool: T, /, *args: P.args, **options: P.kwargs) -> T: ...
+    @overload
+    def __call__(self, *args: P.args, **options: P.kwargs) -> Callable[[T], T]: ...
+
+
+def takes_a_tool(make_guard: Callable[P, Guard]) -> Guarder[P]:
+    """The public form of a guard. It takes a tool before the options, and without one gives a decorator."""
+
+    @functools.wraps(make_guard, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
+    def guarder(tool: Any = None, /, **options: Any) -> Any:
+        guard = cast("Callable[..., Guard]", make_guard)(**options)
+        return functools.partial(guarder, **options) if tool is None else guarded(tool, guard)
+
+    tool = inspect.Parameter("tool", inspect.Parameter.POSITIONAL_ONLY, default=None)
+    options = inspect.signature(make_guard).parameters.values()
+    vars(guarder)["__signature__"] = inspect.Signature([tool, *options])
+    return cast("Guarder[P]", guarder)
+
+
+def guarded(target: Any, guard: Guard) -> Any:
+    """A guarded copy of `target`."""
+    guard_function = functools.partial(_guard_function, guard)
     if isinstance(target, (staticmethod, classmethod)):
-        return cast("T", type(target)(guard_function(target.__func__)))
+        return type(target)(guard_function(target.__func__))
     if (copied := guard_tool_object(target, guard_function, guard.parameter)) is not None:
-        return cast("T", copied)
+        return copied
     if not callable(target):
         raise GuardError(
             f"guard.{guard.name} takes a function, or a tool of LangChain, pydantic-ai or the OpenAI Agents "
             f"SDK, not {type(target).__name__}. Give its options by keyword."
         )
-    return cast("T", guard_function(target))
+    return guard_function(target)
 
 
 def _guard_function(
     guard: Guard,
-    experiment: str | None,
     function: Callable[..., Any],
     name: str | None = None,
     parameter: str = "",
@@ -105,7 +121,7 @@ def _guard_function(
     def read(args: tuple[Any, ...], kwargs: dict[str, Any]) -> GuardedCall | None:
         """None when the task is in the untreated arm of the experiment."""
         added = kwargs.pop(parameter, None)
-        if experiment is not None and not is_treated(experiment):
+        if guard.experiment is not None and not is_treated(guard.experiment):
             return None
         request = GuardedCall(inner.name, {}, parameter)
         with shield:
@@ -128,7 +144,7 @@ def _guard_function(
     def run(*args: Any, **kwargs: Any) -> Any:
         if (request := read(args, kwargs)) is None:
             return function(*args, **kwargs)
-        if request.added is not None and (answer := _answer(guard, request)) is not UNCHANGED:
+        if request.added and (answer := _answer(guard, request)) is not None:
             return answer
         with _limiting_pages(guard):
             result = function(*args, **kwargs)
@@ -137,10 +153,7 @@ def _guard_function(
     async def run_async(*args: Any, **kwargs: Any) -> Any:
         if (request := read(args, kwargs)) is None:
             return await function(*args, **kwargs)
-        if (
-            request.added is not None
-            and (answer := await _off_the_loop(_answer, guard, request)) is not UNCHANGED
-        ):
+        if request.added and (answer := await _off_the_loop(_answer, guard, request)) is not None:
             return answer
         return await finish(function(*args, **kwargs), request)
 
@@ -171,7 +184,7 @@ def apply_guard(guard: Guard, result: Any, request: GuardedCall) -> tuple[Any, C
     """The result to hand on, and if the guard changed it, what it was. A fault leaves it as it is."""
     with shield:
         payload = open_payload(result)
-        if payload is not None and (changed := guard.apply(payload, request)) is not UNCHANGED:
+        if payload is not None and (changed := guard.apply(payload, request)) is not None:
             return changed, payload.content
         return result, None
     warn_once(
@@ -189,8 +202,8 @@ def _apply(guard: Guard, result: Any, request: GuardedCall) -> Any:
         return result
     if request.added is None and (call := current_call.get()) is not None:
         call.guarded(guard.name, before)
-    if type(changed) is Raise:
-        raise changed.error
+    if isinstance(changed, Exception):
+        raise changed
     return (changed, result[1]) if paired else changed
 
 
@@ -201,7 +214,7 @@ def _answer(guard: Guard, request: GuardedCall) -> Any:
             # Unguarded, this call would not have been made.
             call.guarded(guard.name, Content(""))
         answer = guard.answer(request)
-    return (answer, None) if returns_artifact(request.caller) and answer is not UNCHANGED else answer
+    return (answer, None) if returns_artifact(request.caller) and answer is not None else answer
 
 
 async def _off_the_loop(function: Callable[..., Any], *args: Any) -> Any:

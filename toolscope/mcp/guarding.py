@@ -15,7 +15,7 @@ from toolscope.guard._payload import open_payload
 from toolscope.guard._spill import Spill
 from toolscope.guard._spill_files import REFERENCE
 from toolscope.guard._trim import Trim
-from toolscope.guard._wrap import UNCHANGED, GuardedCall, apply_guard
+from toolscope.guard._wrap import GuardedCall, apply_guard
 from toolscope.mcp.copies import Fields, as_sent, as_text_only, only_forwards_structured, visible
 from toolscope.mcp.recording import ClientCall, listed_tools
 from toolscope.measure import Content, snapshot
@@ -87,7 +87,7 @@ class Guarding:
         if structured is not None:
             with shield:
                 mirrored = (before.text(), blocks[0]["text"]) if acted else None
-                if (smaller := self._structured(request.tool, structured, mirrored)) is not UNCHANGED:
+                if (smaller := self._structured(request.tool, structured, mirrored)) is not None:
                     other["structuredContent"] = smaller
         if other == given:
             return None
@@ -107,11 +107,11 @@ class Guarding:
     def _structured(self, tool: str, structured: Any, mirrored: tuple[str, str] | None) -> Any:
         """A smaller structured copy that the schema allows, if there is one."""
         if tool not in self._schemas:
-            return UNCHANGED  # the client may know a schema that we have not seen
+            return None  # the client may know a schema that we have not seen
         for candidate in self._smaller(tool, structured, mirrored):
             if _is_valid(candidate, self._schemas[tool]):
                 return candidate
-        return UNCHANGED
+        return None
 
     def _smaller(self, tool: str, structured: Any, mirrored: tuple[str, str] | None) -> Iterator[Any]:
         if mirrored and isinstance(structured, dict) and list(structured.values()) == [mirrored[0]]:
