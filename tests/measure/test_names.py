@@ -145,6 +145,16 @@ def test_people_are_not_proven_by_recurring(measurer, settings, keys):
         assert sealed.arguments.operation in (OTHER, "script")
 
 
+@pytest.mark.parametrize(
+    "failure", [{"result": "bash: zbigniew: command not found"}, {"result": "", "error": "tool_error"}]
+)
+def test_a_word_that_never_ran_is_no_program(measurer, settings, failure):
+    failed = [call(measurer, task, {"command": "zbigniew -l"}, **failure) for task in range(5)]
+    assert {one.arguments.operation for one in Sealer(settings).seal_all(failed)} == {OTHER}
+    ran = [call(measurer, task, {"command": "zbigniew -l"}) for task in range(3)]
+    assert {one.arguments.operation for one in Sealer(settings).seal_all(failed + ran)} == {"zbigniew"}
+
+
 def test_jargon_side_by_side_is_proven(measurer, settings):
     calls = [call(measurer, task, result=table("ebitda", "capex", "订单号")) for task in range(3)]
     for sealed in Sealer(settings).seal_all(calls):

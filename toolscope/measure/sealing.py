@@ -1,7 +1,8 @@
 """The last step of measuring a record: its placeholders become proven names or `OTHER`, and it gets its key's id.
 
-A name is proven once it has stood as a name in several tasks of one store. Processes share what they have seen
-through a file beside the hash key, which holds keyed hashes only.
+A name is proven once it has stood as a name in several tasks of one store. A program must also have run without
+an error, since a shell runs no person and no password. Processes share what they have seen through a file beside
+the hash key, which holds keyed hashes only.
 """
 
 from __future__ import annotations
@@ -74,7 +75,9 @@ class Sealer:
     def _named(self, holder: Holder, sizes: tuple[str, ...], record: Record, unproven: list[str]) -> Holder:
         arguments: Arguments | None = holder.arguments
         if arguments is not None and MARK in arguments.operation:
-            (operation,) = self._spell([arguments.operation], record, unproven)
+            result: Size | None = getattr(holder, sizes[0])
+            failed = bool(holder.error or (result and result.reads_as_error))
+            (operation,) = self._spell([arguments.operation], record, unproven, proves=not failed)
             holder = replace(holder, arguments=replace(arguments, operation=operation))
         for attribute in sizes:
             size: Size | None = getattr(holder, attribute)
@@ -87,11 +90,13 @@ class Sealer:
                 )
         return holder
 
-    def _spell(self, labels: list[str], record: Record, unproven: list[str]) -> list[str]:
+    def _spell(
+        self, labels: list[str], record: Record, unproven: list[str], *, proves: bool = True
+    ) -> list[str]:
         """`labels` stood side by side in the record."""
         new = [label for label in labels if MARK in label and label not in self._spelled]
         found = [one for label in new for one in map(candidate, PLACEHOLDER.findall(label)) if one]
-        if names := _without_people([one.spelling for one in found if one.counts]):
+        if names := _without_people([one.spelling for one in found if one.counts and proves]):
             self._sight(names, _task_of(record))
         unproven += [one.spelling for one in found if one.spelling not in self._proven]
         spelled = {label: PLACEHOLDER.sub(self._proven_spelling, label) for label in new}
