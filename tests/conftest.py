@@ -18,6 +18,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import toolscope
 from toolscope import errors
 from toolscope.instrument import runtime
+from toolscope.measure import secret
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -76,9 +77,21 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     errors._warned.clear()
+    secret.hash_key.cache_clear()
     runtime.shutdown()
     yield
     runtime.shutdown()
+
+
+@pytest.fixture
+def use_hash_key(monkeypatch):
+    """Changes the key in the middle of a test, as starting another process would."""
+
+    def use(key):
+        monkeypatch.setenv("TOOLSCOPE_HASH_KEY", key)
+        secret.hash_key.cache_clear()
+
+    return use
 
 
 @pytest.fixture(scope="session")

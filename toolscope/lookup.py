@@ -8,6 +8,8 @@ from typing import Any
 
 def lookup(holder: Any, *paths: str) -> Any:
     """The first value found at any of these dotted paths, through mappings and attributes alike."""
+    if holder is None:
+        return None
     is_dict = type(holder) is dict
     for path in paths:
         if is_dict and "." not in path:  # by far the commonest case

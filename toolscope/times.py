@@ -17,6 +17,11 @@ _LATEST_NS = 2**63 - 10**15
 
 def parse_moment(text: str) -> datetime:
     """An ISO 8601 date, or date and time, as a moment in UTC. Raises `ValueError` for anything else."""
+    try:
+        if (moment := datetime.fromisoformat(text)).tzinfo is timezone.utc:  # as in most rows of most logs
+            return moment
+    except ValueError:
+        pass
     # Python 3.10 reads only what `isoformat` writes, so the usual forms are first spelled that way.
     if found := _ISO_8601.fullmatch(text := text.strip()):
         day, clock, fraction, hours, minutes = found.groups()
@@ -37,8 +42,10 @@ def nanoseconds(value: Any) -> int | None:
     try:
         if isinstance(value, str):
             value = int(value) if value.isdecimal() and len(value) > 8 else parse_moment(value).timestamp()
-        per_second = next(unit for unit in (1, 10**3, 10**6, 10**9) if value <= _MOST_SECONDS * unit)
+        per_second = 1
+        while value > _MOST_SECONDS * per_second and per_second < 10**9:
+            per_second *= 1000
         at = round(value * 10**6 / per_second) * 1000
-    except (TypeError, ValueError, OverflowError, StopIteration):
+    except (TypeError, ValueError, OverflowError):
         return None
     return at if 0 < at < _LATEST_NS else None

@@ -40,9 +40,9 @@ def test_identical_runs_side_by_side_are_each_continued_once():
     assert list(map(len, tasks(*calls))) == [2, 2]
 
 
-def test_correlation_keys_do_not_depend_on_the_hash_key(monkeypatch):
+def test_correlation_keys_do_not_depend_on_the_hash_key(use_hash_key):
     before = correlation_keys([turn(1, 0, 0, 0, 10)])
-    monkeypatch.setenv("TOOLSCOPE_HASH_KEY", "a secret")
+    use_hash_key("a secret")
     assert correlation_keys([turn(1, 0, 0, 0, 10)]) == before
 
 

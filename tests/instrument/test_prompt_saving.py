@@ -110,9 +110,9 @@ def test_a_clock_that_was_ahead_once_does_not_date_later_calls(monkeypatch, sql)
     assert later == {"lasted": True, "in_the_past": True}
 
 
-def test_with_a_hash_key_a_guess_matches_nothing_that_is_exported(traced, monkeypatch):
+def test_with_a_hash_key_a_guess_matches_nothing_that_is_exported(traced, use_hash_key):
     def exported_hashes(key):
-        monkeypatch.setenv("TOOLSCOPE_HASH_KEY", key)
+        use_hash_key(key)
         traced[1].clear()
         toolscope.tool(lambda pin: f"The PIN is {pin}.", name="pin")("493817")
         toolscope.flush()

@@ -66,9 +66,9 @@ def test_without_any_private_folder_hashes_are_still_keyed(home, python, tmp_pat
     assert not os.listdir(shared)
 
 
-def test_the_report_says_when_a_task_has_records_under_two_keys(monkeypatch, report):
+def test_the_report_says_when_a_task_has_records_under_two_keys(use_hash_key, report):
     def notes_after(key):
-        monkeypatch.setenv("TOOLSCOPE_HASH_KEY", key)
+        use_hash_key(key)
         with toolscope.task("t"):
             toolscope.tool(lambda: "text", name="read")()
         return [note["kind"] for note in report()["notes"]]

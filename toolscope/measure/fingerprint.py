@@ -10,7 +10,7 @@ import xxhash
 
 from toolscope.measure.secret import hash_key
 
-_VARYING = re.compile(r"""'[^'\n]*'|`[^`\n]*`|\b\w*\d[\w.-]*""")
+_VARYING = re.compile(r"""'[^'\n]*'|`[^`\n]*`|\b[^\W\d]*\d[\w.-]*""")
 
 
 def digest(data: str | bytes) -> int:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import string
+from typing import NamedTuple
+
+from toolscope.measure.known import word_set
 
 # Every phrase of `notice_phrases` holds one of these words. The pattern after it, for folded text, spares most
 # of the word's everyday uses a closer look.
@@ -38,22 +41,12 @@ NOTICE_KEYWORDS = {
     "lines": r"(?<=0 lines)(?:[\])]| \()",
     "chars": r"(?<=0 chars)[\])]",
 }
-TABLE_WORDS = frozenset({"shape", "columns", "dtype", "array", "tensor"})
+TABLE_WORDS = word_set("shape columns dtype array tensor")
+# The markers of our own guards, and of compressing proxies.
+MARKER_WORDS = word_set("toolscope ccr compressed hash")
 # What ids name a process or an exchange. Those of orders, users and other records are progress.
-ID_OWNERS = (
-    "request",
-    "req",
-    "trace",
-    "span",
-    "chunk",
-    "message",
-    "msg",
-    "correlation",
-    "process",
-    "invocation",
-    "query",
-    "execution",
-    "run",
+ID_OWNERS = word_set(
+    "request req trace span chunk message msg correlation process invocation query execution run"
 )
 ID_WORDS = frozenset({"pid", "ppid", "pgid", "pids", *(f"{owner}id" for owner in ID_OWNERS)})
 _VOLATILE_WORDS = (*ID_WORDS, *ID_OWNERS, "id", "traceparent", "ago", "in", "after", "x")
@@ -68,7 +61,7 @@ _SPELLINGS = {
         for timed in _TIMED
         for unit in ("", "ms", "ns", "s", "sec", "secs", "seconds", "millis", "time", "timems", "taken")
     },
-    **{word: word for word in (*NOTICE_KEYWORDS, *TABLE_WORDS, *_VOLATILE_WORDS)},
+    **{word: word for word in (*NOTICE_KEYWORDS, *TABLE_WORDS, *MARKER_WORDS, *_VOLATILE_WORDS)},
 }
 _CUES = {(escape + spelling).encode(): word for escape in ("n", "") for spelling, word in _SPELLINGS.items()}
 _CUE_SET = frozenset(_CUES)
@@ -79,7 +72,11 @@ _ONLY_LETTERS = bytes(code if chr(code) in string.ascii_lowercase else 32 for co
 _PIECE_BYTES = 32_768
 _LONGEST_WORD = 32
 
-_latest: tuple[int, frozenset[str]] = (hash(""), frozenset())
+
+class Scan(NamedTuple):
+    text: str
+    folded: bytes
+    words: frozenset[str]  # the cue words in it
 
 
 def fold(text: str) -> bytes:
@@ -87,15 +84,13 @@ def fold(text: str) -> bytes:
     return text.encode("ascii", "replace").translate(_FOLD)
 
 
-def keywords_in(text: str, folded: bytes) -> frozenset[str]:
-    """The cue words in a text. Both detectors ask about each result in turn, so the last answer is kept."""
-    global _latest
-    key, words = _latest
-    if key != hash(text):
-        found: set[bytes] = set()
-        for start in range(0, len(folded), _PIECE_BYTES):
-            piece = folded[start : start + _PIECE_BYTES + _LONGEST_WORD]
-            found |= _CUE_SET.intersection(piece.translate(_ONLY_LETTERS).split())
-        words = frozenset(map(_CUES.__getitem__, found))
-        _latest = hash(text), words
-    return words
+def scan(text: str, earlier: Scan | None = None) -> Scan:
+    """`earlier` is given back if it is of this very text."""
+    if earlier is not None and earlier.text is text:
+        return earlier
+    folded = fold(text)
+    found: set[bytes] = set()
+    for start in range(0, len(folded), _PIECE_BYTES):
+        piece = folded[start : start + _PIECE_BYTES + _LONGEST_WORD]
+        found |= _CUE_SET.intersection(piece.translate(_ONLY_LETTERS).split())
+    return Scan(text, folded, frozenset(map(_CUES.__getitem__, found)))

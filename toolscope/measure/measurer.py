@@ -16,6 +16,7 @@ from toolscope.measure.green import in_real_thread
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.loading import importing
 from toolscope.measure.memory import LocalMemory, Memory
+from toolscope.measure.secret import hash_key
 from toolscope.measure.tokens import shared_tokenizer
 from toolscope.records import Arguments, Size
 from toolscope.settings import Settings
@@ -46,6 +47,7 @@ class Measurer:
         memory: Memory | None = None,
         sampled: bool = False,
     ) -> None:
+        hash_key.cache_clear()
         self.settings = settings = settings or Settings()
         use_fast = bulk and settings.fast
         self.tokenizer = shared_tokenizer(settings.encoding, settings.vocabulary, settings.download, use_fast)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import filterfalse
 
 import tiktoken
 
@@ -32,7 +33,7 @@ class PieceCounter:
         try:
             return sum(map(known.__getitem__, pieces))
         except KeyError:
-            self._learn(list(set(pieces).difference(known)), known)
+            self._learn(list(set(filterfalse(known.__contains__, pieces))), known)
             return sum(map(known.__getitem__, pieces))
 
     def _learn(self, pieces: list[bytes], known: dict[bytes, int]) -> None:

@@ -22,8 +22,12 @@ class LocalState(NamedTuple):
     folder: Path | None  # None when nothing can be written
 
 
+@functools.cache
 def hash_key() -> str:
-    """`TOOLSCOPE_HASH_KEY`, or else this user's secret on this machine, which is made at first use."""
+    """`TOOLSCOPE_HASH_KEY`, or else this user's secret on this machine, which is made at first use.
+
+    Reading the environment takes as long as a hash, so it is read again only for each new `Measurer`.
+    """
     return os.environ.get("TOOLSCOPE_HASH_KEY", "").strip() or state().key
 
 

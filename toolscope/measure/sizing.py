@@ -9,6 +9,7 @@ import string
 from toolscope.measure import state
 from toolscope.measure.fingerprint import digest, outline
 from toolscope.measure.json_text import JSON_START, parse_json
+from toolscope.measure.keywords import scan
 from toolscope.measure.layouts import Layouts
 from toolscope.measure.literals import parse_rows
 from toolscope.measure.minify import minified_tokens
@@ -50,10 +51,11 @@ def size_of(
     if within_limit and JSON_START.match(text):
         document = parse_json(raw)
         data = parse_rows(text) if document is None else document
-    cut = find_cut(text, document, settings.notices)
+    scanned = scan(text)
+    cut = find_cut(text, document, settings.notices, scanned)
     is_error = state.is_error(text, document)
     letters = raw.translate(None, _NOT_LETTERS)
-    stable = without_volatile(text, is_error) if within_limit else text
+    stable = without_volatile(text, is_error, scanned) if within_limit else text
     short = len(text) <= state.SHORT_CHARS
     shape = minified = None
     with contextlib.suppress(RecursionError):  # nested too deep to be rows

@@ -7,11 +7,12 @@ names, and are slow to import into an agent. The tests hold this reader to their
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypedDict, cast
 
 from toolscope.lookup import lookup, lookup_list, lookup_text
 from toolscope.measure.contradictions import mended
+from toolscope.measure.known import word_set
 from toolscope.records import MAX_COUNT, BilledPass
 
 
@@ -42,51 +43,45 @@ class Usage(Counts, total=False):
     cleared_tokens: int
 
 
-# Names are in snake case here, whichever way the provider writes them.
-_WHOLE_INPUT = ("prompt_tokens", "prompt_token_count", "prompt_eval_count", "total_input_tokens")
-_HOSTED_TOOL_INPUT = ("tool_use_prompt_token_count", "total_tool_use_tokens")
 _INPUT_DETAILS = ("prompt_tokens_details", "input_tokens_details", "input_token_details")
-_READ = (
-    *("cache_read_input_tokens", "cache_read_tokens", "cached_content_token_count", "total_cached_tokens"),
-    *("prompt_cache_hit_tokens", "cached_input_tokens", "cached_tokens", "num_cached_tokens"),
-    *(f"{details}.cached_tokens" for details in _INPUT_DETAILS),
-    *(f"input_token_details.{tier}cache_read" for tier in ("", "flex_", "priority_")),
-    *("input_token_details.cache_read_tokens", "cached_prompt_text_tokens"),
-)
-_WRITE = (
-    *("cache_creation_input_tokens", "cache_write_input_tokens", "cache_write_tokens"),
-    *(f"{details}.cache_{verb}_tokens" for details in _INPUT_DETAILS for verb in ("write", "creation")),
-    *(f"input_token_details.{tier}cache_creation" for tier in ("", "flex_", "priority_")),
-)
-_BY_LIFETIME = (
-    "cache_creation.ephemeral_{}_input_tokens",
-    "input_token_details.ephemeral_{}_input_tokens",
-    "prompt_tokens_details.cache_creation_token_details.ephemeral_{}_input_tokens",
-    "cache_write_{}_tokens",
-    "ephemeral_{}_input_tokens",
-    "cache_details.{}",
-)
-_WRITE_5M, _WRITE_1H = (tuple(name.format(ttl) for name in _BY_LIFETIME) for ttl in ("5m", "1h"))
-_OUTPUT = (
-    "completion_tokens",
-    "output_tokens",
-    "candidates_token_count",
-    "eval_count",
-    "total_output_tokens",
-)
-_THOUGHTS = ("thoughts_token_count", "total_thought_tokens")
-_REASONING = ("completion_tokens_details.reasoning_tokens", "reasoning_tokens")
-_THINKING = (
-    *_THOUGHTS,
-    *_REASONING,
-    *("output_tokens_details.reasoning_tokens", "output_tokens_details.thinking_tokens"),
-    *("output_token_details.reasoning", "reasoning_output_tokens", "details.reasoning_tokens"),
-)
-_SEARCHES = ("server_tool_use.web_search_requests", "prompt_tokens_details.web_search_requests")
-_KNOWN = frozenset(
-    {"input_tokens", *_WHOLE_INPUT, *_HOSTED_TOOL_INPUT, *_READ, *_WRITE, *_WRITE_5M, *_WRITE_1H}
-    | {*_OUTPUT, *_THOUGHTS, *_SEARCHES}
-)
+_TIERS = ("", "flex_", "priority_")
+_BY_LIFETIME = """
+    cache_creation.ephemeral_{0}_input_tokens input_token_details.ephemeral_{0}_input_tokens
+    prompt_tokens_details.cache_creation_token_details.ephemeral_{0}_input_tokens
+    cache_write_{0}_tokens ephemeral_{0}_input_tokens cache_details.{0}
+"""
+# The names of each count. They are in snake case here, whichever way the provider writes them.
+_NAMES = {
+    "input": {"input_tokens"},
+    "whole input": word_set("prompt_tokens prompt_token_count prompt_eval_count total_input_tokens"),
+    "hosted tools": word_set("tool_use_prompt_token_count total_tool_use_tokens"),
+    "read": word_set("""
+        cache_read_input_tokens cache_read_tokens cached_content_token_count total_cached_tokens
+        prompt_cache_hit_tokens cached_input_tokens cached_tokens num_cached_tokens
+        input_token_details.cache_read_tokens cached_prompt_text_tokens
+    """)
+    | {f"{details}.cached_tokens" for details in _INPUT_DETAILS}
+    | {f"input_token_details.{tier}cache_read" for tier in _TIERS},
+    "write": word_set("cache_creation_input_tokens cache_write_input_tokens cache_write_tokens")
+    | {f"{details}.cache_{verb}_tokens" for details in _INPUT_DETAILS for verb in ("write", "creation")}
+    | {f"input_token_details.{tier}cache_creation" for tier in _TIERS},
+    "write 5m": word_set(_BY_LIFETIME.format("5m")),
+    "write 1h": word_set(_BY_LIFETIME.format("1h")),
+    "output": word_set(
+        "completion_tokens output_tokens candidates_token_count eval_count total_output_tokens"
+    ),
+    # Thinking that is apart from the output, that may be, and that is in it.
+    "thoughts": word_set("thoughts_token_count total_thought_tokens"),
+    "reasoning": word_set("completion_tokens_details.reasoning_tokens reasoning_tokens"),
+    "thinking": word_set("""
+        output_tokens_details.reasoning_tokens output_tokens_details.thinking_tokens
+        output_token_details.reasoning reasoning_output_tokens details.reasoning_tokens
+    """),
+    "searches": word_set("server_tool_use.web_search_requests prompt_tokens_details.web_search_requests"),
+}
+_MEANINGS = {name: meaning for meaning, names in _NAMES.items() for name in names}
+# Anthropic and Bedrock leave these out of `input_tokens`.
+_OUTSIDE_INPUT = ("cache_read_input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens")
 # Totals, shares of a count that is read, and numbers that are no tokens: none changes what is billed for them.
 _ADDS_NOTHING = re.compile(
     r"total_token|^total$|cost|price|time|duration|latency|_ms$|per_sec|^requests$|^details\.|^cache_miss"
@@ -119,60 +114,61 @@ def read_usage(response: Any) -> Usage:
     """
     stated = lookup(response, "usage", "usage_metadata", "usageMetadata", "metadata.usage")
     report = response if stated is None else stated
-    numbers = dict(_numbers(report))
-    iterations = lookup_list(report, "iterations") or lookup_list(
-        response, "response_metadata.usage.iterations"
-    )
-    counts, passes = _split(_counts(numbers), iterations) if iterations else _split_totals(numbers)
+    numbers = _numbers(report)
+    found = _by_meaning(numbers)
+    # LangChain keeps the provider's own report beside its translation.
+    metadata = lookup(response, "response_metadata")
+    original = lookup(metadata, "usage")
+    counts = _counts(numbers)
+    if iterations := lookup_list(report, "iterations") or lookup_list(original, "iterations"):
+        counts, passes = _split(counts, iterations)
+    else:
+        counts, passes = _split_totals(counts, numbers)
+    usage = cast(Usage, counts)
     model = lookup_text(response, "model", "model_version", "modelVersion", "model_name")
-    usage = Usage(
-        model=model or lookup_text(response, "response_metadata.model_name"),
-        response_id=lookup_text(response, "id", "response_id", "responseId"),
-    )
-    cast(Counts, usage).update(counts)
+    usage["model"] = model or lookup_text(metadata, "model_name")
+    usage["response_id"] = lookup_text(response, "id", "response_id", "responseId")
     if passes:
         usage["passes"] = passes
-    if tier := _service_tier(response, report, numbers):
+    if tier := _service_tier(response, report, metadata, numbers):
         usage["service_tier"] = tier
-    if (
-        speed := lookup_text(report, "speed") or lookup_text(response, "response_metadata.usage.speed")
-    ) == "fast":
-        usage["speed"] = speed
-    if (
-        lookup_text(report, "inference_geo") or lookup_text(response, "response_metadata.usage.inference_geo")
-    ) == "us":
+    if (lookup(report, "speed") or lookup(original, "speed")) == "fast":
+        usage["speed"] = "fast"
+    if (lookup(report, "inference_geo") or lookup(original, "inference_geo")) == "us":
         usage["inference_geo"] = "us"
-    if thinking := max(numbers.get(name, 0) for name in _THINKING):
+    if thinking := max(found.get("thoughts", 0), found.get("reasoning", 0), found.get("thinking", 0)):
         usage["thinking_tokens"] = thinking
-    if searches := max(numbers.get(name, 0) for name in _SEARCHES) or _searches_in(response):
+    if searches := found.get("searches") or _searches_in(response, original):
         usage["web_searches"] = searches
     if (stated is not None or counts["input_tokens"]) and (unread := _unread(numbers)):
         usage["unread_usage"] = unread
-    holder = lookup(response, "context_management", "response_metadata.context_management")
+    holder = lookup(response, "context_management") or lookup(metadata, "context_management")
     if edits := lookup_list(holder, "applied_edits"):
         usage["cleared_results"] = _sum(*(as_count(lookup(edit, "cleared_tool_uses")) for edit in edits))
         usage["cleared_tokens"] = _sum(*(as_count(lookup(edit, "cleared_input_tokens")) for edit in edits))
     return mended(usage, numbers.get("total_tokens", numbers.get("total_token_count")))
 
 
-def _numbers(report: Any, prefix: str = "") -> Iterator[tuple[str, int]]:
+def _numbers(report: Any, prefix: str = "") -> dict[str, int]:
     """Every count in a usage report, under its dotted name."""
+    numbers = {}
     for key, value in _fields(report).items():
         if value is None or not isinstance(key, str) or key.startswith("_"):
             continue
         name = prefix + (key if key.islower() else _CAPITAL.sub("_", key).lower())
-        if name == "cache_details":  # Bedrock lists its writes by lifetime
-            for entry in value if isinstance(value, list) else ():
-                yield f"{name}.{lookup_text(entry, 'ttl')}", as_count(lookup(entry, "inputTokens")) or 0
-        elif isinstance(value, (int, float)) or (isinstance(value, str) and name in _KNOWN):
+        if isinstance(value, (int, float)) or (isinstance(value, str) and name in _MEANINGS):
             if (count := as_count(value)) is not None:
-                yield name, count
+                numbers[name] = count
+        elif name == "cache_details":  # Bedrock lists its writes by lifetime
+            for entry in value if isinstance(value, list) else ():
+                numbers[f"{name}.{lookup_text(entry, 'ttl')}"] = as_count(lookup(entry, "inputTokens")) or 0
         elif name.count(".") < 2 and not isinstance(value, (str, list)):
-            yield from _numbers(value, f"{name}.")
+            numbers |= _numbers(value, f"{name}.")
+    return numbers
 
 
 def _fields(holder: Any) -> Mapping[Any, Any]:
-    if isinstance(holder, Mapping):
+    if isinstance(holder, (dict, Mapping)):
         return holder
     if hasattr(holder, "__dict__"):
         # pydantic keeps apart the fields that a client's version does not declare.
@@ -181,28 +177,32 @@ def _fields(holder: Any) -> Mapping[Any, Any]:
     return {name: getattr(holder, name, None) for name in names}
 
 
-def _counts(numbers: Mapping[str, int]) -> Counts:
-    def number(names: tuple[str, ...]) -> int | None:
+def _by_meaning(numbers: Mapping[str, int]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for name, count in numbers.items():
         # A gateway may write 0 under one name, and the count under another.
-        return max((numbers[name] for name in names if name in numbers), default=None)
+        if (meaning := _MEANINGS.get(name)) and count >= found.get(meaning, 0):
+            found[meaning] = count
+    return found
 
-    read, write, long_write = number(_READ), number(_WRITE), number(_WRITE_1H)
-    if by_lifetime := _sum(number(_WRITE_5M), long_write):
+
+def _counts(numbers: Mapping[str, int]) -> Counts:
+    found = _by_meaning(numbers)
+    write, long_write = found.get("write"), found.get("write 1h")
+    if by_lifetime := _sum(found.get("write 5m"), long_write):
         write = max(write or 0, by_lifetime)
-    if (prompt := number(_WHOLE_INPUT)) is not None:
-        prompt = _sum(prompt, number(_HOSTED_TOOL_INPUT))
-    elif (prompt := numbers.get("input_tokens")) is not None and "cached_input_tokens" not in numbers:
-        # Anthropic and Bedrock leave the cache out of the input. Codex, known by the name above, does not.
-        outside = ("cache_read_input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens")
-        prompt = _sum(prompt, *map(numbers.get, outside))
-    output, reasoning = number(_OUTPUT), number(_REASONING)
-    if thoughts := number(_THOUGHTS):
+    if (prompt := found.get("whole input")) is not None:
+        prompt = _sum(prompt, found.get("hosted tools"))
+    elif (prompt := found.get("input")) is not None and "cached_input_tokens" not in numbers:
+        prompt = _sum(prompt, *map(numbers.get, _OUTSIDE_INPUT))  # Codex, known by that name, has them inside
+    output, reasoning = found.get("output"), found.get("reasoning")
+    if thoughts := found.get("thoughts"):
         output = _sum(output, thoughts)
     elif reasoning and numbers.get("total_tokens") == _sum(prompt, output, reasoning):
         output = _sum(output, reasoning)  # xAI leaves it out of the output, as its total shows
     return Counts(
         input_tokens=prompt or None,  # no request is empty: clients write 0 when the provider said nothing
-        cache_read_tokens=read,
+        cache_read_tokens=found.get("read"),
         cache_write_tokens=write,
         cache_write_1h_tokens=long_write or None,
         output_tokens=output,
@@ -214,7 +214,7 @@ def _split(counts: Counts, iterations: list[Any]) -> tuple[Counts, tuple[BilledP
 
     Its top level sums the model's passes and omits the rest. Only the last pass gives the context's size.
     """
-    listed = [(entry, _counts(dict(_numbers(entry)))) for entry in iterations]
+    listed = [(entry, _counts(_numbers(entry))) for entry in iterations]
     listed = [(entry, found) for entry, found in listed if found["input_tokens"]]
     own = [index for index, (entry, _) in enumerate(listed) if lookup_text(entry, "type") in _OWN_PASSES]
     if own:
@@ -228,9 +228,9 @@ def _split(counts: Counts, iterations: list[Any]) -> tuple[Counts, tuple[BilledP
     )
 
 
-def _split_totals(numbers: Mapping[str, int]) -> tuple[Counts, tuple[BilledPass, ...]]:
+def _split_totals(whole: Counts, numbers: Mapping[str, int]) -> tuple[Counts, tuple[BilledPass, ...]]:
     """pydantic-ai keeps only a total for each kind of pass, and adds compaction to the call's own counts."""
-    counts: dict[str, Any] = dict(_counts(numbers))
+    counts: dict[str, Any] = dict(whole)
     passes = []
     for kind, model in (("compaction", ""), ("advisor", _UNNAMED_ADVISOR)):
         if f"details.{kind}_iterations" not in numbers:
@@ -246,11 +246,11 @@ def _split_totals(numbers: Mapping[str, int]) -> tuple[Counts, tuple[BilledPass,
     return cast(Counts, counts), tuple(passes)
 
 
-def _service_tier(response: Any, report: Any, numbers: Mapping[str, int]) -> str:
-    tier = lookup_text(report, "service_tier", "serviceTier", "traffic_type", "trafficType") or lookup_text(
-        response,
-        *("service_tier", "serviceTier.type", "provider_details.service_tier"),
-        *("response_metadata.service_tier", "response_metadata.usage.service_tier"),
+def _service_tier(response: Any, report: Any, metadata: Any, numbers: Mapping[str, int]) -> str:
+    tier = (
+        lookup_text(report, "service_tier", "serviceTier", "traffic_type", "trafficType")
+        or lookup_text(response, "service_tier", "serviceTier.type", "provider_details.service_tier")
+        or lookup_text(metadata, "service_tier", "usage.service_tier")
     )
     in_names = (name for name in ("flex", "priority") if f"input_token_details.{name}" in numbers)
     tier = tier.lower().removeprefix("on_demand_") or next(in_names, "")
@@ -262,16 +262,19 @@ def is_billed_search(item: Any) -> bool:
     return lookup(item, "type") == "web_search_call" and lookup(item, "action.type") in (None, "search")
 
 
-def _searches_in(response: Any) -> int:
-    stated = as_count(lookup(response, "response_metadata.usage.server_tool_use.web_search_requests"))
+def _searches_in(response: Any, original: Any) -> int:
+    stated = as_count(lookup(original, "server_tool_use.web_search_requests"))
     return stated or sum(map(is_billed_search, lookup_list(response, "output")))
 
 
 def _unread(numbers: Mapping[str, int]) -> tuple[str, ...]:
-    names = (name for name, count in numbers.items() if count and name not in _KNOWN)
-    unread = (name for name in names if _NAME.fullmatch(name) and not _ADDS_NOTHING.search(name))
-    return tuple(sorted(unread)[:_MAX_UNREAD])
+    names = [name for name in numbers if name not in _MEANINGS and numbers[name] and _may_be_billed(name)]
+    return tuple(sorted(names)[:_MAX_UNREAD])
+
+
+def _may_be_billed(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and not _ADDS_NOTHING.search(name)
 
 
 def _sum(*counts: int | None) -> int:
-    return min(MAX_COUNT, sum(count or 0 for count in counts))
+    return min(MAX_COUNT, sum(filter(None, counts)))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from toolscope.measure.keywords import ID_OWNERS, ID_WORDS, fold, keywords_in
+from toolscope.measure.keywords import ID_OWNERS, ID_WORDS, Scan, scan
 
 _WARNING_CHARS = 1000
 _LOOP_WARNING = re.compile(
@@ -40,7 +40,7 @@ _TIME_KEY = re.compile(
 # With no such key, a number is a time if it falls in the years 2023 to 2033 and stands where a log puts one.
 _RECENT_EPOCHS = ("17", "18", "19")
 _BEFORE_BARE_EPOCH = re.compile(rb"""(?:(?:\A|\n|\\n)\[|[(@]|\b(?:at|as of|since|until) |\bt%b)\Z""" % _IS)
-_OWNED = "|".join(f"(?<={owner}[ _-]id)|(?<={owner}id)" for owner in ID_OWNERS).encode()
+_OWNED = "|".join(f"(?<={owner}[ _-]id)|(?<={owner}id)" for owner in sorted(ID_OWNERS)).encode()
 # A bare whole number is left, since a `time` or `duration` may be a record's own, such as a film's.
 _TIMING = rb"(?:%b(%b|0{1,9}\.0{1,20})|_?(?:ms|[nu]?s|sec(?:ond)?s?|millis)%b(%b))" % (
     (_IS, _DURATION, _IS, _AMOUNT)
@@ -118,14 +118,13 @@ def without_loop_warning(text: str) -> str:
     return head + closing[0] if closing else head
 
 
-def without_volatile(text: str, is_error: bool = False) -> str:
+def without_volatile(text: str, is_error: bool = False, scanned: Scan | None = None) -> str:
     """`text` less its timestamps, durations, process and request ids, addresses and loop warning."""
     text = _without_wrapper_id(without_loop_warning(text))
-    folded = fold(text)
+    _, folded, words = scan(text, scanned)
     # A time with nothing beside it is the answer, unless its name makes it a stamp.
     if (alone := _ONLY_A_TIME.fullmatch(folded)) and not _TIME_KEY.search(alone[1] or b""):
         return text
-    words = keywords_in(text, folded)
     patterns = [pattern for opening, pattern in _TIMINGS.items() if opening in folded]
     patterns += [_LABELLED[word] for word in words if word in _LABELLED]
     if "duration" in words and "pid" in words:
@@ -183,9 +182,10 @@ def _in_list(folded: bytes, position: int) -> bool:
 
 
 def _times(text: str, folded: bytes, words: frozenset[str]) -> list[tuple[int, int]]:
-    spans = list(map(re.Match.span, _ISO.finditer(folded)))
+    has_clock = b":00" in folded
+    spans = list(map(re.Match.span, _ISO.finditer(folded))) if has_clock else []
     dates: dict[bytes, int] = {}  # lines of a log fold alike, so each form is read once
-    for clock in _CLOCK.finditer(folded):
+    for clock in _CLOCK.finditer(folded) if has_clock else ():
         colon, end = clock.span()
         start = colon - 1 - (folded[colon - 2 : colon - 1] == b"0")
         before = folded[max(0, start - 32) : start].rpartition(b"\n")[2]

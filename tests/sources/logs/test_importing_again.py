@@ -299,10 +299,10 @@ def test_trajectories_that_open_alike_are_two_runs_and_a_renamed_one_is_one(task
     assert tasks().load("a.json", [first]).load("b.json", [first]).totals() == (1, 2, 1, 30_000)
 
 
-def test_the_hashes_of_a_run_never_change(tasks, monkeypatch):
+def test_the_hashes_of_a_run_never_change(tasks, use_hash_key):
     """Stores hold them, so any other value would count every stored run a second time."""
     for key in ("one key", "another"):
-        monkeypatch.setenv("TOOLSCOPE_HASH_KEY", key)
+        use_hash_key(key)
         assert {record.run for record in tasks().read("log.json", [openai_messages()])} == {
             7880393781964918315
         }

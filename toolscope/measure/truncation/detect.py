@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolscope.measure.json_text import parse_json
-from toolscope.measure.keywords import TABLE_WORDS, fold, keywords_in
+from toolscope.measure.keywords import MARKER_WORDS, TABLE_WORDS, Scan, scan
 from toolscope.measure.literals import DATA_START, parse_loosely, stops_short
 from toolscope.measure.truncation.compression_markers import cut_by_compression
 from toolscope.measure.truncation.guard_notices import cut_in_own_notices
@@ -28,7 +28,9 @@ _REPR = re.compile(r"""["']|[A-Z]\w{1,40}\(\w{1,40}=""")
 _INTRODUCED = re.compile(r"""(?:[^{}="]{0,200}(?:\n|: ))?(?=\{\s*["'])""")
 
 
-def find_cut(text: str, document: Any = None, notices: Sequence[Notice] = ()) -> Cut:
+def find_cut(
+    text: str, document: Any = None, notices: Sequence[Notice] = (), scanned: Scan | None = None
+) -> Cut:
     """`document` is the text parsed, when it is a whole JSON object or array."""
     if text.startswith('"') and isinstance(inner := parse_json(text), str):
         text = inner
@@ -36,14 +38,15 @@ def find_cut(text: str, document: Any = None, notices: Sequence[Notice] = ()) ->
         if match := re.search(notice.pattern, text):
             size = read_number(match.groupdict().get("size"))
             return Cut(notice.kind, "notice", size, "" if size is None else notice.unit)
-    if (own := cut_in_own_notices(text)) is not None:
-        return own
-    if (compressed := cut_by_compression(text)).kind != "none":
-        return compressed
+    scanned = scan(text, scanned)
+    if not scanned.words.isdisjoint(MARKER_WORDS):
+        if (own := cut_in_own_notices(text)) is not None:
+            return own
+        if (compressed := cut_by_compression(text)).kind != "none":
+            return compressed
     if document is None:
         text = without_loop_warning(text)
-    folded = fold(text)
-    words = keywords_in(text, folded)
+    _, folded, words = scan(text, scanned)
     is_data = document is not None or DATA_START.match(text) or (_REPR.match(text) and "\n" not in text)
     quote = _QUOTE.search(text) if is_data else None
     cut = cut_in_notices(text, folded, words, quote[0] if quote else "")
