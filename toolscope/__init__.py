@@ -37,7 +37,7 @@ _HOMES = {
     "flush": "instrument.runtime",
     "init": "instrument.runtime",
     "model_call": "instrument.tasks",
-    "set_outcome": "instrument.outcomes",
+    "set_outcome": "instrument.tasks",
     "task": "instrument.tasks",
     "tool": "instrument.tools",
 }
@@ -49,9 +49,8 @@ if TYPE_CHECKING:
     from toolscope.api import Connection, connect
     from toolscope.errors import ToolscopeError
     from toolscope.instrument.experiments import experiment
-    from toolscope.instrument.outcomes import set_outcome
     from toolscope.instrument.runtime import flush, init
-    from toolscope.instrument.tasks import Task, carry, model_call, task
+    from toolscope.instrument.tasks import Task, carry, model_call, set_outcome, task
     from toolscope.instrument.tools import tool
 else:
 

@@ -14,11 +14,10 @@ from opentelemetry import context, trace
 
 from toolscope.errors import shield
 from toolscope.hooks._jobs import ModelJob, Prompt, Unread
-from toolscope.instrument.jobs import Job, KeptResult, Measured, ToolJob
+from toolscope.instrument.jobs import Job, Measured, ToolJob, keep
 from toolscope.instrument.runtime import active
 from toolscope.instrument.scopes import current_conversation, setting
 from toolscope.instrument.tasks import STEP_LIMIT_ERRORS
-from toolscope.measure import snapshot
 from toolscope.measure.content import encode
 from toolscope.records import TaskEvent
 
@@ -69,7 +68,7 @@ class RunStep(HookStep):
 
     def finished(self, *, step_limit: bool = False) -> None:
         if self._end():
-            self._submit(Measured(TaskEvent, self._common, self.span, step_limit=step_limit))
+            self._submit(Measured(TaskEvent, {**self._common, "step_limit": step_limit}, self.span))
 
     def failed(self, error: BaseException | None) -> None:
         self.finished(step_limit=type(error).__name__ in STEP_LIMIT_ERRORS)
@@ -87,11 +86,8 @@ class ToolStep(HookStep):
     def returned(self, result: Any) -> None:
         """A result of None is unknown: each framework has its own words for it."""
         if self._end():
-            content = None if result is None else snapshot(result)
-            if content and content.error:
-                self._fields["error"] = "tool_error"
-            sample = KeptResult(content) if content else None
-            self._submit(ToolJob(self._common, self.span, self._fields, self._arguments, sample))
+            kept = None if result is None else keep(result)
+            self._submit(ToolJob(self._common, self.span, self._fields, self._arguments, kept))
 
     def failed(self, error: BaseException | None) -> None:
         """What the model is told of an error is the framework's text, and shows in the next request."""

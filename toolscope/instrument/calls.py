@@ -13,7 +13,7 @@ from opentelemetry import context, trace
 from toolscope.errors import shield
 from toolscope.instrument.arguments import Binder
 from toolscope.instrument.calling_tool import calling_tool, has_artifact
-from toolscope.instrument.jobs import KeptResult, ToolJob, Uncopied
+from toolscope.instrument.jobs import KeptResult, ToolJob, Uncopied, keep
 from toolscope.instrument.runtime import Runtime, active
 from toolscope.measure import Content, snapshot
 
@@ -66,19 +66,19 @@ class Call:
     _stream: _Stream | None = None
     _unguarded: KeptResult | None = None
     _joined: Call | None = None
-    arguments: str | bytes | None = None
+    _arguments: str | bytes | None = None
     watched = False  # the watchers know of it already
 
     def __init__(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.tool, self.budget, self._expects = tool, tool.budget, tool.inner
+        self.fields: dict[str, Any] = {"tool": tool.name}  # further fields of the `ToolCall`
         self._first_argument = args[0] if args else None
         with shield:
             if (outer := current_call.get()) is not None and outer._expects == tool.name:
                 self._joined, outer.budget = outer, outer.budget or tool.budget
             elif (runtime := active()) is not None:
                 with shield:
-                    self.arguments = tool.binder.encoded(args, kwargs)
-                self._fields: dict[str, Any] = {"tool": tool.name}
+                    self._arguments = tool.binder.encoded(args, kwargs)
                 self._span, self.common = runtime.begin(tool.span_name, tool.attributes)
                 self._runtime, self._began = runtime, time.monotonic_ns()
 
@@ -102,15 +102,8 @@ class Call:
 
     def guarded(self, guard: str, before: Content) -> None:
         """Note that a guard changed the result. Of stacked guards, the innermost saw the tool's own."""
-        if self._runtime is not None:
-            names = filter(None, (self._fields.get("guard"), guard))
-            self._fields["guard"] = "+".join(names)
-            self._unguarded = self._unguarded or KeptResult(before)
-
-    def note(self, **fields: Any) -> None:
-        """Set further fields of the `ToolCall`."""
-        if self._runtime is not None:
-            self._fields.update(fields)
+        self.fields["guard"] = "+".join(filter(None, (self.fields.get("guard"), guard)))
+        self._unguarded = self._unguarded or KeptResult(before)
 
     def returned(self, value: Any) -> None:
         with shield:
@@ -122,22 +115,13 @@ class Call:
                 value = value[0]
             if self.tool.options.copy is False:
                 return self._finish(Uncopied(value), "")
-            content = None
-            try:
-                content = snapshot(value) if self._runtime else None
-            finally:
-                self._finish(
-                    KeptResult(content) if content else None,
-                    "tool_error" if content and content.error else "",
-                )
+            kept = keep(value) if self._runtime else None
+            self._finish(kept, "tool_error" if kept and kept.content.error else "")
 
     def raised(self, error: BaseException) -> None:
         with shield:
-            content = None
             # An error is a result too, but a cancelled call gave the model nothing.
-            with shield:
-                content = snapshot(error) if self._runtime and isinstance(error, Exception) else None
-            self._finish(KeptResult(content) if content else None, type(error).__qualname__)
+            self._finish(keep(error) if isinstance(error, Exception) else None, type(error).__qualname__)
 
     def yielded(self, item: Any) -> None:
         with shield:
@@ -157,7 +141,7 @@ class Call:
             raise
         finally:
             with shield:
-                self._finish((self._stream or _Stream()).sample(), "")
+                self._finish((self._stream or _Stream()).kept(), "")
 
     def _finish(self, result: KeptResult | Uncopied | None, error: str) -> None:
         runtime, self._runtime = self._runtime, None
@@ -168,10 +152,10 @@ class Call:
             # The message is content, so only the type goes on the span.
             self._span.set_status(trace.StatusCode.ERROR)
             self._span.set_attribute("error.type", error)
-            self._fields["error"] = error
-        self._fields["budget"] = self.budget
+            self.fields["error"] = error
+        self.fields["budget"] = self.budget
         job = ToolJob(
-            self.common, self._span, self._fields, self.arguments, result, self._unguarded, self.tool.binder
+            self.common, self._span, self.fields, self._arguments, result, self._unguarded, self.tool.binder
         )
         for watcher in () if self.watched else watchers:
             with shield:
@@ -198,7 +182,7 @@ class _Stream:
         self._media_count += content.media_count
         self._media_bytes += content.media_bytes
 
-    def sample(self) -> KeptResult:
+    def kept(self) -> KeptResult:
         text = f"[{', '.join(self._pieces)}]" if self._pieces and self._all_json else "".join(self._pieces)
         whole = self._chars < _STREAM_CHARS or self._chars <= len(text)
         return KeptResult(Content(text, self._media_count, self._media_bytes), None if whole else self._chars)

@@ -7,7 +7,6 @@ import hashlib
 from cachetools import LRUCache
 
 from toolscope.errors import ToolscopeError, shield, warn_once
-from toolscope.instrument.jobs import Measured
 from toolscope.instrument.runtime import Runtime, active
 from toolscope.instrument.scopes import current_scope
 from toolscope.labels import TREATED, UNTREATED, experiment_label
@@ -57,13 +56,7 @@ def _assign(name: str, share: float) -> bool:
                 is_new = _recorded.get(key) is not treated
                 _recorded[key] = treated
             if is_new:
-                _record(runtime, name, treated)
+                labels = ((experiment_label(name), TREATED if treated else UNTREATED),)
+                runtime.record(TaskEvent, "toolscope.experiment", labels=labels)
             return treated
     return False
-
-
-def _record(runtime: Runtime, name: str, treated: bool) -> None:
-    span, common = runtime.begin("toolscope.experiment")
-    labels = ((experiment_label(name), TREATED if treated else UNTREATED),)
-    common.update(labels=labels, ended_at=common["started_at"])
-    runtime.recorder.submit(Measured(TaskEvent, common, span))

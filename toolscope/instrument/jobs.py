@@ -50,9 +50,9 @@ class Measured(Job):
 
     needs_measurer = False
 
-    def __init__(self, kind: type[ModelCall | TaskEvent], common: dict[str, Any], span: Span, **fields: Any):
-        super().__init__(common, span)
-        self._record = kind(**common, **fields)
+    def __init__(self, kind: type[ModelCall | TaskEvent], fields: dict[str, Any], span: Span) -> None:
+        super().__init__(fields, span)
+        self._record = kind(**fields)
 
     def records(self, measurer: Measurer) -> Iterable[Record]:
         return (self._record,)
@@ -86,33 +86,18 @@ class KeptResult:
         return replace(size, digest=self.digest or size.digest, media_count=media[0], media_bytes=media[1])
 
 
+def keep(value: Any) -> KeptResult | None:
+    """A copy of what the model would get. None when that is unknown."""
+    with shield:
+        return KeptResult(content) if (content := snapshot(value)) else None
+    return None
+
+
 class Uncopied:
     """A result that its tool has promised not to change, so that reading it can wait for the background."""
 
     def __init__(self, value: Any) -> None:
-        self._value = value
-        self._samples: list[KeptResult | None] = []
-        self.weight = _guess_bytes(value)
-
-    @property
-    def content(self) -> Content | None:
-        return sample.content if (sample := self._sample()) else None
-
-    def lighten(self) -> None:
-        if sample := self._sample():
-            sample.lighten()
-        self._value, self.weight = None, sample.weight if sample else 0
-
-    def measure(self, measurer: Measurer) -> Size | None:
-        return sample.measure(measurer) if (sample := self._sample()) else None
-
-    def _sample(self) -> KeptResult | None:
-        if not self._samples:
-            content = None
-            with shield:
-                content = snapshot(self._value)
-            self._samples.append(KeptResult(content) if content else None)
-        return self._samples[0]
+        self.value, self.weight = value, _guess_bytes(value)
 
 
 def _guess_bytes(value: Any, depth: int = 4) -> int:
@@ -149,23 +134,23 @@ class ToolJob(Job):
         binder: Binder | None = None,
     ) -> None:
         super().__init__(common, span)
-        self._binder = binder
-        self._fields, self._arguments, self._result, self._unguarded = fields, arguments, result, unguarded
+        self._fields, self._binder = fields, binder
+        self._arguments, self._result, self._unguarded = arguments, result, unguarded
         self._weigh()
 
     def records(self, measurer: Measurer) -> Iterable[Record]:
+        fields, result, arguments = self._fields, self._kept(), None
         before = self._unguarded.measure(measurer) if self._unguarded else None
-        fields, arguments = self._fields, None
         if self._arguments is not None:
             declared = self._binder.declared() if self._binder else None
             arguments = measurer.arguments(self._arguments, fields["tool"], declared)
-        if isinstance(self._result, Uncopied) and (content := self._result.content) and content.error:
-            fields = {**fields, "error": "tool_error"}
+        if result and result.content.error:
+            fields = {"error": "tool_error", **fields}
         yield ToolCall(
             **self.common,
             **fields,
             arguments=arguments,
-            result=self._result.measure(measurer) if self._result else None,
+            result=result.measure(measurer) if result else None,
             unguarded_chars=before.chars if before else None,
             unguarded_tokens=before.tokens if before else None,
         )
@@ -174,15 +159,19 @@ class ToolJob(Job):
         yield ToolCall(**self.common, **self._fields)
 
     def lighten(self) -> None:
-        for sample in (self._result, self._unguarded):
-            if sample:
-                sample.lighten()
+        for kept in filter(None, (self._kept(), self._unguarded)):
+            kept.lighten()
         if self._arguments and len(self._arguments) > _EXCERPT_CHARS:
             self._arguments = None
         self._weigh()
 
+    def _kept(self) -> KeptResult | None:
+        if isinstance(result := self._result, Uncopied):
+            self._result = result = keep(result.value)
+        return result
+
     def _weigh(self) -> None:
         self.weight = len(self._arguments or "")
-        for sample in (self._result, self._unguarded):
-            if sample is not None:
-                self.weight += sample.weight
+        for kept in (self._result, self._unguarded):
+            if kept is not None:
+                self.weight += kept.weight

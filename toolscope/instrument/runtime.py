@@ -21,16 +21,16 @@ from toolscope import at_import
 from toolscope.errors import ToolscopeError, shield, warn_once
 from toolscope.instrument import exits
 from toolscope.instrument.clock import Clock
-from toolscope.instrument.foreign import job_for
+from toolscope.instrument.jobs import Measured
 from toolscope.instrument.recorder import Recorder
 from toolscope.instrument.routes import Routes, plan_routes
 from toolscope.instrument.scopes import Scope, current_scope
 from toolscope.instrument.tracing import Tracing, global_provider
 from toolscope.labels import as_labels
 from toolscope.measure.forks import after_fork
-from toolscope.records import OWN_ORIGIN, Labels
+from toolscope.records import OWN_ORIGIN, Labels, ModelCall, TaskEvent
 from toolscope.settings import Settings, load_settings
-from toolscope.sources.own_spans import LABELS, TASK_ID, VARIANT, labels_attribute
+from toolscope.sources.own_spans import LABELS, SCOPE, TASK_ID, VARIANT, labels_attribute
 
 if TYPE_CHECKING:
     from toolscope.alerts.targets import TargetSpec
@@ -78,18 +78,25 @@ class Runtime:
     ) -> tuple[trace.Span, dict[str, Any]]:
         """Start a span, and return it with the fields that its record shares with every other."""
         self.tracing.look_for_provider()
-        above, within = trace.get_current_span(), None
+        above = current = trace.get_current_span()
         # A generator may be resumed in a context that lacks its task's span, or has another generator's.
         resumed = block.span if (block := current_scope.block()) and block.strayed else None
         if resumed and (getattr(above, "name", "") == TASK_SPAN or _start_of(above) <= _start_of(resumed)):
-            above, within = resumed, trace.set_span_in_context(resumed)
-        for found in (under, *[find() for find in parent_finders]):
-            # Of the spans around us, the last to start is the innermost.
-            if found is not None and _start_of(found) >= _start_of(above):
-                above, within = found, trace.set_span_in_context(found)
-        parent, started_at = above.get_span_context(), self.now()
+            above = resumed
+        # Of the spans around us, the last to start is the innermost.
+        if under is not None and _start_of(under) >= _start_of(above):
+            above = under
+        for find in parent_finders:
+            if (found := find()) is not None and _start_of(found) >= _start_of(above):
+                above = found
+        within, started_at = None if above is current else trace.set_span_in_context(above), self.now()
         span = self.tracing.tracer.start_span(name, within, attributes=attributes, start_time=started_at)
-        return span, self.common(span.get_span_context(), parent, started_at)
+        return span, self.common(span.get_span_context(), above.get_span_context(), started_at)
+
+    def record(self, kind: type[ModelCall | TaskEvent], span_name: str, **fields: Any) -> None:
+        """Record something that takes no time and needs no measuring."""
+        span, common = self.begin(span_name)
+        self.recorder.submit(Measured(kind, {**common, "ended_at": common["started_at"], **fields}, span))
 
     def common(self, own: trace.SpanContext, parent: trace.SpanContext, started_at: int) -> dict[str, Any]:
         """The shared fields for a record. Without a span of its own, it gets fresh ids."""
@@ -127,8 +134,11 @@ class _Processor(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         with shield:
-            if _runtime is not None and (job := job_for(span, _runtime.settings.variant)) is not None:
-                _runtime.recorder.submit(job)
+            if _runtime is not None and getattr(span.instrumentation_scope, "name", "") != SCOPE:
+                from toolscope.instrument import foreign  # with the dialects, which many agents never need
+
+                if (job := foreign.job_for(span, _runtime.settings.variant)) is not None:
+                    _runtime.recorder.submit(job)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         # The SDK stops at the first processor that reports failure, so we never do.

@@ -1,4 +1,4 @@
-"""`task`, `model_call` and `carry`."""
+"""`task`, `set_outcome`, `model_call` and `carry`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import sys
 from collections.abc import Callable, Mapping
 from contextvars import Token, copy_context
 from types import TracebackType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, get_args
 
 from opentelemetry import context, trace
 
-from toolscope.errors import shield
+from toolscope.errors import shield, warn_once
 from toolscope.instrument.jobs import Measured
 from toolscope.instrument.runtime import TASK_SPAN, Runtime, active
 from toolscope.instrument.scopes import Scope, TaskBlock, current_scope
@@ -38,7 +38,7 @@ class Task:
             self._labels = as_labels(labels)
         self._outcome: Outcome = "unknown"
         self._step_limit = False
-        self._runtime: Runtime | None = None
+        self._common: dict[str, Any] = {}
         self._block: TaskBlock | None = None
         self._attached: Token[context.Context] | None = None
 
@@ -64,7 +64,6 @@ class Task:
                 self._span, self._common = runtime.begin(TASK_SPAN)
                 self._block.span = self._span
                 self._attached = context.attach(trace.set_span_in_context(self._span))
-                self._runtime = runtime
         return self
 
     def __exit__(
@@ -86,7 +85,9 @@ class Task:
                 self._step_limit = self._step_limit or kind.__name__ in STEP_LIMIT_ERRORS
                 self._span.set_status(trace.StatusCode.ERROR)
                 self._span.set_attribute("error.type", kind.__qualname__)
-            self._record(self._span, self._common)
+            if (runtime := active()) is not None:
+                ended = {**self._common, "ended_at": runtime.now(), **self._verdict(runtime)}
+                runtime.recorder.submit(Measured(TaskEvent, ended, self._span))
 
     async def __aenter__(self) -> Task:
         return self.__enter__()
@@ -99,17 +100,14 @@ class Task:
     def _decide(self, outcome: Outcome, step_limit: bool) -> None:
         self._outcome, self._step_limit = outcome, step_limit
         with shield:
-            if self._runtime is not None and self._block is None:  # decided after the block ended
-                span, common = self._runtime.begin(TASK_SPAN)
-                common.update(task_id=self.id, variant=self._variant, named_by="task", labels=self._labels)
-                self._record(span, common)
+            # It may be decided after the block has ended.
+            if self._common and self._block is None and (runtime := active()) is not None:
+                own = {name: self._common[name] for name in ("task_id", "named_by", "variant", "labels")}
+                runtime.record(TaskEvent, TASK_SPAN, **own, **self._verdict(runtime))
 
-    def _record(self, span: trace.Span, common: dict[str, Any]) -> None:
-        if (runtime := active()) is not None:
-            now = common["ended_at"] = runtime.now()
-            decided_at = 0 if self._outcome == "unknown" else now
-            fields = {"outcome": self._outcome, "decided_at": decided_at, "step_limit": self._step_limit}
-            runtime.recorder.submit(Measured(TaskEvent, common, span, **fields))
+    def _verdict(self, runtime: Runtime) -> dict[str, Any]:
+        decided_at = 0 if self._outcome == "unknown" else runtime.now()
+        return {"outcome": self._outcome, "decided_at": decided_at, "step_limit": self._step_limit}
 
 
 def task(
@@ -120,6 +118,35 @@ def task(
     `labels`, such as `{"tenant": "acme"}`, are for filtering and grouping reports. They add to those of `init`.
     """
     return Task(str(task_id), variant, labels)
+
+
+def set_outcome(task_id: str | int, outcome: Outcome | bool, *, variant: str | None = None) -> None:
+    """Set a task's outcome, at any later time and from any process. The last one set stands.
+
+    Without `variant`, it goes to the task of that id under this process's variant if there is one, and
+    otherwise under whichever variants have it. It never makes a task: it waits for one that has not come.
+    """
+    with shield:
+        if isinstance(outcome, bool):
+            outcome = "resolved" if outcome else "failed"
+        if outcome not in get_args(Outcome):
+            warn_once(
+                "outcome", "set_outcome takes 'resolved', 'failed', 'unknown' or a bool; nothing was set."
+            )
+        elif (runtime := active()) is not None:
+            # Where and when this is called says nothing about the task.
+            unplaced = {"trace_id": "", "parent_id": "", "labels": (), "started_at": 0}
+            runtime.record(
+                TaskEvent,
+                "toolscope.outcome",
+                **unplaced,
+                task_id=str(task_id),
+                named_by="task",
+                variant=runtime.variant if variant is None else str(variant),
+                outcome=outcome,
+                decided_at=runtime.now(),
+                late="any_variant" if variant is None else "this_variant",
+            )
 
 
 def model_call(
@@ -150,10 +177,8 @@ def model_call(
         fields.update((name, as_count(number)) for name, number in numbers.items() if number is not None)
         if model is not None:
             fields["model"] = str(model)
-        span, common = runtime.begin("toolscope.model_call")
-        common["ended_at"] = common["started_at"]
-        runtime.recorder.submit(
-            Measured(ModelCall, common, span, compaction="sent" if compacted else "none", **fields)
+        runtime.record(
+            ModelCall, "toolscope.model_call", compaction="sent" if compacted else "none", **fields
         )
 
 

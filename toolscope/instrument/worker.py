@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from itertools import takewhile
-from typing import Protocol, cast
+from typing import cast
 
 from toolscope.errors import shield
 from toolscope.instrument.jobs import Job
@@ -26,22 +26,19 @@ _LATE_SECONDS = 0.2
 _OVERLOAD_JOBS = 5000
 
 
-class Steps(Protocol):
-    def record(self, jobs: list[Job], durable: bool) -> int:
-        """Measure and write the first few jobs, and say how many. It is called with none on an idle tick."""
-
-    def save_estimates(self, jobs: list[Job]) -> None:
-        """Write the first few jobs without waiting for anything slow."""
-
-
 class MeasuringQueue:
     """One thread measures. Another saves estimates of whatever the first is late with, whatever holds it up.
+
+    `record(jobs, durable)` measures and writes the first few jobs, and says how many. It gets none on an idle tick.
+    `save_estimates(jobs)` writes the first few without waiting for anything slow.
 
     The agent's side takes no lock, so it is safe in signal handlers and cannot be left locked by a fork.
     """
 
-    def __init__(self, steps: Steps) -> None:
-        self._steps = steps
+    def __init__(
+        self, record: Callable[[list[Job], bool], int], save_estimates: Callable[[list[Job]], None]
+    ) -> None:
+        self._record, self._save_estimates = record, save_estimates
         # A job stays here until it is wholly done. An event stands for a flush.
         self._queue: list[Job | threading.Event] = []
         # Each side adds to a total of its own. `_queued` is exact whenever the queue runs empty.
@@ -105,7 +102,7 @@ class MeasuringQueue:
             jobs = cast("list[Job]", list(takewhile(lambda entry: isinstance(entry, Job), window)))
             done = len(jobs)
             with shield:
-                done = self._steps.record(jobs, durable=len(jobs) < len(window))
+                done = self._record(jobs, len(jobs) < len(window))
             del self._queue[:done]
             self._finished += sum(job.weight + _JOB_BYTES for job in jobs[:done])
             if done < len(window) and isinstance(flushed := window[done], threading.Event):
@@ -123,7 +120,7 @@ class MeasuringQueue:
             if 0 < len(self._queue) < _OVERLOAD_JOBS:
                 due = time.monotonic() - _LATE_SECONDS
                 with shield:
-                    self._steps.save_estimates([job for job in self.waiting() if job.queued_at < due])
+                    self._save_estimates([job for job in self.waiting() if job.queued_at < due])
         if self._last_step is not None:
             with shield:
                 self._last_step(self.waiting())

@@ -46,7 +46,7 @@ def middleware_for(task: str | None) -> Middleware:
                 if context.method == "tools/call" and (
                     call := recording.begin_call(dict(context.params or {}), _client(context))
                 ):
-                    call.note(connection=session or "")
+                    call.fields["connection"] = session or ""
                     stack.enter_context(call)
             try:
                 result = await call_next(context)

@@ -67,7 +67,7 @@ class ClientCall(Call):
 
     def answered(self, result: Fields) -> None:
         content, guessed = as_sent(result, self.client)
-        self.note(larger_copy=guessed)
+        self.fields["larger_copy"] = guessed
         self.returned(content)
 
 
