@@ -3,104 +3,80 @@
 from __future__ import annotations
 
 import threading
-from typing import Any, NamedTuple
+from typing import Any
 
-from toolscope.mcp import recording
+from cachetools import FIFOCache
+
 from toolscope.mcp.copies import Fields, client_name
 from toolscope.mcp.framing import Message
 from toolscope.mcp.guarding import Guarding
-from toolscope.mcp.recording import Cancelled, ClientCall, Results, Unanswered
-
-
-class _OpenRequest(NamedTuple):
-    method: str
-    params: Fields
-    call: ClientCall | None = None
-    own: bool = False  # a call of the tool that the proxy adds
+from toolscope.mcp.recording import MAX_OPEN_CALLS, in_task
+from toolscope.mcp.replies import Cancelled, Replies, Request, Unanswered, fields_of
 
 
 class Session:
     """Each side numbers its own requests, so only a message with no method can answer one of the client's."""
 
     def __init__(self, task_id: str, guarding: Guarding | None = None) -> None:
-        self._task_id, self._guarding = task_id, guarding
-        self._results = Results(guarding.rewrite if guarding else None)
-        self._open: dict[Any, _OpenRequest] = {}
+        self._task_id, self._guarding, self._replies = task_id, guarding, Replies(guarding)
+        self._open: FIFOCache[Any, Request] = FIFOCache(MAX_OPEN_CALLS)
         self._client = ""
         self._lock = threading.Lock()
 
     def from_client(self, message: Message) -> Message | None:
-        method, params, key = message.get("method"), _fields(message.get("params")), message.get("id")
+        method, params, key = message.get("method"), fields_of(message.get("params")), message.get("id")
         self._client = client_name(params) or self._client
         if method == "notifications/cancelled":
-            if (request := self._take(params.get("requestId"))) and request.call:
-                request.call.raised(Cancelled())
-            return None
+            self._give_up(params.get("requestId"), Cancelled())
         if not isinstance(method, str) or not method.startswith(("tools/", "tasks/")) or not _is_id(key):
             return None
-        with recording.in_task(self._task_id):
-            call = recording.begin_call(params, self._client) if method == "tools/call" else None
-        own = bool(call and self._guarding and self._guarding.provides(call.tool.name))
+        with in_task(self._task_id):
+            request = Request(method, params, self._client)
+        if request.call and self._guarding and self._guarding.provides(request.call.tool.name):
+            request.method = "ping"
         with self._lock:
-            self._open[key] = _OpenRequest(method, params, call, own)
-            if len(self._open) > recording.MAX_OPEN_CALLS:
-                del self._open[next(iter(self._open))]
-        if not own:
+            self._open[key] = request
+        if request.method == method:
             return None
         # Whatever the server says to this is replaced. Batches thus stay whole, and stdout has one writer.
         meta = {"params": {"_meta": params["_meta"]}} if "_meta" in params else {}
         return {"jsonrpc": "2.0", "id": key, "method": "ping", **meta}
 
     def from_server(self, message: Message) -> Message | None:
-        with recording.in_task(self._task_id):
-            if "method" not in message:
-                request = self._take(message.get("id"))
-                result = self._reply(request, message) if request else None
-                if result is None:
-                    return None
-                # A call of our own tool went to the server as a ping, which it may have refused.
-                return {key: message[key] for key in message if key != "error"} | {"result": result}
-            if str(message["method"]).startswith("notifications/tasks"):
-                state = _fields(message.get("params"))
-                other = self._results.of_task("tasks/get", state.get("taskId"), state)
-                return other and {**message, "params": other}
-        return None
+        with in_task(self._task_id):
+            if str(message.get("method")).startswith("notifications/tasks"):
+                state = fields_of(message.get("params"))
+                return (other := self._replies.task_state(state, state)) and {**message, "params": other}
+            if "method" in message or (request := self._take(message.get("id"))) is None:
+                return None
+            if (result := self._reply(request, message)) is None:
+                return None
+            # The server may have refused a ping that stood for a call of our own tool.
+            return {key: message[key] for key in message if key != "error"} | {"result": result}
 
     def close(self) -> None:
         for key in list(self._open):
-            if (request := self._take(key)) and request.call:
-                request.call.raised(Unanswered())
-        self._results.close()
+            self._give_up(key, Unanswered())
+        self._replies.close()
 
-    def _reply(self, request: _OpenRequest, message: Message) -> Fields | None:
-        method, params, call, own = request
-        result = message.get("result")
-        if own and call and self._guarding:
-            answer = self._guarding.answer(_fields(params.get("arguments")))
-            call.answered(answer)
+    def _reply(self, request: Request, message: Message) -> Fields | None:
+        if request.method == "ping" and request.call and self._guarding:
+            answer = self._guarding.answer(request.arguments)
+            request.call.answered(answer)
             return answer
-        if not isinstance(result, dict):
-            if method == "tasks/result":
-                call = self._results.call_of(params.get("taskId"))
-            if call is not None:
-                recording.end_with_error(call, message.get("error"))
-            return None
-        if call is not None:
-            return self._results.of_call(call, result)
-        if method != "tools/list":
-            return self._results.of_task(method, params.get("taskId"), result)
-        other = self._guarding.listed(result, self._client) if self._guarding else None
-        recording.record_definitions(other or result)
-        return other
+        if isinstance(result := message.get("result"), dict):
+            return self._replies.result(request, result)
+        self._replies.error(request, message.get("error"))
+        return None
 
-    def _take(self, key: Any) -> _OpenRequest | None:
+    def _give_up(self, key: Any, reason: BaseException) -> None:
+        if (request := self._take(key)) and request.call:
+            request.call.raised(reason)
+
+    def _take(self, key: Any) -> Request | None:
         with self._lock:
             return self._open.pop(key, None) if _is_id(key) else None
 
 
 def _is_id(key: Any) -> bool:
     return type(key) in (str, int, float)
-
-
-def _fields(value: Any) -> Fields:
-    return value if isinstance(value, dict) else {}
