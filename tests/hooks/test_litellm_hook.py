@@ -49,6 +49,9 @@ with toolscope.task("responses"):
     report = callback.log_success_event
     callback.log_success_event = lambda *args, **kwargs: time.sleep(0.5) or report(*args, **kwargs)
     litellm.responses(model="openai/gpt-5", input="Hi")
+    if not os.fork():
+        os._exit(len(callback._steps))
+    assert os.wait()[1] == 0, "a forked child forgets its parent's open calls"
     assert toolscope.flush() and not callback._steps, "a flush waits for a report from another thread"
     callback.log_success_event = report
 for model in ("openai/gpt-5", "anthropic/claude-sonnet-4-5"):

@@ -17,6 +17,7 @@ from toolscope.hooks._steps import ModelHookStep
 from toolscope.hooks._wire import read_reply, request_parts
 from toolscope.instrument.runtime import late_reporters
 from toolscope.lookup import lookup
+from toolscope.measure.forks import after_fork
 
 _MODEL_CALLS = ("completion", "responses", "anthropic_messages")
 # LiteLLM reports no end for a cancelled call or a dropped stream. Past this many, the oldest is given up.
@@ -35,6 +36,10 @@ class _OpenSteps(FIFOCache[str, ModelHookStep]):
 class ToolscopeLogger(CustomLogger):
     def __init__(self) -> None:
         super().__init__()
+        self.reset()
+
+    def reset(self) -> None:
+        """A forked child must wait neither for its parent's calls, nor for a lock that another thread held."""
         self._steps = _OpenSteps(_OPEN_CALLS)
         self._unawaited: set[str] = set()  # the open calls that no flush has waited for yet
         self._changed = threading.Condition()
@@ -124,6 +129,7 @@ def _is_estimated(call: Any, response: Any) -> bool:
 
 
 _callback = ToolscopeLogger()
+after_fork(_callback.reset)
 late_reporters.append(_callback.wait)
 
 

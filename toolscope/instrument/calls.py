@@ -121,7 +121,8 @@ class Call:
     def raised(self, error: BaseException) -> None:
         with shield:
             # An error is a result too, but a cancelled call gave the model nothing.
-            self._finish(keep(error) if isinstance(error, Exception) else None, type(error).__qualname__)
+            kept = keep(error) if self._runtime and isinstance(error, Exception) else None
+            self._finish(kept, type(error).__qualname__)
 
     def yielded(self, item: Any) -> None:
         with shield:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 from opentelemetry.trace import Span
 
@@ -58,8 +58,7 @@ class Measured(Job):
         return (self._record,)
 
 
-@dataclass(slots=True)
-class KeptResult:
+class KeptResult(Struct):
     """A result's content; or, when `chars` is set, only the start of it."""
 
     content: Content

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from toolscope.settings import Settings
 
@@ -19,8 +20,7 @@ if TYPE_CHECKING:
 _ENDPOINT_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
-@dataclass
-class Routes:
+class Routes(Struct):
     """By default, to the store alone."""
 
     start_alerts: Callable[[OnIncident], InProcessAlerts] | None = None

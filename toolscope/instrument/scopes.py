@@ -15,10 +15,11 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, Token
-from dataclasses import dataclass, replace
 from types import FrameType
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec import Struct
+from msgspec.structs import replace
 from opentelemetry.trace import Span
 
 from toolscope.errors import shield
@@ -38,8 +39,7 @@ class Scope(NamedTuple):
     labels: Labels = ()  # the process's own included
 
 
-@dataclass(eq=False)
-class TaskBlock:
+class TaskBlock(Struct, eq=False):
     """One `with` block of a task."""
 
     scope: Scope | None

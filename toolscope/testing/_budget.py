@@ -13,7 +13,6 @@ from toolscope.records import Size
 from toolscope.settings import load_settings
 
 _NAMED_FIELDS = 5
-_DOWNLOAD_SECONDS = 30
 
 
 def assert_within_budget(
@@ -35,7 +34,7 @@ def assert_within_budget(
     if tokens is None and chars is None:
         tokens = settings.budget_for(name, declared)
     measurer = Measurer(settings)
-    measurer.tokenizer.load(wait_seconds=_DOWNLOAD_SECONDS)
+    measurer.wait_for_vocabulary()
     if (content := snapshot(result)) is None or (size := measurer.result(content)) is None:
         raise TypeError(f"A {type(result).__name__} has no size yet. Await it, or make a list of it.")
     if over := [overrun.words for overrun in overruns(size, tokens, chars)]:
