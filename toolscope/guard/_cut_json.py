@@ -104,14 +104,8 @@ class _Clipper:
     items: int | None = None  # of other lists, and of collections
     keys: int | None = None  # of records outside any list
 
-    @property
-    def rows(self) -> list[Any]:
-        return self.columns[0]
-
-    def _is_column(self, value: list[Any]) -> bool:
-        return any(value is column for column in self.columns)
-
     def run(self, document: Any) -> Smaller:
+        self.rows = self.columns[0]
         self._shown: int | None = None
         self._clipped = self._dropped = 0
         smaller = self._clip(document)
@@ -139,6 +133,9 @@ class _Clipper:
             # An object that lost entries is a collection, so those that stay are rows and keep their fields.
             return {key: self._clip(item, cut, in_row or cut) for key, item in islice(value.items(), most)}
         return value
+
+    def _is_column(self, value: list[Any]) -> bool:
+        return any(value is column for column in self.columns)
 
     def _most_items(self, value: list[Any], is_row: bool) -> int | None:
         if self._is_column(value) and (len(self.columns) > 1 or not self.rows_kept):

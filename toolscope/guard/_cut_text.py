@@ -5,11 +5,15 @@ Nor is a number cut, since a part of one reads as another number.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import regex  # type: ignore[import-untyped]
 
 from toolscope.guard._limit import Limit
+
+# Takes the number of characters shown.
+Notice = Callable[[int], str]
 
 _NUMBER = r"(?<!\d)-?\d{1,30}(?:[.,]\d{1,30}){0,5}(?![\d\p{M}])"
 _UNIT = regex.compile(rf"{_NUMBER}|[\ud800-\udbff][\udc00-\udfff]|\X")
@@ -28,19 +32,19 @@ def head_end(text: str, position: int) -> int:
 
 
 def cut_text(
-    text: str, limit: Limit, notice: Callable[[int], str], *, tail: bool, quote: Callable[[str], str] = str
+    text: str, limit: Limit, notices: Iterable[Notice], *, tail: bool, quote: Callable[[str], str] = str
 ) -> str | None:
-    """The most of `text` that fits with `notice(characters shown)` on a line of its own."""
+    """The most of `text` that fits with a notice on a line of its own: the first for which there is room."""
 
-    def render(shown: int) -> str:
+    def render(notice: Notice, shown: int) -> str:
         head = text[: head_end(text, (shown + 1) // 2 if tail else shown)]
         end = text[_tail_start(text, shown // 2) :] if tail else ""
         gap = "\n" if head and not head.endswith("\n") else ""
         marked = head + gap + notice(len(head) + len(end))
         return quote(f"{marked}\n{end}" if end else marked)
 
-    shown = limit.most(render, 0, len(text) - 1)
-    return None if shown is None else render(shown)
+    cuts = (limit.fullest(partial(render, notice), 0, len(text) - 1) for notice in notices)
+    return next(filter(None, cuts), None)
 
 
 def _tail_start(text: str, length: int) -> int:

@@ -103,6 +103,10 @@ class Limit:
             low, high = (middle, high) if self.fits(render(middle)) else (low, middle - 1)
         return low
 
+    def fullest(self, render: Callable[[int], str], low: int, high: int) -> str | None:
+        """The rendering of `most`."""
+        return None if (number := self.most(render, low, high)) is None else render(number)
+
 
 NO_LIMIT = Limit()
 # While a tool runs, the limit of the trims around it.

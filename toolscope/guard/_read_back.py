@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -65,8 +66,8 @@ def _range(text: str, offset: int, length: int, limit: Limit) -> str:
             return f"{part}\n{write_notice('paged', f'{extent} Next: offset={end}')}"
         return f"{part}\n{write_notice('none', extent)}"
 
-    most = len(wanted) if limit.fits(render(len(wanted))) else limit.most(render, 1, len(wanted))
-    return _TOO_SMALL if most is None else render(most)
+    whole = render(len(wanted))
+    return whole if limit.fits(whole) else limit.fullest(render, 1, len(wanted)) or _TOO_SMALL
 
 
 def _search(text: str, offset: int, search: str, limit: Limit) -> str:
@@ -77,7 +78,7 @@ def _search(text: str, offset: int, search: str, limit: Limit) -> str:
     if not matches:
         return f"No matches from offset {offset} to the end, at {len(text)}."
 
-    def render(count: int, around: int) -> str:
+    def render(around: int, count: int) -> str:
         lines = [_excerpt(text, match, around) for match in matches[:count]]
         if count < len(matches):
             notice = write_notice("paged", f"more matches. Next: offset={matches[count].start()}")
@@ -86,9 +87,8 @@ def _search(text: str, offset: int, search: str, limit: Limit) -> str:
         return "\n".join([*lines, notice])
 
     for around in (_AROUND_CHARS, 0):
-        most = limit.most(lambda count: render(count, around), 1, min(len(matches), _MAX_MATCHES))  # noqa: B023
-        if most is not None:
-            return render(most, around)
+        if found := limit.fullest(partial(render, around), 1, min(len(matches), _MAX_MATCHES)):
+            return found
     return _TOO_SMALL
 
 

@@ -70,10 +70,9 @@ class Spill(Guard):
         except (OSError, ToolscopeError) as error:
             warn_once("spill", f"cannot write to the spill folder ({error}), so results are trimmed instead.")
         else:
-            for wording in _WORDINGS:
-                notice = functools.partial(_notice, wording, len(text), reference)
-                if (preview := cut_text(text, payload.limit_on_text(limit), notice, tail=True)) is not None:
-                    return payload.with_text(preview)
+            notices = (functools.partial(_notice, wording, len(text), reference) for wording in _WORDINGS)
+            if preview := cut_text(text, payload.limit_on_text(limit), notices, tail=True):
+                return payload.with_text(preview)
         return Trim(limit, "ends").apply(payload, request)
 
 

@@ -75,12 +75,10 @@ class Trim(Guard):
         lists = len(locate_columns(payload.document))
 
         def marked(wording: str | None, smaller: Smaller) -> Any:
-            said = (
-                _counts(smaller)
-                if wording is None
-                else {"notice": _json_notice(wording, smaller, payload, lists)}
-            )
-            return annotated(smaller.document, {"truncated": True, **said})
+            if wording is None:
+                return annotated(smaller.document, {"truncated": True, **_counts(smaller)})
+            notice = _json_notice(wording, smaller, payload, lists)
+            return annotated(smaller.document, {"truncated": True, "notice": notice})
 
         def written(wording: str | None, smaller: Smaller) -> Written:
             return payload.written(marked(wording, smaller))
@@ -97,14 +95,12 @@ class Trim(Guard):
         quote: Callable[[str], str] = str
         if text.startswith('"') and isinstance(inner := parse_json(text), str):  # a JSON string stays one
             text, quote = inner, payload.render
-        notices: list[Callable[[int], str]] = [
+        notices = [
             functools.partial(_notice, wording, total=len(text), unit="characters")
             for wording in self._wordings(_ADVICE)
         ]
-        for notice in (*notices, lambda shown: SHORTEST):
-            if (cut := cut_text(text, limit, notice, tail=self.keep == "ends", quote=quote)) is not None:
-                return cut
-        return quote(SHORTEST)
+        cut = cut_text(text, limit, [*notices, lambda shown: SHORTEST], tail=self.keep == "ends", quote=quote)
+        return cut or quote(SHORTEST)
 
     def _wordings(self, advice: str) -> tuple[str, str]:
         """The marker, and a shorter one for when that does not fit."""
