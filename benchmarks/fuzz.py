@@ -33,8 +33,9 @@ from toolscope.mcp.framing import Relay
 from toolscope.mcp.session import Session
 from toolscope.measure import Measurer
 from toolscope.settings import Settings
-from toolscope.sources.files import Source, UnreadableFile, json_values, open_utf8
+from toolscope.sources.files import UnreadableFile, json_values, open_utf8
 from toolscope.sources.logs import read_file
+from toolscope.sources.source import Source
 from toolscope.store import codec
 
 SLOW_SECONDS = 5

@@ -20,8 +20,8 @@ from toolscope.analysis.assemble.ownership import assign_tasks
 from toolscope.analysis.task import Analysis, analyse
 from toolscope.measure import Measurer
 from toolscope.settings import Settings
-from toolscope.sources.files import Source
 from toolscope.sources.logs import read_file
+from toolscope.sources.source import Source
 
 MEASURER = Measurer()
 

@@ -9,12 +9,13 @@ from __future__ import annotations
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, read_usage
 from toolscope.records import Record
-from toolscope.sources.files import Source, UnknownRole, UnreadableFile, folder_from
+from toolscope.sources.files import UnreadableFile, folder_from
 from toolscope.sources.log_values import run_name, text_of, usage_of
 from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, parts_of
 from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.reader import Reader
+from toolscope.sources.source import Source, UnknownRole
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -61,12 +60,12 @@ def load(store: Store) -> Bookmarks:
     return _decoded(data)
 
 
-def update(store: Store, changes: Mapping[bytes, Bookmark | None]) -> None:
-    """Call it once the files' records are safely in the store. None forgets a file."""
+def update(store: Store, changes: Bookmarks) -> None:
+    """Call it once the files' records are safely in the store. One that could not be hashed is forgotten."""
     with store.shared_state(_NAME) as state:
         bookmarks = {**_decoded(state.data), **changes}
         state.data = msgspec.msgpack.encode(
-            {key: bookmark for key, bookmark in bookmarks.items() if bookmark}
+            {key: bookmark for key, bookmark in bookmarks.items() if bookmark.content}
         )
 
 

@@ -11,78 +11,73 @@ import os
 import pickle
 import tempfile
 import time
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 import msgspec
 
 from toolscope.measure import Content, identity_hash
 from toolscope.measure.names import MARK
 from toolscope.measure.secret import state
-from toolscope.records import Arguments
-from toolscope.sources.files import TORN, Position, Source
-from toolscope.sources.marks import Mark
+from toolscope.records import ToolCall
+from toolscope.sources.files import TORN
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
-from toolscope.sources.signature import Signature
+from toolscope.sources.source import Position, Source
 
 _LONGEST_NAME = 400
 _KEPT_SECONDS = 30 * 24 * 3600
 
 
-class Checkpoint(NamedTuple):
-    """A `Source` as it stood after its last row."""
-
-    state: bytes
-    format: str
-    position: Position | None
-    skipped: list[str]
-    warnings: list[str]
-    requested: int
-    counts: Counter[str]
-    others: dict[bytes, Signature]
-
-    @classmethod
-    def of(cls, source: Source) -> Checkpoint | None:
-        """None if the reader keeps no state, or one that holds text of the log or cannot be pickled."""
-        if source.state is None:
-            return None
-        try:
-            _Pickler(data := io.BytesIO(), source).dump(source.state)
-        except (pickle.PicklingError, TypeError, AttributeError, ValueError, OverflowError, RecursionError):
-            return None
-        skipped = [reason for reason in source.skipped if not reason.endswith(TORN)]  # it is read again
-        progress = (skipped, [*source.warnings], source.requested, source.counts, source.others)
-        return cls(data.getvalue(), source.format, source.position, *progress)
-
-    def restore(self, source: Source) -> None:
-        source.state = _Unpickler(io.BytesIO(self.state), source).load()
-        source.format, source.position = self.format, self.position
-        if self.position:
-            source.skipped, source.warnings, source.others = self.skipped, self.warnings, self.others
-            source.requested, source.counts = self.requested, self.counts
+def of(source: Source) -> bytes | None:
+    """None if the reader keeps no state, or one that holds text of the log or cannot be pickled."""
+    if source.state is None:
+        return None
+    fields = {name: getattr(source, name) for name in ("state", "format", "position")}
+    if source.position:
+        fields |= {name: getattr(source, name) for name in ("warnings", "counts", "others")}
+        fields["skipped"] = [reason for reason in source.skipped if not reason.endswith(TORN)]  # read again
+    try:
+        _Pickler(data := io.BytesIO(), source).dump(fields)
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError, OverflowError, RecursionError):
+        return None
+    return data.getvalue()
 
 
-def save(name: bytes, checkpoint: Checkpoint) -> int:
+def save(name: bytes, checkpoint: bytes) -> int:
     """Returns the hash by which to load it, or 0 if it could not be kept."""
     if path := _path(name):
         with suppress(OSError):
             path.parent.mkdir(mode=0o700, exist_ok=True)
             handle, draft = tempfile.mkstemp(dir=path.parent)
             with open(handle, "wb") as file:
-                file.write(data := pickle.dumps(checkpoint))
+                file.write(checkpoint)
             os.replace(draft, path)
-            return identity_hash(data)
+            return identity_hash(checkpoint)
     return 0
 
 
-def load(name: bytes, saved: int) -> Checkpoint | None:
-    if saved and (path := _path(name)):
-        with suppress(OSError):
-            if identity_hash(data := path.read_bytes()) == saved:
-                return cast("Checkpoint", pickle.loads(data))
-    return None
+def restore(source: Source, name: bytes, saved: int, *, only_grown: bool) -> bool:
+    """Put the source back as it stood, if its checkpoint is still there and the file can be taken up at it."""
+    if not saved or not (path := _path(name)):
+        return False
+    with suppress(OSError):
+        if identity_hash(data := path.read_bytes()) == saved:
+            fields = _Unpickler(io.BytesIO(data), source).load()
+            # A reader of a database has no position. It tells by itself what has changed.
+            if fields["position"] is None or (
+                only_grown and _is_between_rows(source.path, fields["position"])
+            ):
+                vars(source).update(fields)
+                return True
+    return False
+
+
+def _is_between_rows(path: Path, position: Position) -> bool:
+    """The last row may have been read before its line had ended."""
+    with open(path, "rb") as file:
+        file.seek(position.offset - 1)
+        return not {*file.read(2)}.isdisjoint(b"\r\n")
 
 
 def remove_old() -> None:
@@ -102,7 +97,6 @@ class _Pickler(pickle.Pickler):
     def __init__(self, file: io.BytesIO, source: Source) -> None:
         super().__init__(file)
         self._shared = {id(source): "source", id(source.measurer): "measurer"}
-        self._marks: set[int] = set()
 
     def persistent_id(self, value: Any) -> str | None:
         kind = type(value)
@@ -112,17 +106,11 @@ class _Pickler(pickle.Pickler):
         return self._shared.get(id(value))
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Arguments) and MARK in value.operation:
-            raise pickle.PicklingError("a name that only this process can spell")
-        if isinstance(value, msgspec.Struct) and type(value).__module__ == Arguments.__module__:
+        arguments = value.arguments if isinstance(value, ToolCall) and not value.ended_at else None
+        if arguments and MARK in arguments.operation:
+            raise pickle.PicklingError("a waiting call has a name that only this process can spell")
+        if isinstance(value, msgspec.Struct) and type(value).__module__ == ToolCall.__module__:
             return _decoded, (type(value), msgspec.msgpack.encode(value))  # far quicker than field by field
-        if isinstance(value, Mark) and id(value) not in self._marks:
-            # Marks form a chain too long to follow by recursion, so the earlier ones are written first.
-            chain = [value]
-            while chain[-1].earlier is not None and id(chain[-1].earlier) not in self._marks:
-                chain.append(chain[-1].earlier)
-            self._marks.update(map(id, chain))
-            return _mark, (chain[:0:-1], *value)
         return NotImplemented
 
 
@@ -137,7 +125,3 @@ class _Unpickler(pickle.Unpickler):
 
 def _decoded(kind: type, data: bytes) -> Any:
     return msgspec.msgpack.decode(data, type=kind)
-
-
-def _mark(earlier: list[Mark], *fields: Any) -> Mark:
-    return Mark(*fields)

@@ -1,19 +1,20 @@
-"""Finds the files that have something new, and reads them. A second process takes half of a large job."""
+"""Finds the files that have something new, and reads them. A second process shares a large job."""
 
 from __future__ import annotations
 
 import os
 import signal
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from toolscope.errors import ToolscopeError
+from toolscope.errors import StoreBusy, ToolscopeError
 from toolscope.importing import bookmarks, checkpoints
 from toolscope.importing.bookmarks import Bookmark, bookmark_key
-from toolscope.importing.provenance import method
-from toolscope.importing.reading import Due, ImportJob, read_new
-from toolscope.measure import Measurer, fast
+from toolscope.importing.method import method
+from toolscope.importing.reading import Due, ImportRun, OnRecords
+from toolscope.measure import Measurer
 from toolscope.records import Labels, Record
 from toolscope.settings import Settings
 from toolscope.sources.signature import signature
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 # Less than this is counted sooner than the `fast` extra loads.
 _WORTH_BULK_BYTES = 5_000_000
 # Less than this is read sooner than a second process starts.
-_WORTH_LENDING_BYTES = 30_000_000
+_WORTH_SHARING_BYTES = 40_000_000
 
 
 class Reading(NamedTuple):
@@ -38,7 +39,7 @@ class Reading(NamedTuple):
 
 
 class Importer:
-    """It appends to the store, and neither folds nor reads it. It prints nothing."""
+    """It appends to the store, and prints nothing."""
 
     def __init__(self, store: Store, labels: Labels = ()) -> None:
         self._store, self._labels, self._method = store, labels, method(store.settings)
@@ -48,7 +49,8 @@ class Importer:
         """Load the vocabulary, which otherwise waits for the first new file."""
         if self._measurer is None:
             checkpoints.remove_old()
-            self._measurer = _ready_measurer(self._store.settings, bulk=bulk)
+            self._measurer = Measurer(self._store.settings, bulk=bulk)
+            self._measurer.wait_for_vocabulary()
         return self._measurer
 
     def due(self, files: Iterable[Path], *, again: bool = False) -> tuple[list[Due], dict[Path, Reading]]:
@@ -66,31 +68,29 @@ class Importer:
                 due.append(Due(path, key, now[0] if now else 0, bookmark))
         return due, unchanged
 
-    def read(
-        self, files: Iterable[Path], on_records: Callable[[list[Record]], None] | None = None
-    ) -> dict[Path, Reading]:
+    def read(self, files: Iterable[Path], on_records: OnRecords | None = None) -> dict[Path, Reading]:
         """Append what is new in these files. `on_records` sees each batch once it is in the store."""
         due, unchanged = self.due(files)
-        return unchanged | self._read_here(due, ImportJob(self._method, self._labels, on_records))
+        return unchanged | self._read(due, _new_bytes(due), on_records)
 
     def read_due(self, due: Sequence[Due], on_progress: Callable[[float], None]) -> dict[Path, Reading]:
         """For a command, which may start a second process. `on_progress` gets the share that is done."""
-        job, lent = ImportJob(self._method, self._labels), _half(due, self._store.settings)
-        own = [file for file in due if file.key not in lent]
-        total = sum(file.size for file in own) or 1
-        own_job = job._replace(on_progress=lambda done: on_progress(done / total))
-        if not lent:
-            return self._read_here(own, own_job)
+        total, size = sum(file.size for file in due) or 1, _new_bytes(due)
+        if not _is_worth_sharing(due, self._store.settings):
+            return self._read(due, size, None, lambda done: on_progress(done / total))
         import multiprocessing
 
         spawning = multiprocessing.get_context("spawn")
+        taken = spawning.RawArray("b", len(due))
         answer, theirs = spawning.Pipe(duplex=False)
-        arguments = ([file for file in due if file.key in lent], job, self._store.settings, theirs)
+        arguments = (due, taken, self._labels, self._store.settings, theirs)
         helper = spawning.Process(target=_help, args=arguments, daemon=True)
         helper.start()
         theirs.close()
         try:
-            readings = self._read_here(own, own_job)
+            # This process folds for both, between its batches. A third one for that would pass 600 MB.
+            files = _not_taken(enumerate(due), taken)
+            readings = self._read(files, size, self._fold, lambda done: on_progress(2 * done / total))
             other = answer.recv()
         except EOFError:
             raise ToolscopeError(
@@ -100,18 +100,31 @@ class Importer:
             helper.kill()
         if isinstance(other, ToolscopeError):
             raise other
-        return readings | {path: _reading(bookmark, changed=True) for path, bookmark in other.items()}
+        on_progress(1)
+        return {**readings, **other}
+
+    def _fold(self, batch: list[Record]) -> None:
+        with suppress(StoreBusy):
+            self._store.fold()
 
     def _would_read_alike(self, bookmark: Bookmark) -> bool:
         if bookmark.method != self._method or not set(self._labels) <= set(bookmark.labels):
             return False
         return not (bookmark.estimated and self.prepare().tokenizer.load())
 
-    def _read_here(self, due: Sequence[Due], job: ImportJob) -> dict[Path, Reading]:
-        if not due:
+    def _read(
+        self,
+        files: Iterable[Due],
+        new_bytes: int,
+        on_records: OnRecords | None,
+        on_progress: Callable[[int], None] = lambda done: None,
+    ) -> dict[Path, Reading]:
+        if not files:
             return {}
-        measurer = self.prepare(bulk=sum(map(_new_bytes, due)) > _WORTH_BULK_BYTES)
-        read = read_new(due, job, self._store, measurer)
+        measurer = self.prepare(bulk=new_bytes > _WORTH_BULK_BYTES)
+        read = ImportRun(self._store, measurer, self._method, self._labels, on_progress).read(
+            files, on_records
+        )
         return {path: _reading(bookmark, changed=True) for path, bookmark in read.items()}
 
 
@@ -119,36 +132,34 @@ def _reading(bookmark: Bookmark, *, changed: bool) -> Reading:
     return Reading(bookmark.readable, bookmark.skipped, bookmark.warnings, changed)
 
 
-def _new_bytes(file: Due) -> int:
-    return max(0, file.size - (file.bookmark.size if file.bookmark else 0))
+def _new_bytes(files: Iterable[Due]) -> int:
+    return sum(max(0, file.size - (file.bookmark.size if file.bookmark else 0)) for file in files)
 
 
-def _ready_measurer(settings: Settings, *, bulk: bool = True) -> Measurer:
-    measurer = Measurer(settings, bulk=bulk)
-    measurer.wait_for_vocabulary()
-    return measurer
+def _is_lines(file: Due) -> bool:
+    """Only JSON lines go to the second process, since a whole document may fill the memory."""
+    return not {".jsonl", ".ndjson"}.isdisjoint(file.path.suffixes)
 
 
-def _half(files: Sequence[Due], settings: Settings) -> set[bytes]:
-    """The files for the second process. Only JSON lines go, since a whole document may fill the memory."""
-    sizes = {file.key: _new_bytes(file) for file in files}
-    half, taken, lent = sum(sizes.values()) // 2, 0, set()
-    if half < _WORTH_LENDING_BYTES or (os.cpu_count() or 1) < 2 or settings.store_is_url:
-        return set()
-    # The `fast` extra is quick enough alone, and twice its memory would be too much.
-    if settings.fast and fast.available():
-        return set()
-    for file in sorted(files, key=lambda file: -sizes[file.key]):
-        size = sizes[file.key]
-        if size and taken + size <= half and {".jsonl", ".ndjson"} & {*file.path.suffixes}:
-            lent.add(file.key)
-            taken += size
-    return lent if taken >= _WORTH_LENDING_BYTES else set()
+def _is_worth_sharing(files: Sequence[Due], settings: Settings) -> bool:
+    if (os.cpu_count() or 1) < 2 or settings.store_is_url:
+        return False
+    all_but_largest = sorted(files, key=lambda file: file.size)[:-1]
+    return _new_bytes(filter(_is_lines, all_but_largest)) >= _WORTH_SHARING_BYTES
 
 
-def _help(files: Sequence[Due], job: ImportJob, settings: Settings, answer: Connection) -> None:
+def _not_taken(files: Iterable[tuple[int, Due]], taken: Any) -> Iterator[Due]:
+    """The two processes work from opposite ends. Both may read the file where they meet, which doubles nothing."""
+    for index, file in files:
+        if not taken[index]:
+            taken[index] = True
+            yield file
+
+
+def _help(due: Sequence[Due], taken: Any, labels: Labels, settings: Settings, answer: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command takes Ctrl-C, and then kills us
+    files = _not_taken(reversed([(index, file) for index, file in enumerate(due) if _is_lines(file)]), taken)
     try:
-        answer.send(read_new(files, job, open_store(settings), _ready_measurer(settings)))
+        answer.send(Importer(open_store(settings), labels)._read(files, _new_bytes(due), lambda batch: None))
     except ToolscopeError as error:
         answer.send(error)

@@ -9,7 +9,6 @@ from typing import Any
 
 from toolscope.measure.content import Content, encode
 from toolscope.measure.fingerprint import digest
-from toolscope.measure.json_text import parse_json
 from toolscope.measure.operations import Declared as Declared
 from toolscope.measure.operations import plain_name, use_of
 from toolscope.records import Arguments
@@ -43,12 +42,14 @@ _SLEEP = re.compile(r"\s*(?:cd [^;&|\n]{1,500}(?:&&|;|\n)\s*)?(?:sleep|wait|time
 
 
 def measure_arguments(
-    arguments: Any, tool: str, declared: Declared | None, settings: Settings, count: Callable[[str], int]
+    arguments: Any,
+    canonical: str | bytes,
+    tool: str,
+    declared: Declared | None,
+    settings: Settings,
+    count: Callable[[str], int],
 ) -> Arguments:
-    """Arguments, as a value or as JSON text, compare equal whatever their key order and spacing."""
-    if isinstance(arguments, (str, bytes)):
-        arguments = parse_json(arguments or "{}", default=arguments)
-    canonical = encode(arguments, sort_keys=True)
+    """`canonical` is the arguments as JSON with sorted keys."""
     text = Content(canonical).text()
     named = arguments.items() if isinstance(arguments, dict) else ()
     own = settings.tools.get(tool)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 # gigatoken remembers every word that it meets, without limit, so now and then it is built afresh.
-_GROWTH_BYTES = 120_000_000
+_GROWTH_BYTES = 60_000_000
 _CHECK_CHARS = 2_000_000
 # Where the memory in use cannot be read, the text counted stands in for it.
 _CHARS_PER_BYTE = 2

@@ -22,8 +22,6 @@ from toolscope.records import Arguments, Size
 from toolscope.settings import Settings
 
 _REMEMBERED = 8192
-# With more, the processes of a large import together pass 600 MB.
-_REMEMBERED_IN_BULK = 20_000
 _DOWNLOAD_SECONDS = 30
 _HURRIED_CHARS = 20_000
 _HURRIED_SAMPLE_CHARS = 125
@@ -52,7 +50,7 @@ class Measurer:
         use_fast = bulk and settings.fast
         self.tokenizer = shared_tokenizer(settings.encoding, settings.vocabulary, settings.download, use_fast)
         self._rough, self._sampled = rough, sampled
-        self._memory = memory or LocalMemory(_REMEMBERED_IN_BULK if bulk else _REMEMBERED)
+        self._memory = memory or LocalMemory(_REMEMBERED)
 
     def count(self, text: str) -> int:
         return self._count(text)[0]
@@ -100,14 +98,16 @@ class Measurer:
         return Size(chars=chars, tokens=tokens, basis="estimated", digest=digest(f"{chars}:{head}"))
 
     def arguments(self, arguments: Any, tool: str = "", declared: Declared | None = None) -> Arguments:
-        """Measure a tool's arguments, given as a value or as JSON text."""
+        """Arguments, as a value or as JSON text, compare equal whatever their key order and spacing."""
+        if isinstance(arguments, (str, bytes)):
+            arguments = parse_json(arguments or "{}", default=arguments)
+        canonical = encode(arguments, sort_keys=True)
         if declared is not None:  # only the wrapper knows it, and the wrapper sees each call once
-            return measure_arguments(arguments, tool, declared, self.settings, self.count)
-        written = arguments if isinstance(arguments, (str, bytes)) else encode(arguments)
-        key = digest(written) ^ identity_hash(f"arguments of {tool}")
+            return measure_arguments(arguments, canonical, tool, declared, self.settings, self.count)
+        key = digest(canonical) ^ identity_hash(f"arguments of {tool}")
         if (measured := self._memory.get(key, Arguments)) is None:
             lasting = self._counts_last()
-            measured = measure_arguments(arguments, tool, None, self.settings, self.count)
+            measured = measure_arguments(arguments, canonical, tool, None, self.settings, self.count)
             if lasting:
                 self._memory.put(key, measured)
         return measured

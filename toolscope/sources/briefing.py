@@ -1,10 +1,13 @@
-"""What a log shows of how its harness sets the model up: its tools, what it lists, and its settings."""
+"""What a log shows between two model calls: what was said, the tools and listings, and the harness's settings."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
 from typing import Any
+
+from toolscope.measure.fingerprint import digest_texts
+from toolscope.sources.pieces import Said, with_speech
 
 # Anything else may be a description or a user's words.
 _NAME = re.compile(r"[\w.:/@+-]{1,100}")
@@ -20,6 +23,14 @@ class Briefing:
         self._new_entries: list[tuple[str, str, int]] = []
         self._new_settings: dict[str, str] = {}
         self._used: list[tuple[str, str]] = []
+        self.user_tokens = self._user_digest = self._reply_digest = 0
+
+    def hears(self, said: Said, tokens: int) -> None:
+        if said.part == "replies":
+            self._reply_digest = digest_texts(self._reply_digest, said.text)
+        else:
+            self.user_tokens += tokens
+            self._user_digest = with_speech(self._user_digest, said)
 
     def lists(self, listing: str, entries: Iterable[tuple[str, int]]) -> None:
         """Skills, agents or deferred tools that the model was told of, each with its tokens."""
@@ -50,6 +61,10 @@ class Briefing:
             "listed": tuple(self._new_entries),
             "used": tuple(self._used),
             "harness_settings": tuple(sorted(self._new_settings.items())),
+            "user_tokens": self.user_tokens or None,
+            "user_digest": self._user_digest,
+            "last_text_digest": self._reply_digest,
         }
+        self.user_tokens = self._user_digest = self._reply_digest = 0
         self._new_entries, self._used, self._new_settings = [], [], {}
         return fields

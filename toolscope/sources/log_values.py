@@ -12,7 +12,7 @@ from toolscope.measure.content import encode
 from toolscope.measure.contradictions import mended
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import BilledPass
-from toolscope.sources.files import UnknownRole
+from toolscope.sources.source import UnknownRole
 
 _MOST_USD = 1e6
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function", "exit")

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from toolscope.errors import ToolscopeError
 from toolscope.records import Outcome, TaskKey
-from toolscope.sources.files import Source, as_text, json_values, open_utf8
+from toolscope.sources.files import as_text, json_values, open_utf8
 from toolscope.sources.outcome_tables import Columns, OutcomeRow, column, matching, table_entries, word
+from toolscope.sources.source import Source
 
 _YES = ("true", "yes", "y", "1")
 _NO = ("false", "no", "n", "0")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from toolscope.records import Record
-from toolscope.sources.files import Source
+from toolscope.sources.source import Source
 
 
 class Reader(Protocol):

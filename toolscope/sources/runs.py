@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from toolscope.measure import identity_hash
 from toolscope.measure.content import encode
 from toolscope.records import Record
-from toolscope.sources.files import Source
+from toolscope.sources.source import Source
 
 # What makes a message. Other fields, such as a rating, may be added to it later.
 _TELLING = (
@@ -26,23 +26,20 @@ class RunMarks:
     def __init__(self, source: Source, repeat: int = 0) -> None:
         """A file that lists one run twice, word for word, lists two runs. `repeat` counts the earlier ones."""
         self._source, self._so_far, self._at_last_call = source, repeat, 0
-        self._records: list[tuple[Record, int, int]] = []  # each with its hash and its line
+        self._records: list[Record] = []
 
     def add(self, logged: Any, records: Iterable[Record] = ()) -> None:
         """The next thing in the log, and the records that it gave."""
         self._so_far = identity_hash(encode([self._so_far, _plain(logged)], sort_keys=True))
         for record in records:
-            self._records.append((record, self._so_far, self._source.line))
+            self._records.append(replace(self._source.placed(record), run_so_far=self._so_far))
             self._at_last_call = self._so_far
 
     def finish(self, ending: Iterable[Record]) -> Iterator[Record]:
         """All the records. Words after the last call make no new run."""
-        run, source = self._at_last_call or self._so_far, self._source
-        self._records += ((record, run, source.line) for record in ending)
-        last_line = source.line
-        for record, so_far, source.line in self._records:
-            yield replace(record, run_so_far=so_far, run=run)
-        source.line = last_line
+        run = self._at_last_call or self._so_far
+        self._records += (replace(record, run_so_far=run) for record in ending)
+        return (replace(record, run=run) for record in self._records)
 
 
 def telling(message: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from toolscope.measure.fingerprint import digest_texts
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import (
     Arguments,
@@ -22,12 +21,12 @@ from toolscope.records import (
     ToolCall,
 )
 from toolscope.sources.briefing import Briefing
-from toolscope.sources.files import Source
 from toolscope.sources.log_values import as_totals, stated_usd
-from toolscope.sources.marks import Mark
+from toolscope.sources.marks import Mark, Numbered
 from toolscope.sources.messages import COMPACTION, Part, ToolRequest, ToolResult
-from toolscope.sources.pieces import Said, measured, said_in, summed, with_speech
-from toolscope.sources.waiting_calls import WaitingCall, WaitingCalls
+from toolscope.sources.pieces import Said, measured, said_in, summed
+from toolscope.sources.source import Source
+from toolscope.sources.waiting_calls import WaitingCalls
 
 # Events without a time of their own follow each other by this much, which the store can tell apart.
 TICK_NS = 1000
@@ -67,13 +66,11 @@ class Transcript:
         self._began_at, self._default_time, self._now = at or 0, at or source.modified_at, 0
         self._records: list[Record] = []
         self._waiting = WaitingCalls()
-        self._model_calls = self._tool_calls = self._user_tokens = 0
-        self._user_digest = self._text_digest = 0  # of what was said since the last model call began
+        self._model_calls = self._tool_calls = self._results = 0
         self._last_call = ""  # its id
         self._compaction: Literal["none", "all"] = "none"
         self.mark = Mark()  # where it is now
         self.briefing = Briefing()
-        self._results = 0
         self._asides: dict[str, Transcript] = {}
         self._edited = False  # the next call holds something other than all the results so far
 
@@ -115,14 +112,10 @@ class Transcript:
             **{"id": f"{self.prefix}m{self._model_calls}", **self.briefing.take(), **fields},
             pieces=self.mark.pieces,
             started_at=self._advance(at),
-            user_tokens=self._user_tokens or None,
-            user_digest=self._user_digest,
-            last_text_digest=self._text_digest,
             # With "all", even the results in `held` would be taken for summarised.
             compaction="sent" if self._edited and self._compaction == "all" else self._compaction,
-            held=self.mark.results() if self._edited else None,
+            held=tuple(held for _, held in self.mark.results()) if self._edited else None,
         )
-        self._user_digest = self._text_digest = self._user_tokens = 0
         self._last_call = call.id
         if call.usage_gap != "error":  # a request that failed shows nothing of the context
             self._compaction, self._edited = "none", False
@@ -141,8 +134,7 @@ class Transcript:
     ) -> None:
         """`returned` is a result's size before the harness cut it, where the log has that too."""
         if isinstance(part, ToolRequest):
-            self._source.requested += 1
-            self._ask(self._wait_for(part, record_id, at))
+            self._ask(self._draft_tool_call(part, record_id, at))
         elif isinstance(part, ToolResult):
             self._answer(part, at, returned, record_id)
         elif part is COMPACTION:
@@ -155,11 +147,8 @@ class Transcript:
         self._pass_on(*texts)
         pieces = measured(self._measurer, texts)
         for said, piece in zip(texts, pieces, strict=True):
-            if said.part == "replies":
-                self._text_digest = digest_texts(self._text_digest, said.text)
-            elif self._model_calls and not restated:
-                self._user_tokens += piece.tokens
-                self._user_digest = with_speech(self._user_digest, said)
+            if said.part == "replies" or (self._model_calls and not restated):
+                self.briefing.hears(said, piece.tokens)
         self._hold_pieces(*self.mark.pieces, *pieces)
 
     def call_in_reply(self, written: str) -> None:
@@ -184,7 +173,12 @@ class Transcript:
             original_unit="" if lines is None else "lines",
         )
         self._keep_result(replace(call, result=size))
-        self.mark = self.mark.resized(call_id, size)
+        results = self.mark.results()
+        for position, (number, held) in reversed(list(enumerate(results))):
+            if held.call_id == call_id:
+                results[position] = number, replace(held, size=size)
+                self.mark = self.mark.holding(results)
+                return
 
     def total(self, usages: Iterable[Usage], *, before: Iterable[Usage] = (), forked_after: str = "") -> None:
         """What the log says that the whole task has used so far, by model. What no call accounts for is added.
@@ -210,40 +204,41 @@ class Transcript:
         """Give a call that waits for its result the tool and arguments that the log has since shown."""
         for position, asked in enumerate(self._waiting.asked):
             if asked.call_id == request.call_id:
-                self._waiting.asked[position] = asked._replace(
-                    tool=request.tool, arguments=self._arguments(request)
+                self._waiting.asked[position] = replace(
+                    asked, tool=request.tool, arguments=self._arguments(request)
                 )
 
     def compact(self, keep_after: Mark | None = None) -> None:
         """A summary replaced the history here: all of it, or all up to a mark."""
-        kept = [mark for mark in self.mark.chain() if keep_after and mark.number > keep_after.number]
+        kept = [result for result in self.mark.results() if keep_after and result[0] > keep_after.number]
         pieces, summarised = self.mark.pieces, (keep_after or self.mark).pieces
         self._hold(kept)
         gone = (replace(piece, tokens=-piece.tokens) for piece in summarised if piece.part != "system")
         self._hold_pieces(*pieces, *gone)
-        self._compaction, self._user_tokens, self._edited = "all", 0, bool(kept)
+        self._compaction, self.briefing.user_tokens, self._edited = "all", 0, bool(kept)
 
     def inherit(self) -> None:
         """The calls so far may count in another context. So the next one says which results it holds."""
-        self._edited |= self.mark.result is not None
+        self._edited |= self.mark.length > 0
 
     def rewind(self, mark: Mark) -> None:
         """The conversation goes on from another point. The calls that it leaves behind were still billed."""
-        self._edited |= mark.earlier is not self.mark.earlier or mark.number != self.mark.number
+        self._edited |= mark.shared is not self.mark.shared or mark.length != self.mark.length
         self.mark = mark
 
     def drop(self, marks: Iterable[Mark]) -> None:
         """The harness cleared some results. Each is given by the mark that was taken right after it."""
-        gone, held = {mark.number for mark in marks}, self.mark.chain()
-        if any(mark.number in gone for mark in held):
-            self._hold([mark for mark in held if mark.number not in gone])
+        gone = {mark.number for mark in marks}
+        kept = [(number, held) for number, held in self.mark.results() if number not in gone]
+        if len(kept) < self.mark.length:
+            self._hold(kept)
 
     def holds(self, results: Iterable[ToolResult]) -> None:
         """The log shows which results the next request holds, and with what content."""
         shown = [Held(result.call_id, self._size(result.content), result.tool) for result in results]
-        known = self.mark.results()
-        if [(held.call_id, held.size) for held in shown] != [(held.call_id, held.size) for held in known]:
-            self._hold([Mark(number, held) for number, held in enumerate(shown, self._results + 1)])
+        known = [(held.call_id, held.size) for _, held in self.mark.results()]
+        if [(held.call_id, held.size) for held in shown] != known:
+            self._hold(list(enumerate(shown, self._results + 1)))
             self._results += len(shown)
 
     def take(self) -> list[Record]:
@@ -268,8 +263,8 @@ class Transcript:
             )
         return self.take()
 
-    def _hold(self, marks: Iterable[Mark]) -> None:
-        self.mark, self._edited = self.mark.holding(marks), True
+    def _hold(self, results: list[Numbered]) -> None:
+        self.mark, self._edited = self.mark.holding(results), True
 
     def _pass_on(self, *events: Said | ModelCall) -> None:
         if listener := self._source.listener:
@@ -277,9 +272,10 @@ class Transcript:
                 listener(self, event)
 
     def _hold_pieces(self, *pieces: Piece) -> None:
-        self.mark = self.mark._replace(pieces=summed(*pieces))
+        self.mark = Mark(self.mark.shared, self.mark.length, summed(*pieces))
 
-    def _ask(self, asked: WaitingCall) -> None:
+    def _ask(self, asked: ToolCall) -> None:
+        self._source.counts["requested"] += 1
         if early := self._waiting.early_result(asked.call_id):
             early = replace(early, tool=asked.tool or "unknown", arguments=asked.arguments)
             self._keep_result(replace(early, started_at=asked.started_at, ended_at=self._advance(None)))
@@ -296,37 +292,32 @@ class Transcript:
 
     def _answer(self, part: ToolResult, at: int | None, returned: Size | None, record_id: str) -> None:
         size = self._size(part.content)
-        asked = self._waiting.claim(part) or self._wait_for(
-            ToolRequest(part.call_id, part.tool, None), record_id, at
+        call = self._waiting.claim(part)
+        call = call or self._draft_tool_call(ToolRequest(part.call_id, part.tool, None), record_id, at)
+        answered = replace(
+            call,
+            ended_at=self._advance(at),
+            tool=call.tool or "unknown",
+            result=returned or size,
+            delivered=size if returned else None,
+            error="tool_error" if part.error else "",
         )
-        self._keep_result(
-            ToolCall(
-                **self._common,
-                id=asked.record_id,
-                started_at=asked.started_at,
-                ended_at=self._advance(at),
-                tool=asked.tool or "unknown",
-                call_id=asked.call_id,
-                arguments=asked.arguments,
-                result=returned or size,
-                delivered=size if returned else None,
-                error="tool_error" if part.error else "",
-                programmatic=asked.programmatic,
-            )
-        )
+        self._keep_result(answered)
         # A result from before the transcript began was copied from another task, and may count there.
-        if not asked.programmatic and not (self._copied and at and at < self._began_at):
+        if not call.programmatic and not (self._copied and at and at < self._began_at):
             self._results += 1
-            self.mark = Mark(
-                self._results, Held(asked.call_id, size, asked.tool), self.mark, self.mark.pieces
-            )
+            self.mark = self.mark.followed_by((self._results, Held(call.call_id, size, call.tool)))
 
-    def _wait_for(self, asked: ToolRequest, record_id: str, at: int | None) -> WaitingCall:
+    def _draft_tool_call(self, request: ToolRequest, record_id: str, at: int | None) -> ToolCall:
         self._tool_calls += 1
-        record_id = record_id or f"{self.prefix}t{self._tool_calls}"
-        arguments = self._arguments(asked)
-        return WaitingCall(
-            asked.call_id, asked.tool, arguments, asked.programmatic, record_id, self._advance(at)
+        return ToolCall(
+            **self._common,
+            id=record_id or f"{self.prefix}t{self._tool_calls}",
+            tool=request.tool,
+            call_id=request.call_id,
+            arguments=self._arguments(request),
+            programmatic=request.programmatic,
+            started_at=self._advance(at),
         )
 
     def _arguments(self, asked: ToolRequest) -> Arguments | None:

@@ -2,28 +2,17 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from toolscope.records import Arguments, ToolCall
+from toolscope.records import ToolCall
 from toolscope.sources.messages import ToolResult
 
 
-class WaitingCall(NamedTuple):
-    """A call with no result yet. Its arguments are measured at once, so that no text is kept between rows."""
-
-    call_id: str
-    tool: str
-    arguments: Arguments | None
-    programmatic: bool
-    record_id: str
-    started_at: int
-
-
 class WaitingCalls:
+    """A call waits as a record without a result, so that no text is kept between rows."""
+
     def __init__(self) -> None:
-        self.asked: list[WaitingCall] = []  # by the latest model call
+        self.asked: list[ToolCall] = []  # by the latest model call
         self.returned: dict[str, ToolCall] = {}  # since that call, by call id
-        self._overdue: dict[str, WaitingCall] = {}
+        self._overdue: dict[str, ToolCall] = {}
         self._unasked: dict[str, ToolCall] = {}  # the results before it whose calls were not in the log
 
     def next_turn(self) -> None:
@@ -36,7 +25,7 @@ class WaitingCalls:
         early = self._unasked.pop(call_id, None) or self.returned.get(call_id)
         return early if early and early.tool == "unknown" else None
 
-    def claim(self, answer: ToolResult) -> WaitingCall | None:
+    def claim(self, answer: ToolResult) -> ToolCall | None:
         """The call that a result answers: by its id; without one, by its tool, or else the first."""
         for position, asked in enumerate(self.asked):
             if asked.call_id == answer.call_id if answer.call_id else answer.tool in ("", asked.tool):

@@ -3,8 +3,8 @@ from made_logs import write
 
 from toolscope.analysis.assemble.identity import distinct
 from toolscope.settings import load_settings
-from toolscope.sources.files import Source
 from toolscope.sources.logs import read_file
+from toolscope.sources.source import Source
 from toolscope.store import open_store
 
 

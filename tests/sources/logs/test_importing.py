@@ -3,6 +3,7 @@ import json
 import os
 import re
 import tracemalloc
+from itertools import islice
 
 import pytest
 from hypothesis import given, settings
@@ -21,13 +22,14 @@ from made_logs import (
     wrapped,
     write,
 )
+from msgspec.structs import replace
 
 from toolscope.analysis.assemble.identity import distinct
 from toolscope.importing import importer
-from toolscope.settings import load_settings
-from toolscope.sources.files import Source, UnreadableFile, as_text, open_utf8
+from toolscope.records import ToolCall
+from toolscope.sources.files import UnreadableFile, as_text, open_utf8
 from toolscope.sources.logs import read_file
-from toolscope.store import open_store
+from toolscope.sources.source import Source
 from toolscope.store.codec import from_lines, to_lines
 
 LOGS = {
@@ -48,7 +50,10 @@ def read(measurer, tmp_path):
     def records(data):
         (tmp_path / "log.jsonl").write_bytes(data)
         source = Source(tmp_path / "log.jsonl", measurer)
-        return distinct(read_file(source)), source.skipped
+        unplaced = (
+            replace(one, source="") if isinstance(one, ToolCall) else one for one in read_file(source)
+        )
+        return distinct(unplaced), source.skipped
 
     return records
 
@@ -188,10 +193,11 @@ def test_two_processes_give_what_one_does(cli, rows_in, tmp_path, monkeypatch):
     (tmp_path / "logs" / "other.jsonl").write_text('{"what": 1}\n')
     alone = cli("import", "logs", "--store", "one")
 
-    monkeypatch.setattr(importer, "_WORTH_LENDING_BYTES", 1)
+    monkeypatch.setattr(importer, "_WORTH_SHARING_BYTES", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    due, _ = importer.Importer(open_store(load_settings())).due((tmp_path / "logs").iterdir())
-    assert 0 < len(importer._half(due, load_settings())) < 5
+    # This process stops after two files, or it would have read them all before the other has started.
+    not_taken = importer._not_taken
+    monkeypatch.setattr(importer, "_not_taken", lambda files, taken: not_taken(islice(files, 2), taken))
     assert cli("import", "logs", "--store", "two") == re.sub(r"(?<=[/ ])one\b", "two", alone)
     assert "Read 4 of 5 files" in alone and alone.count("torn last line") == 4
     assert rows_in(tmp_path / "two") == rows_in(tmp_path / "one")

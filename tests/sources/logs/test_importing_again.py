@@ -24,8 +24,9 @@ from toolscope.analysis.task import analyse
 from toolscope.records import ModelCall, ToolCall
 from toolscope.settings import Settings
 from toolscope.sources.claude_code_events import LogEvent, read_event
-from toolscope.sources.files import Source, UnreadableFile
+from toolscope.sources.files import UnreadableFile
 from toolscope.sources.logs import read_file
+from toolscope.sources.source import Source
 
 START = 1_780_000_000
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from toolscope.importing.importer import Reading
-from toolscope.importing.provenance import Provenance
 from toolscope.importing.reading import store_all
 from toolscope.measure import Measurer, Sealer
 from toolscope.measure.arguments import Declared
@@ -16,9 +15,10 @@ from toolscope.measure.content import snapshot
 from toolscope.measure.json_text import parse_json
 from toolscope.records import Arguments, ModelCall, Record, Size, ToolCall
 from toolscope.settings import Settings
-from toolscope.sources.files import Source, UnreadableFile
+from toolscope.sources.files import UnreadableFile
 from toolscope.sources.logs import read_file
 from toolscope.sources.pieces import Said
+from toolscope.sources.source import Source
 from toolscope.store import Store
 
 
@@ -87,7 +87,7 @@ def read_logs(files: Sequence[Path], store: Store) -> tuple[Texts, dict[Path, Re
         for path in files:
             source, readable = Source(path, texts, store.settings.variant, listener=texts.listen), True
             try:
-                yield from (Provenance((), 0, 0).on(record, source) for record in read_file(source))
+                yield from read_file(source)
             except UnreadableFile as error:
                 source.skipped.append(str(error))
                 readable = False

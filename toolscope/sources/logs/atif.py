@@ -11,12 +11,12 @@ from toolscope.labels import as_labels
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count, read_usage
 from toolscope.records import Record
-from toolscope.sources.files import Source, UnknownRole
 from toolscope.sources.log_values import opening_of, run_name, text_of, usage_of
 from toolscope.sources.logs.atif_files import result_of, side_files
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
 from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.runs import RunMarks
+from toolscope.sources.source import Source, UnknownRole
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from toolscope.lookup import lookup
-from toolscope.sources.files import Source, UnreadableFile, open_utf8, plain_name
+from toolscope.sources.files import UnreadableFile, open_utf8, plain_name
+from toolscope.sources.source import Source
 
 _IS_ATIF = re.compile(rb'"schema_version":\s*"(?:ATIF-|1\.\d)')
 _REFERENCE = re.compile(rb'"(?:trajectory_path|continued_trajectory_ref)":\s*"([^"]{1,1000})"')

@@ -12,11 +12,11 @@ from toolscope.measure import identity_hash
 from toolscope.measure.content import encode
 from toolscope.measure.usage import read_usage
 from toolscope.records import Record
-from toolscope.sources.files import Source
 from toolscope.sources.log_values import opening_of, run_name, with_plain_role
 from toolscope.sources.messages import ToolRequest, definitions_of, has_thinking, parts_of
 from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.runs import RunMarks, telling
+from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

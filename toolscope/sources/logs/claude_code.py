@@ -15,12 +15,13 @@ from cachetools import FIFOCache
 from toolscope.lookup import lookup
 from toolscope.measure.usage import read_usage
 from toolscope.records import ModelCall, Record
-from toolscope.sources.files import Source, folder_from
+from toolscope.sources.files import folder_from
 from toolscope.sources.logs.claude_code_prompt import Opening, add_attachment
 from toolscope.sources.logs.claude_code_totals import stated_usage
 from toolscope.sources.marks import Mark
 from toolscope.sources.messages import COMPACTION, MessageText, ToolResult, has_thinking, parts_of
 from toolscope.sources.pieces import said_in
+from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count
-from toolscope.sources.files import Source
 from toolscope.sources.log_values import usage_of
+from toolscope.sources.source import Source
 from toolscope.times import nanoseconds
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from toolscope.lookup import lookup
 from toolscope.records import Record
-from toolscope.sources.files import Source, UnknownRole
 from toolscope.sources.log_values import usage_of
 from toolscope.sources.messages import ToolResult, parts_of
+from toolscope.sources.source import Source, UnknownRole
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

@@ -13,13 +13,14 @@ from toolscope.lookup import lookup
 from toolscope.measure import identity_hash
 from toolscope.measure.usage import as_count, is_billed_search
 from toolscope.records import Record
-from toolscope.sources.files import Source, folder_from
+from toolscope.sources.files import folder_from
 from toolscope.sources.log_values import text_of
 from toolscope.sources.logs.codex_calls import CodexCalls
 from toolscope.sources.logs.codex_prompt import LIMIT_MARGIN, as_sent, tool_definitions
 from toolscope.sources.logs.codex_tools import failed, inner_request, qualified
 from toolscope.sources.messages import COMPACTION, MessageText, Part, ToolRequest, ToolResult, parts_of
 from toolscope.sources.pieces import Said, listed_entries, said_in
+from toolscope.sources.source import Source
 from toolscope.sources.transcript import TICK_NS, Transcript
 from toolscope.times import nanoseconds
 

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from toolscope.lookup import lookup
 from toolscope.measure.usage import read_usage
 from toolscope.records import Record, ToolCall
-from toolscope.sources.files import Source
 from toolscope.sources.log_values import run_name
 from toolscope.sources.logs.codex_tools import qualified
 from toolscope.sources.messages import ToolRequest, ToolResult
+from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
 
 NAME = "the output of `codex exec --json`"

@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import ModelCall, Record
-from toolscope.sources.files import Source, folder_from
+from toolscope.sources.files import folder_from
 from toolscope.sources.log_values import usage_of
 from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
 from toolscope.sources.pieces import Said
+from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

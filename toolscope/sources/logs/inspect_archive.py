@@ -10,7 +10,8 @@ from typing import IO, Any
 
 import zstandard
 
-from toolscope.sources.files import MAX_VALUE_BYTES, UNKNOWN_FORMAT, Source, UnreadableFile, parse_value
+from toolscope.sources.files import MAX_VALUE_BYTES, UNKNOWN_FORMAT, UnreadableFile, parse_value
+from toolscope.sources.source import Source
 
 MAGIC = b"PK\x03\x04"
 

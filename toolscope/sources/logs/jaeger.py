@@ -7,8 +7,8 @@ from typing import Any
 
 from toolscope.lookup import lookup
 from toolscope.records import Record
-from toolscope.sources.files import Source
 from toolscope.sources.logs.trace_stores import by_end, likely_dropped, records_of, rows_in
+from toolscope.sources.source import Source
 from toolscope.sources.spans import Span
 from toolscope.sources.spans.span import Event
 from toolscope.times import nanoseconds

@@ -11,9 +11,9 @@ from toolscope.measure.content import encode
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import Held, ModelCall, Record, TaskEvent, ToolCall
-from toolscope.sources.files import Source
 from toolscope.sources.log_values import stated_usd
 from toolscope.sources.messages import held_in, parts_of
+from toolscope.sources.source import Source
 from toolscope.times import nanoseconds
 
 NAME = "Langfuse trace exports"

@@ -9,7 +9,6 @@ from typing import Any
 
 from toolscope.lookup import lookup
 from toolscope.records import Record
-from toolscope.sources.files import Source
 from toolscope.sources.logs.trace_stores import (
     KIND,
     STATED_USD,
@@ -18,6 +17,7 @@ from toolscope.sources.logs.trace_stores import (
     rows_in,
     tool_attributes,
 )
+from toolscope.sources.source import Source
 from toolscope.sources.spans import Span
 from toolscope.times import nanoseconds
 

@@ -10,10 +10,10 @@ from toolscope.lookup import lookup
 from toolscope.measure import Measurer, snapshot
 from toolscope.measure.usage import read_usage
 from toolscope.records import Record, Size
-from toolscope.sources.files import Source
 from toolscope.sources.log_values import opening_of, run_name, with_plain_role
 from toolscope.sources.messages import MessageText, Part, ToolRequest, ToolResult, parts_of
 from toolscope.sources.runs import RunMarks, telling
+from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

@@ -11,11 +11,12 @@ from typing import Any
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import Record
-from toolscope.sources.files import Source, UnknownRole, folder_from
+from toolscope.sources.files import folder_from
 from toolscope.sources.log_values import run_name, text_of, usage_of
 from toolscope.sources.logs.opencode_storage import MAGIC, side_files, unpack, with_messages
 from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
+from toolscope.sources.source import Source, UnknownRole
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

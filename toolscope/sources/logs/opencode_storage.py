@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from toolscope.lookup import lookup
-from toolscope.sources.files import UNKNOWN_FORMAT, Source, UnavailableFile, UnreadableFile, parse_value
+from toolscope.sources.files import UNKNOWN_FORMAT, UnavailableFile, UnreadableFile, parse_value
+from toolscope.sources.source import Source
 
 MAGIC = b"SQLite format 3\0"
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from toolscope.lookup import lookup
 from toolscope.records import Record
-from toolscope.sources.files import Source
 from toolscope.sources.log_values import run_name
 from toolscope.sources.logs.openhands_events import AppEvents, SdkEvents
 from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.runs import opening_marked
+from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

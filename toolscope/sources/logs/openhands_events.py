@@ -7,10 +7,10 @@ from typing import Any
 
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count, read_usage
-from toolscope.sources.files import Source
 from toolscope.sources.log_values import text_of, usage_of
 from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, parts_of
+from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens")

@@ -7,8 +7,8 @@ from typing import Any
 
 from toolscope.lookup import lookup
 from toolscope.records import Record
-from toolscope.sources.files import Source
 from toolscope.sources.logs.trace_stores import records_of
+from toolscope.sources.source import Source
 from toolscope.sources.spans import MalformedSpans, Span, spans_from_json
 
 NAME = "OTLP/JSON spans (Tempo's too)"

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from toolscope.lookup import lookup
 from toolscope.records import Record
-from toolscope.sources.files import Source
 from toolscope.sources.logs.scopes import likely_scope
 from toolscope.sources.logs.trace_stores import KIND, likely_dropped, records_of, rows_in
+from toolscope.sources.source import Source
 from toolscope.sources.spans import Span, spans_from_json
 from toolscope.sources.spans.span import Event
 from toolscope.times import nanoseconds

@@ -10,10 +10,11 @@ from typing import Any
 
 from toolscope.lookup import lookup
 from toolscope.records import Record
-from toolscope.sources.files import Source, UnknownRole, UnreadableFile, folder_from, read_document
+from toolscope.sources.files import UnreadableFile, folder_from, read_document
 from toolscope.sources.log_values import text_of, usage_of
 from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, has_thinking
+from toolscope.sources.source import Source, UnknownRole
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count, read_usage
 from toolscope.records import Record, Size
-from toolscope.sources.files import Source, folder_from
+from toolscope.sources.files import folder_from
 from toolscope.sources.log_values import text_of
 from toolscope.sources.marks import Mark
 from toolscope.sources.messages import ToolRequest, ToolResult, parts_of
 from toolscope.sources.pieces import Said
+from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

@@ -8,10 +8,10 @@ from typing import Any
 from toolscope.lookup import lookup
 from toolscope.measure.usage import read_usage
 from toolscope.records import Record
-from toolscope.sources.files import Source
 from toolscope.sources.log_values import with_plain_role
 from toolscope.sources.messages import MessageText, parts_of
 from toolscope.sources.outcomes import outcome_of
+from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 

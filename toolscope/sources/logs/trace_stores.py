@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from toolscope.lookup import lookup
 from toolscope.measure import snapshot
 from toolscope.records import ModelCall, Record
-from toolscope.sources.files import Source, UnreadableFile
+from toolscope.sources.files import UnreadableFile
 from toolscope.sources.log_values import stated_usd
 from toolscope.sources.messages import MessageText, ToolRequest, parts_of
+from toolscope.sources.source import Source
 from toolscope.sources.spans import Span, SpanReader
 from toolscope.sources.spans.langchain import unwrapped
 from toolscope.sources.spans.reading import ToolSpan, members

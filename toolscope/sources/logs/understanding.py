@@ -1,4 +1,4 @@
-"""Refuses a file that only resembles a format.
+"""Refuses a file that only resembles a format, and warns of what is missing from one that is read.
 
 A reader gets through such a file without an error, and gives numbers that are wrong. So its first records are
 held back until they have been compared with what the file plainly holds.
@@ -7,19 +7,21 @@ held back until they have been compared with what the file plainly holds.
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
-from msgspec.structs import replace
-
 from toolscope.records import ModelCall, Record, ToolCall
-from toolscope.sources.files import MALFORMED, UNKNOWN_FORMAT, Source, UnreadableFile
+from toolscope.sources.files import UNKNOWN_FORMAT, UnreadableFile
 from toolscope.sources.reader import Reader
+from toolscope.sources.source import MALFORMED, Source
 
 _ROWS_COMPARED = 200
 _MAX_HELD_RECORDS = 5000
 _MAX_LOOKS = 50_000  # at objects and lists of the file, for signs of tools
+# A session that was opened and left has a few rows and no call, which is no surprise.
+_ROWS_BEFORE_A_CALL = 12
 _TEXT_CHARS = 80  # longer than any id or time
 _KEYS_SHOWN = 6
 _CALL = re.compile(
@@ -43,100 +45,106 @@ def recognises(reader: Reader, value: Any) -> bool:
         return False
 
 
-def unknown_format(first: Any) -> UnreadableFile:
-    return UnreadableFile(f"{UNKNOWN_FORMAT}: {_guess(first)}")
+def tally(record: Record, counts: Counter[str]) -> None:
+    """Count what a reader has made of a file."""
+    counts["records"] += 1
+    counts["spans"] += bool(record.origin) or record.trace_id not in ("", record.id)
+    if isinstance(record, ToolCall):
+        counts["answered"] += 1
+        counts["named"] += record.tool != "unknown"
+        if size := record.result:
+            counts["sized"] += 1
+            counts["shown"] += bool(size.chars or size.media_count)
+    elif isinstance(record, ModelCall):
+        counts["calls"] += 1
+        counts["failed"] += record.usage_gap == "error"
+        counts["billed"] += record.input_tokens is not None
+        counts["worded"] += bool(record.pieces)
+        counts["issued"] += len(record.issued)
+        if record.held:
+            counts["sized"] += 1
+            counts["shown"] += any(held.size and held.size.chars for held in record.held)
 
 
-def read_if_understood(reader: Reader, values: Iterator[Any], source: Source) -> Iterator[Record]:
-    """Raises `UnreadableFile` before the first record, or not at all."""
-    survey = _Survey(reader, source)
-    records = reader.read(survey.watch(values), source)
-    held: list[tuple[Record, int, str]] = []
-    for record in islice(records, _MAX_HELD_RECORDS):
-        held.append((record, source.line, source.place))
-        survey.note(record)
-        if survey.has_seen_enough():
-            break
-    if fault := survey.verdict():
-        source.skipped.clear()
-        source.warnings.clear()
-        raise UnreadableFile(f"{UNKNOWN_FORMAT}: it resembles {reader.NAME}, but {fault}; {survey.guess}")
-    reached = source.line
-    for record, source.line, place in held:
-        in_other_file = place != source.place and isinstance(record, ToolCall) and not record.source
-        yield replace(record, source=place) if in_other_file else record
-    source.line = reached
-    yield from records
+def warn_of_gaps(reader: Reader, source: Source) -> None:
+    counts = source.counts
+    if (counts["requested"] or counts["issued"] or counts["answered"]) and not counts["sized"]:
+        source.warn("its tool calls have no results, so their sizes are unknown or they are not counted")
+    elif counts["requested"] > 2 * counts["answered"] + 1:
+        source.warn("most of its tool calls have no results, and those are not counted")
+    is_idle = not counts["calls"] and not counts["answered"]
+    if is_idle and not source.skipped and source.line > _ROWS_BEFORE_A_CALL:
+        source.warn("it holds no model calls and no tool calls")
+    if counts["calls"] > counts["failed"] and not counts["billed"] and getattr(reader, "STATES_USAGE", True):
+        source.warn("none of its model calls has usage, so its tokens and cost are unknown")
 
 
-class _Survey:
+class Survey:
     """What can be seen in a file without knowing its format, beside what its reader makes of it."""
 
     def __init__(self, reader: Reader, source: Source) -> None:
-        self._reader, self._source = reader, source
+        self._reader, self._source, self._counts = reader, source, source.counts
         self._rows = 0
         self._unused: list[frozenset[str]] = []  # the keys of each row that the reader had no use for
         self._envelope: set[str] = set()  # the keys of those that it recognised, or found a tool's call in
         self._looks = _MAX_LOOKS
-        self._sees_calls = self._sees_results = self._sees_text = False
-        self._records: list[Record] = []
-        self._has_result = self._is_over = False
-        self.guess = ""
+        self._sees_calls = self._sees_results = self._sees_text = self._is_over = False
+        self._guess = ""
 
     def watch(self, values: Iterator[Any]) -> Iterator[Any]:
+        counts = self._counts
         for value in values:
-            self.guess = self.guess or _guess(value)
-            if not self._has_result and not self._is_over:
+            self._guess = self._guess or guess(value)
+            if not counts["shown"]:
                 self._look_through(value)
-            if self._rows == _ROWS_COMPARED:
-                yield value
-                continue
             keys, known = frozenset(value if isinstance(value, dict) else ()), recognises(self._reader, value)
-            before, requested = len(self._records), self._source.requested
+            records, tool_calls = counts["records"], counts["requested"] + counts["answered"]
             yield value
-            made = self._records[before:]
-            self._rows += 1
-            if known or self._source.requested > requested or any(isinstance(one, ToolCall) for one in made):
-                self._envelope |= keys
-            elif not made:
-                self._unused.append(keys)
+            if self._is_over:
+                break
+            if self._rows < _ROWS_COMPARED:
+                self._rows += 1
+                if known or counts["requested"] + counts["answered"] > tool_calls:
+                    self._envelope |= keys
+                elif counts["records"] == records:
+                    self._unused.append(keys)
+        yield from values
 
-    def note(self, record: Record) -> None:
-        self._records.append(record)
-        self._has_result = self._has_result or _shows_result(record)
-
-    def has_seen_enough(self) -> bool:
-        return self._has_result and self._rows == _ROWS_COMPARED
-
-    def verdict(self) -> str:
-        """Why the file is refused, or nothing."""
+    def checked(self, records: Iterator[Record]) -> Iterator[Record]:
+        """Raises `UnreadableFile` before the first record, or not at all."""
+        held = []
+        for record in islice(records, _MAX_HELD_RECORDS):
+            held.append(record)
+            if self._counts["shown"] and self._rows == _ROWS_COMPARED:
+                break
         self._is_over = True
+        if fault := self._fault():
+            self._source.skipped.clear()
+            self._source.warnings.clear()
+            raise UnreadableFile(
+                f"{UNKNOWN_FORMAT}: it resembles {self._reader.NAME}, but {fault}; {self._guess}"
+            )
+        return chain(held, records)
+
+    def _fault(self) -> str:
         # A log's rows of bookkeeping change with every release, but they keep its envelope.
         foreign = sum(len(keys & self._envelope) < min(2, len(keys) or 1) for keys in self._unused)
         if 2 * foreign > self._rows:
             return f"{foreign} of {self._rows} rows are of another kind"
-        return self._unread_content(self._records, self._source.requested)
-
-    def _unread_content(self, records: list[Record], requested: int) -> str:
-        # Spans are named by their conventions, and may well have no content.
-        if any(record.origin or record.trace_id not in ("", record.id) for record in records):
+        counts = self._counts
+        if counts["spans"]:  # they are named by their conventions, and may well have no content
             return ""
-        tools = {record.tool for record in records if isinstance(record, ToolCall)}
-        if self._sees_calls and not requested and tools == {"unknown"}:
+        answered, requested = counts["answered"], counts["requested"]
+        if self._sees_calls and answered and not requested and not counts["named"]:
             return "its tool calls are in a form that is not understood"
-        if self._has_result:
+        if counts["shown"]:
             return ""
-        answered = bool(tools)
-        calls = [record for record in records if isinstance(record, ModelCall)]
-        if self._sees_results and (answered or (calls and not requested)):
+        only_talks = counts["calls"] and not requested
+        if self._sees_results and (answered or only_talks):
             return "its tool results are in a form that is not understood"
-        if self._sees_calls and calls and not (requested or answered or any(call.issued for call in calls)):
+        if self._sees_calls and only_talks and not (answered or counts["issued"]):
             return "its tool calls are in a form that is not understood"
-        if (
-            self._sees_text
-            and calls
-            and not (requested or any(call.input_tokens or call.pieces for call in calls))
-        ):
+        if self._sees_text and only_talks and not (counts["billed"] or counts["worded"]):
             return "neither the text nor the usage of its messages is understood"
         return ""
 
@@ -161,13 +169,8 @@ class _Survey:
                 waiting += ((item, in_result or bool(_RESULT.fullmatch(key))) for key, item in value.items())
 
 
-def _shows_result(record: Record) -> bool:
-    if isinstance(record, ToolCall):
-        return record.result is not None and bool(record.result.chars or record.result.media_count)
-    return isinstance(record, ModelCall) and any(held.size and held.size.chars for held in record.held or ())
-
-
-def _guess(value: Any) -> str:
+def guess(value: Any) -> str:
+    """What a file that starts with this value seems to be."""
     row = value[0] if isinstance(value, list) and value else value
     if not isinstance(row, dict) or not row:
         return "it is JSON, but holds no rows"

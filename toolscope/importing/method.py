@@ -1,33 +1,14 @@
-"""What an import adds to each record: where it came from, its labels, and what measured it."""
+"""Tells whether a file would be read in the same way as it was before."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from msgspec.structs import replace
 
 from toolscope.measure import digest, identity_hash
-from toolscope.records import Labels, Record, ToolCall
 from toolscope.settings import Settings
-from toolscope.sources.files import Source
 from toolscope.sources.logs import all_readers
-
-
-class Provenance(NamedTuple):
-    labels: Labels
-    measured_with: int
-    imported_at: int
-
-    def on(self, record: Record, source: Source) -> Record:
-        added: dict[str, Any] = {"measured_with": self.measured_with, "imported_at": self.imported_at}
-        if self.labels:
-            added["labels"] = tuple(sorted(dict((*record.labels, *self.labels)).items()))
-        if isinstance(record, ToolCall):
-            added["source"] = record.source or source.place
-        return replace(record, **added)
 
 
 def method(settings: Settings) -> int:

@@ -9,11 +9,11 @@ from toolscope.labels import as_labels
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import Outcome, Record
-from toolscope.sources.files import Source
 from toolscope.sources.log_values import run_name, text_of, usage_of
 from toolscope.sources.logs.inspect_archive import MAGIC, unpack
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, definitions_of
 from toolscope.sources.outcomes import outcome_of
+from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 
