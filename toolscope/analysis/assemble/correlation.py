@@ -34,11 +34,10 @@ Owned = tuple[Record, Record]
 def correlation_keys(records: Iterable[Record]) -> dict[int, tuple[int, bool]]:
     """For each key of these records: when it was last used, and whether a record may move along it."""
     ordered = parents_first(sorted(records, key=time_order))
-    found: dict[int, tuple[int, bool]] = {}
+    found: dict[str, tuple[int, bool]] = {}
 
     def note(name: str, used: int, moves: bool) -> None:
-        key = identity_hash(name)
-        found[key] = (used, moves or found.get(key, (0, False))[1])
+        found[name] = (used, moves or (name in found and found[name][1]))
 
     for use in log_keys(ordered):
         note(*use)
@@ -58,7 +57,7 @@ def correlation_keys(records: Iterable[Record]) -> dict[int, tuple[int, bool]]:
             sought += (f"connection:{record.connection}",)
         for name in (*_offers(record), *sought):
             note(f"{record.variant}\0{record.service}\0{name}", record.started_at, name in sought)
-    return found
+    return {identity_hash(name): use for name, use in found.items()}
 
 
 def keys_of_spare_tools(records: Sequence[Record]) -> dict[int, tuple[int, bool]]:

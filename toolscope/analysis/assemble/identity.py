@@ -29,6 +29,8 @@ def time_order(record: Record) -> tuple[int, int, str, str, str, int]:
 
 def parents_first(records: list[Record]) -> list[Record]:
     """A span from a machine whose clock is behind, or coarse, seems to start before its parent."""
+    if not any(record.parent_id for record in records):
+        return records
     # A file that is imported under two variants has each span twice.
     unplaced = Counter((record.trace_id, record.id) for record in records if record.trace_id)
     waiting: dict[tuple[str, str], list[Record]] = defaultdict(list)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
-from operator import add, sub
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from toolscope.analysis.cost.cache import find_misses
@@ -21,7 +20,7 @@ Pricing = Callable[[ModelCall], Rates | None]
 NANO = 10**9
 
 
-class Charge(NamedTuple):
+class Charge(Struct, frozen=True, gc=False):
     """Some of one model's input. What is neither read from the cache nor written to it is fresh."""
 
     model: str
@@ -32,9 +31,19 @@ class Charge(NamedTuple):
     missed: float
     cost: float | None
 
-    @property
-    def tokens(self) -> tuple[float, ...]:
-        return self.billed, self.cache_read, self.cache_write, self.cache_write_1h, self.missed
+    def __add__(self, other: Charge) -> Charge:
+        return Charge(
+            self.model,
+            self.billed + other.billed,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.cache_write_1h + other.cache_write_1h,
+            self.missed + other.missed,
+            self.cost if other.cost is None else (self.cost or 0) + other.cost,
+        )
+
+
+_NOTHING = Charge("", 0, 0, 0, 0, 0, None)
 
 
 def unpriced(call: ModelCall) -> None:
@@ -81,38 +90,43 @@ class TokenPrices:
 
     def __init__(self, first: list[Charge], later: list[Charge]) -> None:
         self.first, self.later = first, later
-        self._models: dict[str, tuple[list[int], list[tuple[float, ...]]]] = {}
+        # For each model: its turns, and before each of them the sum of its charges and how many had a price.
+        self._models: dict[str, tuple[list[int], list[Charge], list[int]]] = {}
         for turn, sent in enumerate(later):
             if sent.billed:
-                turns, sums = self._models.setdefault(sent.model, ([], [_NO_TERMS]))
+                if sent.model not in self._models:
+                    self._models[sent.model] = ([], [_NOTHING], [0])
+                turns, sums, priced = self._models[sent.model]
                 turns.append(turn)
-                sums.append(tuple(map(add, sums[-1], _terms(sent))))
+                sums.append(sums[-1] + sent)
+                priced.append(priced[-1] + (sent.cost is not None))
 
-    def of(self, tokens: float, start: int, end: int, *, new: bool = True) -> Iterator[Charge]:
+    def of(self, tokens: float, start: int, end: int, *, new: bool = True) -> list[Charge]:
         """One charge for each model that was sent these tokens in the calls from `start` up to `end`."""
-        if start >= min(end, len(self.first)) or not tokens:
-            return
-        first = self.first[start] if new else self.later[start]
-        for model, (turns, sums) in self._models.items():
+        if start >= end or start >= len(self.first) or not tokens:
+            return []
+        opener, charges = self.first[start] if new else self.later[start], []
+        for model, (turns, sums, priced) in self._models.items():
             low, high = bisect_left(turns, start + 1), bisect_left(turns, end)
-            terms: Iterable[float] = map(sub, sums[high], sums[low])
-            if model == first.model and first.billed:
-                terms = map(add, terms, _terms(first))
-            elif low == high:
-                continue
-            billed, read, written, for_an_hour, missed, cost, priced = terms
-            yield Charge(
-                model,
-                billed=tokens * billed,
-                cache_read=tokens * read,
-                cache_write=tokens * written,
-                cache_write_1h=tokens * for_an_hour,
-                missed=tokens * missed,
-                cost=tokens * cost if priced else None,
-            )
+            first = opener if model == opener.model and opener.billed else _NOTHING
+            if low < high or first.billed:
+                after, before = sums[high], sums[low]
+                cost = (after.cost or 0) - (before.cost or 0) + (first.cost or 0)
+                charges.append(
+                    Charge(
+                        model,
+                        tokens * (after.billed - before.billed + first.billed),
+                        tokens * (after.cache_read - before.cache_read + first.cache_read),
+                        tokens * (after.cache_write - before.cache_write + first.cache_write),
+                        tokens * (after.cache_write_1h - before.cache_write_1h + first.cache_write_1h),
+                        tokens * (after.missed - before.missed + first.missed),
+                        tokens * cost if priced[low] < priced[high] or first.cost is not None else None,
+                    )
+                )
+        return charges
 
 
-class _ReadShares(NamedTuple):
+class _ReadShares(Struct, frozen=True, gc=False):
     """The shares of a call's opening, of its old input and of its new input that came from the cache."""
 
     opening: float = 0
@@ -127,6 +141,7 @@ class Charges:
         self._calls, self._ledger, self.pricing = context.model_calls, ledger, pricing
         self.parts: list[Parts | None] = ledger.split.parts
         self.rates = [None if call.input_tokens is None else pricing(call) for call in self._calls]
+        self.tokens = list(map(Tokens.of, self._calls))
         self.misses = find_misses(context)
         self._shares = list(self._read_shares())
         self._results = self._prices(ledger.weights)
@@ -138,11 +153,11 @@ class Charges:
         ]
         self._opening = TokenPrices(opening, opening)
 
-    def of_stay(self, stay: Stay) -> Iterator[Charge]:
+    def of_stay(self, stay: Stay) -> list[Charge]:
         """One charge for each model that was sent the result."""
         return self._results.of(self._ledger.tokens(stay), stay.start, stay.end)
 
-    def of_stretch(self, stretch: Stretch) -> Iterator[Charge]:
+    def of_stretch(self, stretch: Stretch) -> list[Charge]:
         prices = self._opening if stretch.opening else self._turns
         return prices.of(stretch.tokens, stretch.start, stretch.end, new=stretch.new)
 
@@ -165,7 +180,7 @@ class Charges:
     def of_miss(self, turn: int) -> Charge:
         """What a miss cost over a read. Its tokens come first in the request, so they are the first written."""
         call, missed = self._calls[turn], self.misses[turn].tokens
-        return charge(call, self.rates[turn], 0, -missed, min(missed, Tokens.of(call).cache_write))
+        return charge(call, self.rates[turn], 0, -missed, min(missed, self.tokens[turn].cache_write))
 
     def of_not_caching(self, turn: int, readable: int) -> Charge:
         """What a call cost over one that reads this much from a cache and writes the rest."""
@@ -182,8 +197,8 @@ class Charges:
     def _charge(self, turn: int, billed: float, read_share: float, *, missed: bool) -> Charge:
         call = self._calls[turn]
         billed = 0 if call.input_tokens is None else billed
-        uncached, written = billed * (1 - read_share), 0.0
-        if call.cache_write_tokens and (tokens := Tokens.of(call)).cache_write:
+        uncached, written, tokens = billed * (1 - read_share), 0.0, self.tokens[turn]
+        if tokens.cache_write:
             written = uncached * tokens.cache_write / (tokens.fresh + tokens.cache_write)
         return charge(call, self.rates[turn], billed, billed * read_share, written, uncached * missed)
 
@@ -203,12 +218,6 @@ class Charges:
 
 
 def _share(part: float, total: float) -> float:
-    return min(1.0, max(0.0, part / total)) if total > 0 else 0.0
-
-
-def _terms(sent: Charge) -> tuple[float, ...]:
-    """What is summed of a charge. The last term counts the charges that have a price."""
-    return *sent.tokens, sent.cost or 0, sent.cost is not None
-
-
-_NO_TERMS = _terms(Charge("", 0, 0, 0, 0, 0, None))
+    if total <= 0 or part <= 0:
+        return 0.0
+    return part / total if part < total else 1.0

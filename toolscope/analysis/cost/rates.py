@@ -10,6 +10,7 @@ from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cachetools import LRUCache, cached
+from msgspec import Struct
 
 from toolscope.analysis.cost.terms import REGION_FACTORS
 from toolscope.records import ModelCall
@@ -31,7 +32,7 @@ _AFTER_NAME = r"(?:-\d{4}-\d\d-\d\d|[-@]\d{8}|-\d{4}|[-@]00\d|[-@]latest)?(?:-v\
 _VERSION_MARK = re.compile(r"(?<=\d)\\[-.](?=\d)")  # in an escaped name: `4-5` and `4.5` are one version
 
 
-class Tokens(NamedTuple):
+class Tokens(Struct, frozen=True, gc=False):
     """Tokens by the rate that they are billed at."""
 
     fresh: float = 0

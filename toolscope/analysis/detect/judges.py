@@ -6,7 +6,8 @@ The store keeps the sums of these verdicts, and `findings/` puts them into words
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from toolscope.analysis.detect.rereads import SHOWN_CUTS
 from toolscope.analysis.tokens.results import Result
@@ -24,7 +25,7 @@ _WORTH_REMEMBERING_TOKENS = 100
 Verdict = tuple[str, float]
 
 
-class Circumstances(NamedTuple):
+class Circumstances(Struct, frozen=True, gc=False):
     """What a result's context shows of it."""
 
     truncation: str

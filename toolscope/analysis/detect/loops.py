@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -212,8 +213,13 @@ def waits(result: Result) -> bool:
     call = result.call
     if call.arguments and call.arguments.waits:
         return True
-    polls = (result.size and result.size.pending) or _POLLING_NAME.search(call.tool)
+    polls = (result.size and result.size.pending) or _is_named_for_polling(call.tool)
     return bool(polls) and not failed(result)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_named_for_polling(tool: str) -> bool:
+    return _POLLING_NAME.search(tool) is not None
 
 
 def _seconds(results: list[Result]) -> float:

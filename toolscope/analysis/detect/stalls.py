@@ -7,6 +7,7 @@ after its commonest cause, and the commonest tool with that cause.
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Sequence
@@ -160,8 +161,13 @@ class StaleSteps:
 def _edits(result: Result) -> bool:
     """Whether the call changed something, so that looking again makes sense."""
     call = result.call
-    writes = (call.arguments and call.arguments.writes) or _CHANGING_NAME.search(call.tool)
+    writes = (call.arguments and call.arguments.writes) or _is_named_for_changing(call.tool)
     return bool(writes) and not failed(result)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_named_for_changing(tool: str) -> bool:
+    return _CHANGING_NAME.search(tool) is not None
 
 
 def find_stalls(context: Context, cycles: Sequence[Loop], settings: Stalls) -> list[Stall]:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from operator import add
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from toolscope.analysis.cost.charges import Charge, Charges, billed_passes, whole_input
 from toolscope.analysis.tables import rows
@@ -16,7 +18,7 @@ from toolscope.analysis.tokens.split import Split
 _AMOUNTS = ("cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens", "listed_cost")
 
 
-class _RowKey(NamedTuple):
+class _RowKey(Struct, frozen=True, gc=False):
     model: str
     part: str
     name: str = ""
@@ -34,17 +36,20 @@ def add_breakdown(context: Context, split: Split, charges: Charges, totals: Tota
             group = _RowKey(
                 charge.model, stretch.part, stretch.name, operation, stretch.opening, stretch.estimated
             )
-            sums[group] = _plus(sums.get(group), charge)
-    due: Counter[tuple[str, str]] = Counter()
+            sums[group] = sums[group] + charge if group in sums else charge
+    due: dict[tuple[str, str], int] = defaultdict(int)
     for turn, (call, parts) in enumerate(zip(context.model_calls, split.parts, strict=True)):
         if parts is not None:
             due[call.model, "opening"] += parts.opening
             due[call.model, "definitions"] += parts.definitions
             due[call.model, "turns"] += parts.turns
             if parts.unexplained:
-                group = _RowKey(call.model, "unexplained", estimated=True)
-                sums[group] = _plus(sums.get(group), charges.of_unexplained(turn))
-        for billed, extra in zip(call.passes, billed_passes(call), strict=True):
+                group, charge = (
+                    _RowKey(call.model, "unexplained", estimated=True),
+                    charges.of_unexplained(turn),
+                )
+                sums[group] = sums[group] + charge if group in sums else charge
+        for billed, extra in zip(call.passes, billed_passes(call), strict=True) if call.passes else ():
             part = "summaries" if billed.kind == "compaction" else "unlogged"
             row = totals.part(extra.model, part, f"{billed.kind} pass")
             add_charge(row, whole_input(extra, charges.pricing(extra)))
@@ -52,7 +57,7 @@ def add_breakdown(context: Context, split: Split, charges: Charges, totals: Tota
     # Each row is rounded down. The largest of a sum takes up the rest, so that rows and model calls agree.
     largest: dict[tuple[str, str], rows.PartRow] = {}
     for group, charge in sorted(sums.items(), key=lambda entry: entry[1].billed):
-        row = totals.part(*group)
+        row = totals.part(*astuple(group))
         before = row.billed_tokens
         add_charge(row, charge)
         if (size := split.largest.get((group.part, group.name))) is not None:
@@ -114,11 +119,3 @@ def _sum_of(group: _RowKey) -> str:
     if group.part == "definitions":
         return "definitions"
     return "opening" if group.opening else "turns"
-
-
-def _plus(first: Charge | None, second: Charge) -> Charge:
-    if first is None:
-        return second
-    unpriced = first.cost is None and second.cost is None
-    cost = None if unpriced else (first.cost or 0) + (second.cost or 0)
-    return Charge._make((first.model, *map(add, first.tokens, second.tokens), cost))

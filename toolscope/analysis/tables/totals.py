@@ -27,9 +27,10 @@ _DAY_NS = 86_400 * 10**9
 def add_charge(row: rows.ChargedRow, charge: Charge, share: float = 1) -> None:
     row.billed_tokens += whole(charge.billed * share)
     row.cache_read_tokens += round(charge.cache_read * share)
-    row.cache_write_tokens += round(charge.cache_write * share)
-    row.cache_write_1h_tokens += round(charge.cache_write_1h * share)
-    row.missed_tokens += round(charge.missed * share)
+    if charge.cache_write or charge.missed:
+        row.cache_write_tokens += round(charge.cache_write * share)
+        row.cache_write_1h_tokens += round(charge.cache_write_1h * share)
+        row.missed_tokens += round(charge.missed * share)
     if charge.cost is not None:
         row.listed_cost = (row.listed_cost or 0) + round(charge.cost * share)
 
@@ -78,13 +79,10 @@ class Totals:
             self.add_caveat("unpriced_searches", call.model, call.web_searches)
         if rates is None:
             return
-        kinds = (
-            Tokens(fresh=tokens.fresh),
-            Tokens(cache_read=tokens.cache_read),
-            Tokens(cache_write=tokens.cache_write, cache_write_1h=tokens.cache_write_1h),
-            Tokens(output=tokens.output),
-        )
-        fresh, read, written, answered = (round(NANO * rates.cost(kind)) for kind in kinds)
+        fresh = round(NANO * rates.cost(Tokens(fresh=tokens.fresh)))
+        read = round(NANO * rates.cost(Tokens(cache_read=tokens.cache_read)))
+        written = round(NANO * rates.cost(Tokens(0, 0, tokens.cache_write, tokens.cache_write_1h)))
+        answered = round(NANO * rates.cost(Tokens(output=tokens.output)))
         total.fresh_cost += fresh
         total.cache_read_cost += read
         total.cache_write_cost += written

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from toolscope.analysis.tokens.results import Context, Stay
 from toolscope.analysis.tokens.split import Split
 
 
-class Carried(NamedTuple):
+class Carried(Struct, frozen=True, gc=False):
     """A result's tokens, summed over a run of model calls that held it."""
 
     tokens: float

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from itertools import pairwise
 from statistics import median
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from toolscope.analysis.tokens.results import Context
 from toolscope.records import ModelCall
@@ -19,7 +20,7 @@ _PLAIN_FACTOR, _PLAIN_TOKENS = 1.5, 100
 _LEAST_WHOLE_SHARE = 0.7
 
 
-class Output(NamedTuple):
+class Output(Struct, frozen=True, gc=False):
     """By the provider's count."""
 
     scale: float  # its tokens for each of ours in the reply and the arguments, their markup included
@@ -27,7 +28,7 @@ class Output(NamedTuple):
     unseen: float = 0  # a reply whose text the source does not have
 
 
-class _Visible(NamedTuple):
+class _Visible(Struct, frozen=True, gc=False):
     tokens: int
     blocks: int
 
@@ -35,8 +36,8 @@ class _Visible(NamedTuple):
 def read_outputs(context: Context, scale: float) -> list[Output]:
     """One for each model call that another follows."""
     calls = context.model_calls
-    arguments: Counter[int] = Counter()
-    blocks: Counter[int] = Counter()
+    arguments: dict[int, int] = defaultdict(int)
+    blocks: dict[int, int] = defaultdict(int)
     unmeasured = set()
     for result in context.results:
         blocks[result.turn] += 1
@@ -44,8 +45,10 @@ def read_outputs(context: Context, scale: float) -> list[Output]:
             arguments[result.turn] += result.call.arguments.tokens
         else:
             unmeasured.add(result.turn)
+    replies = pairwise(map(_replies, calls))
+    shown = [arguments[turn] + max(0, after - before) for turn, (before, after) in enumerate(replies)]
     visible = {
-        turn: _Visible(arguments[turn] + max(0, _replies(after) - _replies(call)), max(1, blocks[turn]))
+        turn: _Visible(shown[turn], blocks[turn] or 1)
         for turn, (call, after) in enumerate(pairwise(calls))
         if after.pieces
         and not call.writes_summary
@@ -67,9 +70,8 @@ def read_outputs(context: Context, scale: float) -> list[Output]:
             outputs.append(_of_visible(call, visible[turn].tokens, expected, scale, thinking_is_shown))
         else:
             thinking = min(call.thinking_tokens or 0, call.output_tokens or 0)
-            shown = arguments[turn] + max(0, _replies(calls[turn + 1]) - _replies(call))
             outputs.append(
-                Output(scale, thinking, max(0, (call.output_tokens or 0) - thinking - shown * scale))
+                Output(scale, thinking, max(0, (call.output_tokens or 0) - thinking - shown[turn] * scale))
             )
     return outputs
 

@@ -7,10 +7,11 @@ input, and so only as far as the provider's own counts bear it out.
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from toolscope.analysis.tokens.compactions import all_summarised, kept_turns, summarised_turns
 from toolscope.analysis.tokens.outputs import Output, read_outputs
@@ -36,8 +37,7 @@ class Parts(NamedTuple):
     unexplained: int
 
 
-@dataclass(slots=True)
-class Stretch:
+class Stretch(Struct):
     """Text that the model calls from `start` up to `end` held, by the provider's count."""
 
     part: str
@@ -51,7 +51,7 @@ class Stretch:
     call: ToolCall | None = None  # whose arguments it is
 
 
-class _Key(NamedTuple):
+class _Key(Struct, frozen=True, cache_hash=True, gc=False):
     part: str
     name: str = ""
     # "text" was counted, "named" is a piece whose text the source lacks, and "usage" has no piece at all.
@@ -137,7 +137,7 @@ class Split:
         for key, tokens in opening.items():
             self._add(key, tokens * self._opening_scale, opening=True)
         if call.inferred:
-            self._unlogged = self._unlogged._replace(name="calls")
+            self._unlogged = _Key("unlogged", "calls", "usage")
         self._add(self._unlogged, room - self._opening, opening=True)
 
     def _continue(self, call: ModelCall, room: float | None) -> None:
@@ -182,7 +182,7 @@ class Split:
 
     def _shown(self, call: ModelCall) -> dict[_Key, int]:
         """The text of a request, by our own count. What a source does not show is taken to have stayed."""
-        shown: Counter[_Key] = Counter()
+        shown: dict[_Key, int] = defaultdict(int)
         if call.previous_response_id or not call.pieces:
             shown.update({key: tokens for key, tokens in self._counted.items() if key.part != "definitions"})
             if not call.pieces and self._turn:

@@ -26,6 +26,7 @@ from toolscope.store.schema import ROW_TABLES, RecordsRow
 _INTEGERS = {
     table: attrgetter("task_key", *(name for name, column in columns.items() if column.kind == "integer"))
     for table, columns in ROW_TABLES.items()
+    if table not in ("tool_calls", "model_calls")  # no call has more than the totals that it is a part of
 }
 
 
