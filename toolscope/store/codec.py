@@ -7,12 +7,12 @@ import zlib
 from collections.abc import Sequence
 
 import msgspec
+import zstandard
 from msgspec.structs import replace
 
 from toolscope.records import Held, ModelCall, Record
 
-UNREADABLE = (msgspec.DecodeError, zlib.error)  # what `unpack` raises
-_SMALL_BYTES = 8000
+UNREADABLE = (msgspec.DecodeError, zlib.error, zstandard.ZstdError)  # what `unpack` raises
 
 _encoder = msgspec.json.Encoder()
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
@@ -70,17 +70,14 @@ def pack(records: Sequence[Record]) -> bytes:
             record = replace(record, held=())
         packed.records.append(record)
     packed.held = list(positions)
-    data = msgspec.msgpack.encode(packed)
-    if len(data) > _SMALL_BYTES:
-        return zlib.compress(data, 3)
-    # Most parcels are small, and setting up zlib's usual tables takes longer than compressing them.
-    compressor = zlib.compressobj(1, wbits=12, memLevel=4)
-    return compressor.compress(data) + compressor.flush()
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(msgspec.msgpack.encode(packed))
 
 
 def unpack(data: bytes, shared: dict[Held, Held] | None = None) -> list[Record]:
     """Many parcels of one task repeat the same results. With `shared`, each of those takes memory once."""
-    packed = _unpacker.decode(zlib.decompress(data))
+    # Store formats 1 and 2 used zlib.
+    decompress = zstandard.decompress if data.startswith(zstandard.FRAME_HEADER) else zlib.decompress
+    packed = _unpacker.decode(decompress(data))
     if shared is not None:
         packed.held = [shared.setdefault(result, result) for result in packed.held]
     for position, runs in packed.runs.items():

@@ -18,6 +18,8 @@ TYPES: dict[Kind, str] = {
     "time": "TIMESTAMP",
     "blob": "BLOB",
 }
+# Our blobs are compressed already.
+_STORED = TYPES | {"blob": "BLOB USING COMPRESSION uncompressed"}
 _BLANKS: dict[Kind, str] = {"text": "''", "blob": "''", "flag": "false", "time": "'1970-01-01'"}
 
 
@@ -58,7 +60,7 @@ def update_tables(connection: duckdb.DuckDBPyConnection) -> None:
         wanted = {name: column for name, column in columns.items() if name != "task_key"}
         wanted.update(task_key=columns["task_key"], fold=TableColumn("small"))
         if table not in present:
-            listed = ", ".join(f'"{name}" {TYPES[column.kind]}' for name, column in wanted.items())
+            listed = ", ".join(f'"{name}" {_STORED[column.kind]}' for name, column in wanted.items())
             created.append(f"CREATE TABLE {table} ({listed})")
             continue
         kept = {name for name, column in wanted.items() if present[table].get(name) == TYPES[column.kind]}
