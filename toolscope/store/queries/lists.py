@@ -85,11 +85,9 @@ def tasks(
     if prices is not None:
         names += ("cost_usd", "unpriced")
         source = f"""tasks LEFT JOIN (
-            SELECT billed_key, sum(model_usd) AS cost_usd,
-                CAST(count(*) > count(model_usd) AS BOOLEAN) AS unpriced FROM (
-                SELECT task_key AS billed_key, {costs.of_usage()} AS model_usd
-                FROM model_totals WHERE usage_gap = '' AND {{selected}} GROUP BY task_key, model
-            ) GROUP BY billed_key
+            SELECT task_key AS billed_key, {costs.of_usage()} AS cost_usd,
+                CAST(max(NOT ({costs.is_priced()})) AS BOOLEAN) AS unpriced
+            FROM model_totals WHERE usage_gap = '' AND {{selected}} GROUP BY task_key
         ) AS bills ON billed_key = task_key"""
     exact_first = "task_id = $text DESC," if search.text else ""
     return selection.rows(
