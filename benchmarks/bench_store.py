@@ -4,7 +4,7 @@ import os
 import shutil
 from functools import partial
 
-from harness import Figure, seconds
+from harness import Figure, forget_replays, seconds
 from workload import TOOLS, Runs
 
 from toolscope.measure import Measurer
@@ -105,20 +105,17 @@ def figures(folder):
 
 
 def pages(store, tool, key):
-    """The queries that each page runs when nothing is remembered."""
+    """The queries that each page runs."""
     settings = store.settings
 
     def report(selection):
-        return build_report(selection, settings)
+        return build_report(selection, settings, store=store)
 
     def task_report(selection):
         return report(selection.narrowed(variant=key[0], task_id=key[1]))
 
     return {
         "`report`, and the Tools page": [report],
-        "`report` again, with its replays remembered": [
-            partial(build_report, settings=settings, store=store)
-        ],
         "Overview": [
             report,
             lambda selection: build_overview(selection, settings, 1),
@@ -150,8 +147,10 @@ def pages(store, tool, key):
 
 
 def queries(store):
-    def timed(work):
+    def timed(work, remembered=False):
         def opened():
+            if not remembered:
+                forget_replays(store.folder)
             with store.reading() as reader:
                 for step in work:
                     step(Selection(reader))
@@ -163,6 +162,6 @@ def queries(store):
     )
     _, (key,) = store.user_query("SELECT variant, task_id FROM tasks LIMIT 1")
     for name, work in pages(store, TOOLS[0], key).items():
-        took = timed(work)
-        detail = f"{took:.2f} s against {floor:.2f} s"
+        took, again = timed(work), timed(work, remembered=True)
+        detail = f"{took:.2f} s against {floor:.2f} s; {again / floor:.1f}x with its replays remembered"
         yield Figure(f"{name} at {SIZE}, against one sum by tool", took / floor, at_most=8, detail=detail)

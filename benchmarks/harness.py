@@ -60,7 +60,10 @@ def environment(store: Path, **extra: str) -> dict[str, str]:
 
 
 def forget_replays(store: Path) -> None:
-    """A store remembers its last report's replays, which would flatter the next timing."""
+    """A store remembers its last report's replays, and a process its tasks. Both would flatter the next timing."""
+    from toolscope.replay.task import recent
+
+    recent.clear()
     (store / "replays.state").unlink(missing_ok=True)
 
 

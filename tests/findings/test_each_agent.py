@@ -9,7 +9,7 @@ from pytest import approx
 from runs import SECOND, START, orders, words
 
 from toolscope.replay import sample as sampling
-from toolscope.replay import samples
+from toolscope.replay import samples, task
 from toolscope.replay.task import ReplayTask
 
 SERVICES = ("claude-code", "codex", "mini-swe-agent", "support")
@@ -86,7 +86,7 @@ def test_a_sample_has_the_exact_bill_and_the_only_task_that_a_policy_touches(cli
 @pytest.fixture
 def tasks_read(monkeypatch):
     read = []
-    monkeypatch.setattr(sampling, "ReplayTask", lambda key, *rest: read.append(key) or ReplayTask(key, *rest))
+    monkeypatch.setattr(task, "ReplayTask", lambda key, *rest: read.append(key) or ReplayTask(key, *rest))
     return read
 
 
@@ -100,6 +100,7 @@ def test_no_task_is_read_again_until_the_runs_or_the_prices_change(report, tasks
     monkeypatch.setattr(samples, "_WORTH_REMEMBERING_CALLS", 0)
     CachedRun("long").reads(*[1500] * 80).end().save()
     first = report()
+    task.recent.clear()  # as in a new process
     assert (report(), len(tasks_read)) == (first, 1)
 
     CachedRun("later", at=START + 1000 * SECOND).reads(*[1500] * 80).end().save()
@@ -110,6 +111,13 @@ def test_no_task_is_read_again_until_the_runs_or_the_prices_change(report, tasks
 
     (tmp_path / "store" / "replays.state").write_text("[damaged")
     assert report()["total_saving_usd"] == approx(4 * first["total_saving_usd"])
+
+
+def test_a_process_that_follows_a_store_reads_only_the_tasks_that_have_changed(report, tasks_read):
+    CachedRun("long").reads(*[1500] * 80).end().save()
+    saving = report()["total_saving_usd"]
+    CachedRun("later", at=START + 1000 * SECOND).reads(*[1500] * 80).end().save()
+    assert (report()["total_saving_usd"], len(tasks_read)) == (approx(2 * saving), 2)
 
 
 def test_a_break_even_counts_only_the_calls_of_the_agent_that_is_changed(report):

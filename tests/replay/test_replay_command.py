@@ -8,6 +8,8 @@ from cached_runs import FRESH, READ, WRITE, CachedRun, set_prices
 from pytest import approx
 from runs import Run, orders, words
 
+from toolscope.records import Held
+
 
 @pytest.fixture
 def replay(cli):
@@ -201,3 +203,37 @@ def test_compacting_real_claude_code_sessions(shared, cli, replay, report):
     # Their own compactions left 5,954, 8,078 and 9,631 tokens beyond the opening prompt.
     (row,) = (it for it in replayed["policies"] if it["policy"] == "compact=100000,summary=8000")
     assert row["saving_usd"] == approx(3.7, rel=0.1)
+
+
+def test_the_share_that_was_read_from_the_cache_leaves_out_the_calls_that_do_not_say(replay, report):
+    four_results()
+    Run("silent", opening=50_000).step("read", words(1000)).end().save()
+    Run("short", opening=50_000).step("list", words(3000)).end().save()
+    replayed = replay("list:cap=100")
+    assert (
+        replayed["recorded"]["cache_read_share"] == report()["cache_read_share"] == round(14_162 / 20_270, 4)
+    )
+    assert replayed["policies"][0]["cache_read_share"] == replayed["recorded"]["cache_read_share"]
+
+
+def test_a_change_to_a_tool_saves_in_every_context_that_holds_its_result(replay, report):
+    run = Run().think(context="planner", held=(), issued=(("c1", "search"),))
+    run.call("search", words(1000), context="planner", call_id="c1")
+    held = (Held("c1", run.records[-1].result, "search"),)
+    run.think(context="planner", held=held).think(context="writer", held=held).save()
+    assert report()["tools"][0]["carried_tokens"] == 2000
+    assert replay("search:cap=100")["policies"][0]["saving_tokens"] == 2 * 900
+
+
+def test_one_process_sees_a_task_grow_and_its_price_change(replay):
+    def saved():
+        (row,) = replay("cap=100")["policies"]
+        return row["saving_tokens"], row["saving_usd"]
+
+    set_prices("own", input=1, output=1)
+    run = Run(model="own").step("read", words(1000)).think().save()
+    assert saved() == (900, approx(900e-6))
+    run.think().save()
+    assert saved() == (1800, approx(1800e-6))
+    set_prices("own", input=2, output=1)
+    assert saved() == (1800, approx(3600e-6))

@@ -51,7 +51,7 @@ def recorded_line(replay: Replay) -> str:
     return (
         f"Recorded: {cost}{number(recorded['input_tokens'])} input tokens in "
         f"{count(replay['tasks'], 'task')}"
-        + ("." if cached is None else f", {percent(cached)} of them read from the cache.")
+        + ("." if cached is None else f". Where the source says, {percent(cached)} was read from the cache.")
     )
 
 

@@ -25,7 +25,7 @@ Verdict = Literal["saves", "trap", "no_change"]
 class InputCost(TypedDict):
     input_tokens: int | None
     input_usd: float | None  # with the output of the summaries that a policy asks for
-    cache_read_share: float | None
+    cache_read_share: float | None  # among the calls that say how much of their input was cached
 
 
 class PolicyFigures(InputCost):
@@ -148,12 +148,11 @@ def policy_figures(samples: Samples, policy: Policy, spec: str = "") -> PolicyFi
 
 def cost_of(recorded: Recorded, saved: Saving) -> InputCost:
     tokens, read = recorded.input_tokens - saved.tokens, recorded.read_tokens - saved.read_tokens
+    stated = min(tokens, max(read, recorded.stated_tokens - saved.stated_tokens))
     return {
         "input_tokens": round(tokens) if recorded.input_tokens else None,
         "input_usd": None if recorded.input_usd is None else _usd(recorded.input_usd - saved.usd),
-        "cache_read_share": round(read / tokens, 4)
-        if tokens > 0 and (read or recorded.stated_tokens)
-        else None,
+        "cache_read_share": round(read / stated, 4) if stated > 0 else None,
     }
 
 

@@ -123,7 +123,7 @@ def _costliest(samples: Samples, policy: Policy) -> TaskFigures | None:
     changed = (task for task in reached if (saved := task.saved(policy)).tokens or saved.usd)
     if not (candidates := list(changed) or samples.tasks()):
         return None
-    task = max(candidates, key=lambda task: (task.recorded.usd, task.recorded.input_tokens))
+    task = max(candidates, key=lambda task: task.size)
     variant, task_id = tasks.names(samples.selection, [task.key])[task.key]
     return {"task_id": task_id, "variant": variant, "calls": _calls(task.timelines, policy)}
 

@@ -9,19 +9,22 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
-from toolscope.analysis.cost.cache import NOT_CACHING, states_cache
+from msgspec import Struct
+from msgspec.structs import replace
+
+from toolscope.analysis.cost.cache import NOT_CACHING
 from toolscope.analysis.cost.rates import Tokens, rates_for
 from toolscope.analysis.cost.terms import HOUR_NS
 from toolscope.replay.history import History
 from toolscope.replay.opening import LeftOut, ShorterOpening
 from toolscope.replay.policy import Policy
-from toolscope.replay.shrink import ASKING_TOKENS, shrinks_results
+from toolscope.replay.shrink import ASKING_TOKENS, WHOLE, shrinks_results, shrunk_results
 from toolscope.replay.timeline import ModelStep, Timeline, is_wholly_cached
 
 _LEAST_TURN_TOKENS = 1000
 
 
-class BilledCall(NamedTuple):
+class BilledCall(Struct, frozen=True):
     """One call as the provider would have billed it. Dollars are None when its model has no price."""
 
     step: ModelStep
@@ -38,12 +41,13 @@ class BilledCall(NamedTuple):
 class ReplayedTotals:
     input_tokens: float = 0
     read_tokens: float = 0
+    stated_tokens: float = 0  # of the calls in which it is known what is read
     usd: float = 0
     summary_usd: float = 0
     edits: float = 0
 
 
-class _RequestPlaces(NamedTuple):
+class _RequestPlaces(Struct, frozen=True, gc=False):
     """Places in a request, before anything is left out of its opening."""
 
     end: float
@@ -64,6 +68,7 @@ def total(timelines: Sequence[Timeline], policy: Policy) -> ReplayedTotals:
         for billed in calls:
             totals.input_tokens += billed.input
             totals.read_tokens += billed.read
+            totals.stated_tokens += billed.input if policy.cache or billed.step.states_cache else 0
             totals.usd += billed.usd or 0
             totals.summary_usd += billed.summary_usd
             totals.edits += billed.edited
@@ -80,12 +85,10 @@ def may_act(timeline: Timeline, policy: Policy) -> bool:
         earliest = timeline.setup.harness.compaction.earliest(policy.compact)
         if any(step.input > earliest for step in timeline.steps):
             return True
-    tools = {change.tool for change in policy.what_ifs}
-    if policy.cap is not None or policy.limits or policy.rewritten or "" in tools:
-        return True
-    return shrinks_results(policy) and any(
-        result.call.tool in tools for result in timeline.setup.context.results
-    )
+    if not shrinks_results(policy):
+        return False
+    ends_a_loop = any(step.ended_by in policy.what_ifs for step in timeline.steps if step.ended_by)
+    return ends_a_loop or any(left is not WHOLE for left in shrunk_results(timeline, policy))
 
 
 def replay(timeline: Timeline, policy: Policy) -> Iterator[BilledCall]:
@@ -106,7 +109,7 @@ def replay_in_turn(
 
 
 def _could_ask_for_caching(timeline: Timeline) -> bool:
-    stated = (step.terms.on_request and states_cache(step.call) for step in timeline.steps)
+    stated = (step.terms.on_request and step.states_cache for step in timeline.steps)
     return not timeline.setup.cached and all(stated)
 
 
@@ -148,19 +151,19 @@ class _Replay:
             self._step = step
             further_calls = history.advance(step)
             if before and step is steps[0]:
-                last_turn = max(0, self._timeline.last_turn - (step.input - history.input()))
+                last_turn = max(0, self._timeline.last_turn - (step.input - history.input))
                 history.resume(before.end + (last_turn if before.end <= before.previous.end else 0))
             if step.ended_by is not None and step.ended_by in policy.what_ifs:
                 continue
             if self._opening:
                 self._left_out = self._opening.left_out(step.turn)
-            first_change = math.inf if step.call.writes_summary else history.mask()
+            first_change = math.inf if policy.mask is None or step.call.writes_summary else history.mask()
             request = self._request(first_change)
             if before and step is steps[0]:
                 request = self._reading_on(request, before.previous)
             if step.turn == 0 and self._opening:
                 shared = min(self._opening.shared_with_main, request.cached)
-                request = request._replace(read=max(request.read, shared))
+                request = replace(request, read=max(request.read, shared))
             if step.call.writes_summary and step is steps[-1] and previous and self._is_moved(request):
                 facts = self._setup.harness.compaction
                 end = previous.end if facts.keeps_last_turn else request.end - facts.prompt_tokens
@@ -201,12 +204,12 @@ class _Replay:
 
     def _request(self, first_change: float) -> _RequestPlaces:
         history, step = self._history, self._step
-        end = history.input()
         read, cached, self._hour_share = self._cache_use()
-        cached = min(history.place(cached), end)
-        # Rounding loses as many tokens of the replayed request, even where those recorded were taken out.
-        read = max(0, min(history.place(read + step.rounding) - step.rounding, first_change, cached))
-        return _RequestPlaces(end, read, cached)
+        if history.is_edited:
+            cached = min(history.place(cached), history.input)
+            # Rounding loses as many tokens of the replayed request, even where those recorded were taken out.
+            read = max(0, min(history.place(read + step.rounding) - step.rounding, first_change, cached))
+        return _RequestPlaces(history.input, read, cached)
 
     def _cache_use(self) -> tuple[float, float, float]:
         """Up to where the recorded request is read from the cache, up to where it is cached, and at what rate."""
@@ -214,15 +217,12 @@ class _Replay:
         read, cached = step.read, step.read + step.written
         if step.miss is not None and step.miss.cause in self._policy.mend:
             read = min(step.input, read + step.miss.tokens)
-        # A provider that does not offer the lifetime goes on with its own.
-        asks_an_hour = self._lifetime == "1h" and step.terms.longer_lifetime_ns == HOUR_NS
+            cached = max(read, cached)
         if self._lifetime is None:
             # A call that only read has no rate of its own for what an edit makes it write.
-            return (
-                read,
-                max(read, cached),
-                step.hour_share if step.written else float(step.lifetime == HOUR_NS),
-            )
+            return read, cached, step.hour_share if step.written else float(step.lifetime == HOUR_NS)
+        # A provider that does not offer the lifetime goes on with its own.
+        asks_an_hour = self._lifetime == "1h" and step.terms.longer_lifetime_ns == HOUR_NS
         lifetime = HOUR_NS if asks_an_hour else step.terms.lifetime_ns
         if step.pause <= lifetime and step.could_hit:
             read = max(read, step.unchanged)
@@ -267,17 +267,17 @@ class _Replay:
             request = _RequestPlaces(previous.end, read, read)
         elif facts.uncached_models and re.fullmatch(facts.uncached_models, self._step.call.model):
             request = _RequestPlaces(request.end, 0, 0)
-        asked = request._replace(end=request.end + facts.prompt_tokens)
+        asked = replace(request, end=request.end + facts.prompt_tokens)
         billed = self._bill(asked, output=self._summary)
         rates = self._step.rates
-        return billed._replace(
-            added=True, summary_usd=rates.cost(Tokens(output=self._summary)) if rates else 0
+        return replace(
+            billed, added=True, summary_usd=rates.cost(Tokens(output=self._summary)) if rates else 0
         )
 
     def _bill(self, request: _RequestPlaces, *, edited: bool = False, output: float = 0) -> BilledCall:
-        step, (end, read, cached) = self._step, request
-        if any(self._left_out):
-            end, read, cached = (self._left_out.place(place, self._setup.system_end) for place in request)
+        step, end, read, cached = self._step, request.end, request.read, request.cached
+        if self._opening and any(self._left_out):
+            read, cached = (self._left_out.place(place, self._setup.system_end) for place in (read, cached))
             end = max(read, cached, request.end - sum(self._left_out))
         rates = rates_for(step.call, self._setup.prices, round(end)) if step.tiered else step.rates
         written = cached - read if self._pays_writes else 0

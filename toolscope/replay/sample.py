@@ -14,15 +14,13 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
-from toolscope.analysis.task import analyse
 from toolscope.replay.agents import Agent
 from toolscope.replay.harnesses import harness_of
 from toolscope.replay.memo import Memo
 from toolscope.replay.policy import Policy
 from toolscope.replay.reach import reaches_of
-from toolscope.replay.task import ReplayTask, Saving, real_summary
+from toolscope.replay.task import ReplayTask, Saving, read_tasks, real_summary
 from toolscope.settings import Settings
-from toolscope.store.codec import unpack
 from toolscope.store.queries import costs
 from toolscope.store.queries import replay as queries
 from toolscope.store.queries.replay import Reach
@@ -227,12 +225,8 @@ class Sample:
         return drawn, rows[0]["all_weight"] if threshold else 0
 
     def _read(self, keys: Sequence[int]) -> dict[int, ReplayTask]:
-        """Another process may have pruned some."""
-        reader, unread = self.agent.selection.reader, [key for key in keys if key not in self._tasks]
-        for key, packed in reader.packed_tasks(unread).items() if unread else ():
-            self._tasks[key] = ReplayTask(
-                key, analyse(unpack(packed), reader.settings), self._settings.prices
-            )
+        unread = [key for key in keys if key not in self._tasks]
+        self._tasks |= read_tasks(self.agent.selection.reader, unread, self._settings.prices)
         return {key: self._tasks[key] for key in keys if key in self._tasks}
 
 

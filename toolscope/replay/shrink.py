@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import math
 import re
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 from toolscope.analysis.detect.judges import shortest_form
@@ -13,11 +15,13 @@ from toolscope.measure.fields import fields_named
 from toolscope.records import Size
 from toolscope.replay.harnesses import Harness, HarnessLimit
 from toolscope.replay.policy import Policy, SetLimit, WhatIf
+from toolscope.replay.timeline import Timeline
 
 # The model's call for a further page, with the provider's markup around it and its result.
 ASKING_TOKENS = 40
 _PAGE_NOTICE_TOKENS = 85  # what `guard.page` adds: the total, a cursor and the next call
 _CHARS_PER_TOKEN = 4  # for a result whose length is not known
+_UNKNOWN = Size()
 
 
 class Shrunk(NamedTuple):
@@ -29,28 +33,50 @@ class Shrunk(NamedTuple):
     head: float = 1  # the share of that page that is from the text's start; the rest is from its end
 
 
+WHOLE = Shrunk(1.0)
+
+
 def shrinks_results(policy: Policy) -> bool:
     return policy.cap is not None or bool(policy.what_ifs or policy.limits or policy.rewritten)
+
+
+def shrunk_results(timeline: Timeline, policy: Policy) -> Iterable[Shrunk]:
+    """For each of the timeline's results, in order. Many policies have the same rules for results."""
+    if not shrinks_results(policy):
+        return repeat(WHOLE, len(timeline.stays))
+    if policy.rewritten:  # a user's own cut may be at work while the replay goes on
+        return _shrink_each(timeline, policy)
+    if (rules := (policy.cap, policy.what_ifs, policy.limits)) not in timeline.shrunk:
+        timeline.shrunk[rules] = list(_shrink_each(timeline, policy))
+    return timeline.shrunk[rules]
+
+
+def _shrink_each(timeline: Timeline, policy: Policy) -> Iterator[Shrunk]:
+    sent = 0
+    for step in timeline.steps:
+        for stay in timeline.stays[sent : step.results]:
+            yield shrink(stay.result, stay.tokens, policy, timeline.setup.harness, step.call.model)
+        sent = step.results
 
 
 def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness, model: str = "") -> Shrunk:
     """`tokens` is the size at which the result was sent, by our count."""
     if not tokens:
-        return Shrunk(1.0)
+        return WHOLE
     share, cuts = policy.rewritten.shares.get(result.call, 1.0) if policy.rewritten else 1.0, []
-    if policy.cap is not None:
+    if policy.cap is not None and policy.cap < tokens * share:
         cuts.append(_Cut(policy.cap / tokens))
-    size, tool = result.size or Size(), result.call.tool
+    size, tool = result.size or _UNKNOWN, result.call.tool
     changes = [change for change in policy.what_ifs if change.tool == tool or not change.tool]
-    formats = [1.0]
+    shortest = 1.0
     for change in changes:
         if change.cap is not None:
             cuts.append(_Cut(change.cap / tokens, change.fetch))
         elif change.lossless:
-            formats.append(_left_by(change, size))
+            shortest = min(shortest, _left_by(change, size))
         elif change.rows is None:
             share *= _left_by(change, size)
-    share *= min(formats)
+    share *= shortest
     for change in changes:
         if change.rows is not None and change.tool == tool and size.shape and size.shape.rows:
             cuts.append(
@@ -60,8 +86,9 @@ def shrink(result: Result, tokens: int | None, policy: Policy, harness: Harness,
         limit = limit_on(harness, tool, given.setting, model)
         if limit and (cut := _cut_by(limit, given, result, tokens, share)):
             cuts.append(cut)
-    cut = min(cuts) if cuts else None
-    return Shrunk(share) if cut is None or cut.shown >= share else _after(cut, share, tokens)
+    if cuts and (tightest := min(cuts)).shown < share:
+        return _after(tightest, share, tokens)
+    return WHOLE if share == 1 else Shrunk(share)
 
 
 def limit_on(harness: Harness, tool: str, setting: str = "", model: str = "") -> HarnessLimit | None:
@@ -105,7 +132,7 @@ def _cut_by(limit: HarnessLimit, given: SetLimit, result: Result, tokens: int, s
     if limit.chars_per_unit is None:
         units = tokens * result.scale
     else:
-        size = result.size or Size()
+        size = result.size or _UNKNOWN
         per_token = size.chars / size.tokens if size.chars and size.tokens else _CHARS_PER_TOKEN
         units = tokens * per_token / limit.chars_per_unit
     if units * share <= given.value * limit.cuts_over:

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from toolscope.analysis.tables.stacks import stack_of
-from toolscope.analysis.task import Analysis
+from toolscope.analysis.task import Analysis, analyse
 from toolscope.analysis.tokens.carried import running
-from toolscope.analysis.tokens.results import Result
-from toolscope.replay.engine import may_act, total
+from toolscope.analysis.tokens.results import Context, Result
+from toolscope.replay.engine import ReplayedTotals, may_act, total
 from toolscope.replay.harnesses import harness_of
 from toolscope.replay.policy import Policy, WhatIf
 from toolscope.replay.shrink import shrink, shrinks_results
-from toolscope.replay.timeline import ending_of, lay_out
+from toolscope.replay.timeline import Timeline, ending_of, lay_out
 from toolscope.settings import Price
+from toolscope.store.codec import unpack
+from toolscope.store.interface import Entry, StoreReader
+
+_RECENT_RECORDS = 50_000
 
 
 @dataclass(slots=True)
@@ -25,6 +34,7 @@ class Saving:
 
     tokens: float = 0
     read_tokens: float = 0
+    stated_tokens: float = 0
     usd: float = 0
     decided_tokens: float = 0  # the part of `tokens` in tasks that have an outcome
     unbilled_tokens: float = 0  # further tokens, in calls whose usage is not known
@@ -33,8 +43,8 @@ class Saving:
     edits: float = 0
 
     def add(self, other: Saving, times: float = 1) -> None:
-        for field in fields(self):
-            setattr(self, field.name, getattr(self, field.name) + getattr(other, field.name) * times)
+        for name in self.__slots__:
+            setattr(self, name, getattr(self, name) + getattr(other, name) * times)
 
 
 class _Unbilled(NamedTuple):
@@ -48,25 +58,44 @@ class _Unbilled(NamedTuple):
 
 class ReplayTask:
     def __init__(self, key: int, analysis: Analysis, prices: Mapping[str, Price]) -> None:
-        self.key = key
+        self.key, self.records = key, len(analysis.records)
         self.timelines = lay_out(analysis, prices)
-        self.recorded = total(self.timelines, Policy())
+        self._contexts = [list(own) for _, own in groupby(self.timelines, lambda line: line.setup.context)]
+        self._recorded: dict[Context, ReplayedTotals] = {}
+        self._savings: dict[Policy, Saving] = {}
         self._harness = harness_of(stack_of(analysis.records))
         self._decided = analysis.outcome != "unknown"
         self._unbilled = list(_unbilled(analysis))
 
+    @property
+    def size(self) -> tuple[float, float]:
+        """What its input cost, and its tokens."""
+        recorded = list(map(self._as_recorded, self._contexts))
+        return sum(one.usd for one in recorded), sum(one.input_tokens for one in recorded)
+
     def saved(self, policy: Policy) -> Saving:
-        saved = Saving(unbilled_tokens=self._unbilled_tokens(policy))
-        changed = {line.setup.context for line in self.timelines if may_act(line, policy)}
-        if lines := [line for line in self.timelines if line.setup.context in changed]:
-            before = self.recorded if len(lines) == len(self.timelines) else total(lines, Policy())
-            after = total(lines, policy)
-            saved.tokens = before.input_tokens - after.input_tokens
-            saved.read_tokens = before.read_tokens - after.read_tokens
-            saved.usd = before.usd - after.usd
-            saved.decided_tokens = saved.tokens if self._decided else 0
-            saved.summary_usd, saved.edits = after.summary_usd, after.edits
+        if (saved := self._savings.get(policy)) is None:
+            saved = self._savings[policy] = self._replay(policy)
         return saved
+
+    def _replay(self, policy: Policy) -> Saving:
+        saved = Saving(unbilled_tokens=self._unbilled_tokens(policy))
+        for lines in self._contexts:
+            if any(may_act(line, policy) for line in lines):
+                before, after = self._as_recorded(lines), total(lines, policy)
+                saved.tokens += before.input_tokens - after.input_tokens
+                saved.read_tokens += before.read_tokens - after.read_tokens
+                saved.stated_tokens += before.stated_tokens - after.stated_tokens
+                saved.usd += before.usd - after.usd
+                saved.summary_usd += after.summary_usd
+                saved.edits += after.edits
+        saved.decided_tokens = saved.tokens if self._decided else 0
+        return saved
+
+    def _as_recorded(self, lines: list[Timeline]) -> ReplayedTotals:
+        if (context := lines[0].setup.context) not in self._recorded:
+            self._recorded[context] = total(lines, Policy())
+        return self._recorded[context]
 
     def _unbilled_tokens(self, policy: Policy) -> float:
         saved = 0.0
@@ -74,6 +103,27 @@ class ReplayTask:
             left = 0 if ended_by in policy.what_ifs else shrink(result, tokens, policy, self._harness).share
             saved += tokens * sends * (1 - left)
         return saved
+
+
+# The tasks that were laid out last. A dashboard that follows a store then replays only those that have changed.
+recent: LRUCache[tuple[Entry, str], ReplayTask] = LRUCache(_RECENT_RECORDS, attrgetter("records"))
+_recent_lock = threading.Lock()
+
+
+def read_tasks(
+    reader: StoreReader, keys: Collection[int], prices: Mapping[str, Price]
+) -> dict[int, ReplayTask]:
+    """Another process may have pruned some."""
+    versions = {key: (entry, repr(prices)) for key, entry in reader.entries(keys).items()}
+    with _recent_lock:
+        tasks = {key: recent[version] for key, version in versions.items() if version in recent}
+    unread = versions.keys() - tasks.keys()
+    for key, packed in reader.packed_tasks(unread).items() if unread else ():
+        tasks[key] = task = ReplayTask(key, analyse(unpack(packed), reader.settings), prices)
+        if task.records <= _RECENT_RECORDS:
+            with _recent_lock:
+                recent[versions[key]] = task
+    return tasks
 
 
 def real_summary(tasks: Iterable[ReplayTask]) -> int:

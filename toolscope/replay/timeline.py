@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import linear_regression, median
+from typing import Any
 
 from toolscope.analysis.cost.cache import Miss, find_misses, states_cache, uses_cache
 from toolscope.analysis.cost.rates import Rates, Tokens, rates_for
@@ -40,6 +41,7 @@ class ModelStep:
     input: int
     read: int
     written: int
+    states_cache: bool
     hour_share: float  # of the writes, at the one-hour rate
     rates: Rates | None
     terms: CacheTerms
@@ -109,6 +111,7 @@ class Timeline:
     stays: list[Stay] = field(default_factory=list)
     sizes: list[float] = field(default_factory=list)
     starts: list[float] = field(default_factory=list)
+    shrunk: dict[Hashable, list[Any]] = field(default_factory=dict)  # kept for `shrunk_results`
 
 
 def lay_out(analysis: Analysis, prices: Mapping[str, Price]) -> list[Timeline]:
@@ -230,6 +233,7 @@ def _step(
         input=call.input_tokens or 0,
         read=round(tokens.cache_read),
         written=round(tokens.cache_write),
+        states_cache=states_cache(call),
         hour_share=tokens.cache_write_1h / tokens.cache_write if tokens.cache_write else 0.0,
         rates=rates,
         terms=terms,
@@ -291,7 +295,7 @@ def _compare(timeline: Timeline, previous: ModelStep, step: ModelStep, restarts:
         step.unchanged = 0
     if step.read and not timeline.setup.reports_writes and 0 < step.unchanged - step.read < _BLOCK_TOKENS:
         step.rounding = step.unchanged - step.read
-    was_cached = timeline.setup.cached and states_cache(before) and is_wholly_cached(timeline, previous)
+    was_cached = timeline.setup.cached and previous.states_cache and is_wholly_cached(timeline, previous)
     miss = step.miss.cause if step.miss else None
     expired = miss in ("idle", "compaction") and step.pause > step.lifetime
     step.could_hit = expired or (not was_cached and miss is None)

@@ -44,6 +44,8 @@ class StoreReader(Protocol):
     def records(self, key: TaskKey) -> list[Record]:
         """One task's records, ready for `analyse`."""
 
+    def entries(self, keys: Collection[int]) -> dict[int, Entry]: ...
+
     def packed_tasks(self, keys: Collection[int]) -> dict[int, bytes]:
         """The packed records of those of these tasks that are stored."""
 
