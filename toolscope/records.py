@@ -171,6 +171,7 @@ class _Record(_Value, frozen=True, kw_only=True):
     # For a log whose calls may have no ids: hashes of its run up to this call, and of the whole run as read.
     run_so_far: Hash = 0
     run: Hash = 0
+    run_sizes: Hash = 0  # hash of the lengths of its messages up to this call, which needs no key
     key_id: Count = 0  # tells which secret keyed its hashes; 0 for none, or for a record without hashes
 
 

@@ -24,7 +24,7 @@ _RESULT = "toolscope.result."
 _PREFIXES = {"tool": "toolscope.call.", "model": "toolscope.model.", "task": "toolscope.task."}
 _IN_SPAN = frozenset({"type", "id", "trace_id", "parent_id", "started_at", "ended_at", "service", "variant"})
 # How the names of hashes and times end. JavaScript backends would round them, since they pass 53 bits.
-_WIDE_NUMBERS = ("digest", "_at", "measured_with", "run", "run_so_far")
+_WIDE_NUMBERS = ("digest", "_at", "measured_with", "run", "run_so_far", "run_sizes")
 _TYPES: dict[str, type[Record]] = {"tool": ToolCall, "model": ModelCall, "task": TaskEvent}
 
 

@@ -1,6 +1,7 @@
 """Marks the records of a log whose calls may have no ids, so that its run can be told from any other.
 
-The hashes are of the log's own values and never of what was measured, so a new release gives the same ones.
+The hashes are of the log's own values and never of what was measured, so a new release gives the same ones. Those
+of content are keyed. One of the messages' lengths alone finds a run that was stored under another key.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from toolscope.measure import identity_hash
+from toolscope.measure import digest, identity_hash
 from toolscope.measure.content import encode
 from toolscope.records import Record
 from toolscope.sources.source import Source
@@ -25,20 +26,23 @@ _TELLING = (
 class RunMarks:
     def __init__(self, source: Source, repeat: int = 0) -> None:
         """A file that lists one run twice, word for word, lists two runs. `repeat` counts the earlier ones."""
-        self._source, self._so_far, self._at_last_call = source, repeat, 0
+        self._source, self._so_far, self._sizes = source, repeat, repeat
         self._records: list[Record] = []
 
     def add(self, logged: Any, records: Iterable[Record] = ()) -> None:
         """The next thing in the log, and the records that it gave."""
-        self._so_far = identity_hash(encode([self._so_far, _plain(logged)], sort_keys=True))
-        for record in records:
-            self._records.append(replace(self._source.placed(record), run_so_far=self._so_far))
-            self._at_last_call = self._so_far
+        written = encode(_plain(logged), sort_keys=True)
+        self._so_far = digest(f"{self._so_far} {digest(written)}")
+        self._sizes = identity_hash(f"{self._sizes} {len(written)}")
+        marks = {"run_so_far": self._so_far, "run_sizes": self._sizes}
+        self._records += (replace(self._source.placed(record), **marks) for record in records)
 
     def finish(self, ending: Iterable[Record]) -> Iterator[Record]:
         """All the records. Words after the last call make no new run."""
-        run = self._at_last_call or self._so_far
-        self._records += (replace(record, run_so_far=run) for record in ending)
+        run, sizes = self._so_far, self._sizes
+        if self._records:
+            run, sizes = self._records[-1].run_so_far, self._records[-1].run_sizes
+        self._records += (replace(record, run_so_far=run, run_sizes=sizes) for record in ending)
         return (replace(record, run=run) for record in self._records)
 
 
@@ -48,7 +52,7 @@ def telling(message: dict[str, Any]) -> dict[str, Any]:
 
 def opening_marked(records: Iterable[Record], opening: Any) -> Iterable[Record]:
     """For a log whose opening has a time, and so tells its run from any other."""
-    mark = identity_hash(encode(opening, sort_keys=True))
+    mark = digest(encode(opening, sort_keys=True))
     return (replace(record, run_so_far=mark) for record in records)
 
 

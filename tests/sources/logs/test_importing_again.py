@@ -21,6 +21,7 @@ from msgspec.structs import replace
 from toolscope.analysis.assemble.correlation import correlation_keys
 from toolscope.analysis.assemble.ownership import assign_tasks
 from toolscope.analysis.task import analyse
+from toolscope.measure.fingerprint import key_id
 from toolscope.records import ModelCall, ToolCall
 from toolscope.settings import Settings
 from toolscope.sources.claude_code_events import LogEvent, read_event
@@ -52,7 +53,7 @@ class Tasks:
             records = list(read_file(Source(write(self.folder / name, rows), self.measurer)))
         except UnreadableFile:
             return []  # a piece too short to show its format
-        return [replace(record, imported_at=self.imports, **fields) for record in records]
+        return [replace(record, imported_at=self.imports, key_id=key_id(), **fields) for record in records]
 
     def load(self, name, rows):
         self.add(self.read(name, rows))
@@ -302,18 +303,60 @@ def test_trajectories_that_open_alike_are_two_runs_and_a_renamed_one_is_one(task
 
 def test_the_hashes_of_a_run_never_change(tasks, use_hash_key):
     """Stores hold them, so any other value would count every stored run a second time."""
-    for key in ("one key", "another"):
+    use_hash_key("one key")
+    last = tasks().read("log.json", [openai_messages()])[-1]
+    assert (last.run, last.run_sizes) == (6028369740980913566, 208693267300670171)
+
+
+def with_pin(pin):
+    return [
+        {**message, "content": f"The PIN is {pin}."} if message["role"] == "tool" else message
+        for message in openai_messages()
+    ]
+
+
+def test_without_the_key_nothing_stored_tells_one_result_from_another(tasks, use_hash_key):
+    def marks(key, pin):
         use_hash_key(key)
-        assert {record.run for record in tasks().read("log.json", [openai_messages()])} == {
-            7880393781964918315
+        return {
+            mark
+            for one in tasks().read("log.json", [with_pin(pin)])
+            for mark in (one.id, one.task_id, one.run, one.run_so_far, one.run_sizes)
         }
+
+    assert marks("ours", 1234) != marks("ours", 9876)
+    assert marks("ours", 1234) & marks("theirs", 1234) == marks("ours", 1234) & marks("theirs", 9876)
+
+
+def test_runs_that_are_imported_again_under_another_key_count_once(tasks, use_hash_key):
+    store = tasks()
+    use_hash_key("first")
+    for pin in (1111, 2222, 3333):
+        store.load("log.json", [with_pin(pin)])
+    names, totals = set(store.stored), store.totals()
+    assert totals == (3, 6, 3, 750)
+    for key, name in (("second", "log.json"), ("third", "renamed.json")):
+        use_hash_key(key)
+        for pin in (1111, 2222, 3333):
+            assert store.load(name, [with_pin(pin)]).totals() == totals
+    assert set(store.stored) == names
+    use_hash_key("fourth")
+    assert store.load("log.json", [with_pin(55555)]).totals()[0] == 4
+
+
+def test_a_run_that_grows_under_another_key_counts_once(tasks, use_hash_key):
+    store = tasks()
+    for key, messages in (("first", 2), ("second", None), ("third", 2)):
+        use_hash_key(key)
+        store.load("log.json", [openai_messages()[:messages]])
+    assert store.totals() == (1, 2, 1, 250)
 
 
 def test_a_run_that_was_stored_without_hashes_is_replaced_but_another_is_kept(tasks):
     rows = [{"id": "t", "messages": openai_messages()}]
     other = [{"id": "t", "messages": [*openai_messages()[:3], {"role": "assistant", "content": "Lost."}]}]
     store = tasks()
-    store.add(store.read("log.json", rows, run=0, run_so_far=0, labels=(("team", "search"),)))
+    store.add(store.read("log.json", rows, run=0, run_so_far=0, run_sizes=0, labels=(("team", "search"),)))
     assert store.load("other.json", other).totals() == (1, 4, 2, 350)
     assert store.load("log.json", rows).totals() == (1, 4, 2, 350)
     (records,) = store.stored.values()

@@ -95,7 +95,7 @@ def log_keys(records: Iterable[Record]) -> Iterator[tuple[str, int, bool]]:
             yield f"session:{record.task_id}", 0, True
             yield from ((f"session:{name}", 0, True) for name in UUID.findall(record.task_id) if guessed)
         if record.run:
-            yield f"run:{record.run_so_far}", 0, record.run_so_far == record.run
+            yield f"run:{record.run_sizes}", 0, record.run_so_far == record.run
         if isinstance(record, TaskEvent):
             if record.totals_after:
                 yield f"total:{record.totals_after}", 0, False

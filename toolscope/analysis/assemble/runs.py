@@ -1,11 +1,12 @@
 """Tells a second run from a copy of the first, or from the first after its log has grown.
 
 A reader whose calls may have no ids marks each record with a hash of its run so far, and one of the whole run.
+Those are keyed, so runs under different keys are compared by the lengths of their messages and by their calls.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -22,6 +23,9 @@ class _Run:
     guessed: bool  # its log names no task
     records: list[Record] = field(default_factory=list)
     repeats: list[Record] = field(default_factory=list)  # of runs that it has taken in
+
+    def sizes(self) -> int:
+        return next((record.run_sizes for record in self.records if record.run_so_far == self.whole), 0)
 
     def first_import(self) -> tuple[int, str]:
         """When it was first seen, and under which name. It keeps that name as it grows or is renamed."""
@@ -44,7 +48,7 @@ def settle_runs(records: Iterable[Record]) -> list[Record]:
         found[key].records.append(record)
     if not found:
         return settled
-    runs = _longest(found.values())
+    runs = _without_rekeyed(_longest(found.values()))
     settled = _without_unmarked_repeats(settled, runs)
     taken = {(record.variant, record.task_id) for record in settled if not isinstance(record, TaskEvent)}
     for run in sorted(runs, key=lambda run: (run.guessed, run.first_import(), run.whole)):
@@ -71,6 +75,36 @@ def _longest(runs: Iterable[_Run]) -> list[_Run]:
         for mark in marks[run]:
             passing.setdefault((run.variant, task_id, mark), run)
             passing.setdefault((run.variant, "", mark), run)
+    return kept
+
+
+def _without_rekeyed(runs: list[_Run]) -> list[_Run]:
+    """Of a run that was imported under several keys, the longest and then the latest import stays."""
+    keys = {run: max(record.key_id for record in run.records) for run in runs}
+    if len(set(keys.values())) < 2:
+        return runs
+    facts = {run: _facts(run.records) for run in runs}
+    sizes = {run: run.sizes() for run in runs}
+    told_apart = Counter((keys[run], sizes[run]) for run in runs)
+
+    def precedence(run: _Run) -> tuple[int, ...]:
+        # Several runs of the same sizes give way only to as many, so that none is lost.
+        return -len(facts[run]), run.guessed, -told_apart[keys[run], sizes[run]], -run.records[0].imported_at
+
+    passing: dict[tuple[str, str, int], list[_Run]] = defaultdict(list)  # as in `_longest`
+    matched: set[tuple[_Run, int]] = set()  # under one key, only one of several like runs is this one
+    kept = []
+    for run in sorted(runs, key=precedence):
+        task_id = "" if run.guessed else run.records[0].task_id
+        alike = (other for other in passing[run.variant, task_id, sizes[run]] if facts[run] <= facts[other])
+        if same := next((other for other in alike if (other, keys[run]) not in matched), None):
+            same.repeats += (*run.records, *run.repeats)
+        else:
+            kept.append(same := run)
+            for mark in {record.run_sizes for record in run.records}:
+                for name in {task_id, ""}:
+                    passing[run.variant, name, mark].append(run)
+        matched.add((same, keys[run]))
     return kept
 
 

@@ -45,9 +45,10 @@ def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
             elif row["type"] == "turn.completed":
                 transcript.total([read_usage(row)])
             elif row["type"] == "item.completed" and (call := _call(row["item"])):
-                # A resumed thread numbers its items from 0 again, so a call is named after all that led to it.
-                name = run_name([name, row["item"]])
                 tool, arguments, output = call
+                # A resumed thread numbers its items from 0 again, so a call is named after all that led to it.
+                # The name has no key, so it is made of lengths and not of content.
+                name = run_name([name, tool, len(str(arguments)), len(str(output))])
                 failed = row["item"].get("status") in ("failed", "declined")
                 transcript.add(ToolRequest("", tool, arguments), record_id=f"{row['item']['id']}/{name}")
                 transcript.add(ToolResult("", output, failed))
