@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import functools
 import inspect
@@ -105,6 +106,13 @@ def test_a_tools_own_cursor_is_left_to_it():
     assert list(inspect.signature(paged).parameters) == ["cursor", "page_cursor", "rest"]
     assert paged(**paged("mine")["next_call"]["arguments"])["rows"] == ["mine"] * 10
     assert list(inspect.signature(orders).parameters) == ["cursor", "rest"]
+
+
+def test_later_pages_can_be_awaited_when_a_plain_function_returns_a_coroutine(either_way):
+    orders = guard.page(lambda: asyncio.sleep(0, list(range(30))))
+    cursor = asyncio.run(orders())["next_cursor"]
+    assert asyncio.run(orders(cursor=cursor))["rows"] == list(range(20, 30))
+    assert "unknown" in asyncio.run(orders(cursor="nonsense"))
 
 
 def test_later_pages_save_nothing(sql, either_way):

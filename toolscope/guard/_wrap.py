@@ -141,23 +141,31 @@ def _guard_function(
             result = await running
         return await _off_the_loop(_apply, guard, result, request)
 
+    async def answer_or_run(request: GuardedCall, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        answer = await _off_the_loop(_answer, guard, request)
+        return await finish(function(*args, **kwargs), request) if answer is None else answer
+
     def run(*args: Any, **kwargs: Any) -> Any:
+        nonlocal is_awaited
         if (request := read(args, kwargs)) is None:
             return function(*args, **kwargs)
+        if request.added and is_awaited:
+            return answer_or_run(request, args, kwargs)
         if request.added and (answer := _answer(guard, request)) is not None:
             return answer
         with _limiting_pages(guard):
             result = function(*args, **kwargs)
-        return finish(result, request) if type(result) is CoroutineType else _apply(guard, result, request)
+        # A lambda, or a plain decorator over a coroutine function, shows that it is async only by its result.
+        if is_async or type(result) is CoroutineType:
+            is_awaited = True
+            return finish(result, request)
+        return _apply(guard, result, request)
 
     async def run_async(*args: Any, **kwargs: Any) -> Any:
-        if (request := read(args, kwargs)) is None:
-            return await function(*args, **kwargs)
-        if request.added and (answer := await _off_the_loop(_answer, guard, request)) is not None:
-            return answer
-        return await finish(function(*args, **kwargs), request)
+        return await run(*args, **kwargs)
 
-    runner = functools.wraps(function)(run_async if any(map(inspect.iscoroutinefunction, kinds)) else run)
+    is_async = is_awaited = any(map(inspect.iscoroutinefunction, kinds))
+    runner = functools.wraps(function)(run_async if is_async else run)
     runner.__name__ = name_of(function)
     if guard.parameter:
         _add_parameter(runner, function, parameter, guard.parameter.description)
