@@ -56,10 +56,10 @@ def test_it_fires_exactly_where_the_analysis_finds_a_loop(runs):
     steps = [
         Result(ToolCall(id="", task_id="", tool="t", arguments=Arguments(n)), Size(digest=n)) for n in calls
     ]
-    for at, step in enumerate(steps):
-        cycles = find_cycles(Context("", results=steps[: at + 1]), {})
+    for index, step in enumerate(steps):
+        cycles = find_cycles(Context("", results=steps[: index + 1]), {})
         loops = [cycle for cycle in cycles if is_loop(cycle, Polling())]
-        assert fired[at] == any(loop.results[-1] is step for loop in loops)
+        assert fired[index] == any(loop.results[-1] is step for loop in loops)
 
 
 def test_progress_in_other_tools_is_no_loop():
@@ -123,7 +123,7 @@ def test_the_silent_cut_loop_ends_once_the_cut_is_marked(measurer, sql):
 
 
 def told_of_stall(results):
-    return [at for at, result in enumerate(results) if "brought nothing new" in result]
+    return [index for index, result in enumerate(results) if "brought nothing new" in result]
 
 
 def picky_search(query):

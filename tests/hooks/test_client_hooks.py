@@ -230,7 +230,7 @@ def test_usage_is_found_in_a_long_or_compressed_stream(zipped, monkeypatch, sql)
     body = "".join(f"data: {json.dumps(event)}\r\n\r\n" for event in [word] * 500 + [last]).encode()
     body = gzip.compress(body) if zipped else body
     headers = {"content-type": "text/event-stream"} | ({"content-encoding": "gzip"} if zipped else {})
-    pieces = (body[at : at + 50] for at in range(0, len(body), 50))
+    pieces = (body[start : start + 50] for start in range(0, len(body), 50))
     transport = httpx2.MockTransport(lambda request: httpx2.Response(200, headers=headers, content=pieces))
     client = openai.OpenAI(
         api_key="-", base_url="http://127.0.0.1", http_client=httpx2.Client(transport=transport)

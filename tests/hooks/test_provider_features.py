@@ -134,7 +134,7 @@ def test_a_hosted_tools_result_is_carried_from_the_call_that_made_it(sql, stream
         use(type="mcp_tool_use"),
         {"type": "mcp_tool_result", "tool_use_id": "toolu_1", "content": WORDS},
     )
-    later = [claude(2 + at, 21_020 + 20 * at) for at in range(later_calls)]
+    later = [claude(2 + index, 21_020 + 20 * index) for index in range(later_calls)]
     converse([claude(1, 21_000, *blocks, {"type": "text", "text": "ok"}), *later], streaming)
     assert carried(sql) == pytest.approx(20_000 * (1 + later_calls), rel=0.02)
 
@@ -142,7 +142,7 @@ def test_a_hosted_tools_result_is_carried_from_the_call_that_made_it(sql, stream
 @both_ways
 def test_a_loop_that_only_talks_is_one_task_and_one_that_opens_alike_is_another(sql, streaming):
     for first in (10, 20):
-        converse([claude(first + at, 100 + 20 * at) for at in range(3)], streaming)
+        converse([claude(first + index, 100 + 20 * index) for index in range(3)], streaming)
     assert sql("select model_calls from tasks") == [{"model_calls": 3}] * 2
 
 

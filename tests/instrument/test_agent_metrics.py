@@ -17,10 +17,10 @@ for task, steps in (("looping", [read] * 4), ("stalled", [lambda n=n: search(f"t
             toolscope.model_call(model="gpt-5-mini", input_tokens=500 + 50 * turn, output_tokens=10)
             step()
 toolscope.flush()
-(scope,) = (it for it in reader.get_metrics_data().resource_metrics[0].scope_metrics if it.scope.name == "toolscope")
+(scope,) = (one for one in reader.get_metrics_data().resource_metrics[0].scope_metrics if one.scope.name == "toolscope")
 print(json.dumps({
     metric.name: {
-        it.attributes["gen_ai.tool.name"]: getattr(it, "count", None) or it.value for it in metric.data.data_points
+        point.attributes["gen_ai.tool.name"]: getattr(point, "count", None) or point.value for point in metric.data.data_points
     }
     for metric in scope.metrics
 }))

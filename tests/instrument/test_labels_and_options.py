@@ -36,7 +36,9 @@ def test_a_tasks_labels_add_to_those_of_the_process_and_its_resource(records):
     toolscope.model_call(input_tokens=5)
     shared = {"deployment.environment.name": "prod", "region": "eu"}
     tenants = ("7", "7", "none")
-    assert [dict(record.labels) for record in records()] == [{**shared, "tenant": it} for it in tenants]
+    assert [dict(record.labels) for record in records()] == [
+        {**shared, "tenant": tenant} for tenant in tenants
+    ]
     assert dict(labels_in(span.attributes)) == {**shared, "tenant": "7"}
 
 

@@ -28,7 +28,7 @@ CALLS = "SELECT task_id, chars, tokens_basis FROM tool_calls ORDER BY task_id"
 def test_a_process_that_is_terminated_while_the_vocabulary_loads_leaves_estimates(python, sql):
     steps = """
 work("t")
-while not any(b"echo" in it.read_bytes() for it in Path("store/spool").glob("[!.]*.jsonl")):
+while not any(b"echo" in path.read_bytes() for path in Path("store/spool").glob("[!.]*.jsonl")):
     time.sleep(0.02)
 os.kill(os.getpid(), signal.SIGTERM)
 """
@@ -48,7 +48,7 @@ if not os.fork():
 assert os.wait()[1] == 0
 """
     python(STUCK + "import toolscope.instrument.runtime" + steps)
-    assert [(it["task_id"], it["tokens_basis"]) for it in sql(CALLS)] == [
+    assert [(row["task_id"], row["tokens_basis"]) for row in sql(CALLS)] == [
         ("child", "counted"),
         ("parent", "estimated"),
     ]
@@ -65,7 +65,7 @@ def test_the_measured_record_replaces_its_estimate(monkeypatch, tmp_path, sql):
     monkeypatch.setattr(Measurer, "arguments", held_up)
     with toolscope.task("t"):
         toolscope.tool(lambda n: "one two three", name="echo")(1)
-    until(lambda: any(b"echo" in it.read_bytes() for it in tmp_path.glob("store/spool/[!.]*.jsonl")))
+    until(lambda: any(b"echo" in path.read_bytes() for path in tmp_path.glob("store/spool/[!.]*.jsonl")))
     go.set()
     assert sql(CALLS) == [{"task_id": "t", "chars": 13, "tokens_basis": "counted"}]
 

@@ -229,7 +229,7 @@ def test_odd_messages_in_any_pieces_pass_unchanged(method, params, result, noise
     params = {"name": "a", **params} if isinstance(params, dict) else params
     wire.client({"id": 1, "method": method, "params": params})
     sent = noise + b"\n" + line({"id": 1, "result": result}).replace(b"\n", b" \r\n")
-    assert b"".join(wire.down.feed(sent[at : at + step]) for at in range(0, len(sent), step)) == sent
+    assert b"".join(wire.down.feed(sent[start : start + step]) for start in range(0, len(sent), step)) == sent
 
 
 def test_an_overlong_line_passes_unread(sql, monkeypatch):
@@ -238,7 +238,7 @@ def test_an_overlong_line_passes_unread(sql, monkeypatch):
     wire.client(call(1, "a"))
     wire.client(call(2, "b"))
     sent = line(reply(1, **text(900))) + line(reply(2, **text(5)))
-    assert b"".join(wire.down.feed(sent[at : at + 64]) for at in range(0, len(sent), 64)) == sent
+    assert b"".join(wire.down.feed(sent[start : start + 64]) for start in range(0, len(sent), 64)) == sent
     assert recorded(sql) == [("b", 5, None)]
 
 

@@ -90,7 +90,7 @@ def stages(document: Any, chars: int) -> list[list[Way]]:
 
 
 def _is_bulk(rows: list[Any], document: Any) -> bool:
-    """Whether the rows are most of the document, so that their count speaks for it."""
+    """Whether the rows are most of the document, so that their count says how much was left out."""
     return 2 * len(write_exactly(rows)) > len(write_exactly(document))
 
 

@@ -156,8 +156,7 @@ def _guard_function(
         with _limiting_pages(guard):
             result = function(*args, **kwargs)
         # A lambda, or a plain decorator over a coroutine function, shows that it is async only by its result.
-        if is_async or type(result) is CoroutineType:
-            is_awaited = True
+        if is_awaited := is_async or type(result) is CoroutineType:
             return finish(result, request)
         return _apply(guard, result, request)
 

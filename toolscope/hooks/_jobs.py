@@ -105,7 +105,7 @@ class ModelJob(Job):
         yield ModelCall(**self.common, **fields)
 
     def lighten(self) -> None:
-        """Usage is kept. What the request held is then inferred."""
+        """The usage is kept. The analysis then infers which results the request held."""
         self._fields, self._request, self._reply, self.weight = self._answer(), None, None, 0
 
     def _answer(self) -> dict[str, Any]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
 from toolscope.errors import shield, warn_once
+from toolscope.measure.forks import ForkSafeLock
 
 # Sees what a method returned, and may give something else for its caller to get.
 OnResult = Callable[[Any], Any]
@@ -16,7 +16,7 @@ OnResult = Callable[[Any], Any]
 Around = Callable[[tuple[Any, ...], dict[str, Any]], AbstractContextManager[OnResult | None]]
 
 _MARK = "_toolscope_wrapped"
-_lock = threading.Lock()
+_lock = ForkSafeLock()
 
 
 def wrap(hook: str, owner: Any, arounds: Mapping[str, Around], *, awaited: bool = False) -> None:

@@ -67,10 +67,11 @@ class Call:
     _unguarded: KeptResult | None = None
     _joined: Call | None = None
     _arguments: str | bytes | None = None
-    watched = False  # the watchers know of it already
+    watched = False  # `break_loops` has added it to its history, so the watchers are not told
 
     def __init__(self, tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.tool, self.budget, self._expects = tool, tool.budget, tool.inner
+        self.tool, self.budget = tool, tool.budget
+        self._expects = tool.inner  # a wrapper with this name joins the call
         self.fields: dict[str, Any] = {"tool": tool.name}  # further fields of the `ToolCall`
         self._first_argument = args[0] if args else None
         with shield:

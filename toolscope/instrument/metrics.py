@@ -50,8 +50,8 @@ class AgentMetrics:
         }
         self._tools: set[str] = set()
         self._variants: set[str] = set()
-        # The wrapper, a hook and other instrumentation may all report one call. The first to report a tool
-        # speaks for it.
+        # The wrapper, a hook and other instrumentation may all report one call. Only the first to report
+        # a tool is counted for it.
         self._reporters: LRUCache[str, tuple[type, str]] = LRUCache(10 * MAX_TOOLS)
         self._seen: LRUCache[tuple[str, int], bool] = LRUCache(_REMEMBERED_RESULTS)
 

@@ -48,7 +48,7 @@ class Recorder:
     def reset(self) -> None:
         """Start afresh, as a forked child must: the queue it inherits is its parent's to record."""
         self._pid = os.getpid()
-        self._measurer, self._hurried = Measurer(self.settings), EstimatingMeasurer(self.settings)
+        self._measurer, self._estimator = Measurer(self.settings), EstimatingMeasurer(self.settings)
         self._worker: MeasuringQueue | None = None
         self._outputs: Outputs | None = None
         self._starting = threading.RLock()
@@ -132,7 +132,7 @@ class Recorder:
         if self._routes.to_any_backend and (worker := self._worker) and worker.is_awaited():
             return  # whoever flushes waits for the measured records, so one span will do for each
         if unsaved := [job for job in jobs if not job.saved]:
-            self._save(in_real_thread(self._measure, unsaved, self._hurried))
+            self._save(in_real_thread(self._measure, unsaved, self._estimator))
 
     def _measure(self, jobs: list[Job], measurer: Measurer, seconds: float = _BATCH_SECONDS) -> list[_Done]:
         """Any measurer but the recorder's own gives estimates, which a measured record replaces."""
@@ -183,7 +183,7 @@ class Recorder:
         def last_step(jobs: list[Job]) -> None:
             # Those with nothing on disk go first.
             left = sorted((job for job in jobs if not job.delivered), key=lambda job: job.saved)
-            done = self._measure(left, self._hurried, seconds / 4)
+            done = self._measure(left, self._estimator, seconds / 4)
             for job in left[len(done) :]:
                 self._lose(job)
             self._deliver(outputs, done, durable=False)

@@ -62,6 +62,7 @@ class Runtime:
         self.now = self.clock.now
 
     def _joined(self) -> None:
+        """The application has a provider of its own."""
         self._routes.leave_variables_to_application()
         exits.run_first_at_exit(_close)
 

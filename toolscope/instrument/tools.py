@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _NO_OPTIONS = Options()
 
 
-class _Mark(NamedTuple):
+class _WrapperMark(NamedTuple):
     """What a wrapper of ours carries, so that another around it can tell."""
 
     wrapper: Callable[..., Any]
@@ -86,14 +86,14 @@ def describe(function: Callable[..., Any], name: str | None = None, options: Opt
     return Tool(function, name or mark.tool.name, options.over(mark.tool.options), mark.tool.name)
 
 
-def _mark_on(function: Any) -> _Mark | None:
-    return mark if isinstance(mark := getattr(function, "_toolscope", None), _Mark) else None
+def _mark_on(function: Any) -> _WrapperMark | None:
+    return mark if isinstance(mark := getattr(function, "_toolscope", None), _WrapperMark) else None
 
 
 def wrap(function: F, described: Tool) -> F:
     wrapper = functools.wraps(function)(_wrapper_for(function)(function, described))
     wrapper.__name__ = name_of(function)
-    vars(wrapper)["_toolscope"] = _Mark(wrapper, described, function)
+    vars(wrapper)["_toolscope"] = _WrapperMark(wrapper, described, function)
     return cast("F", wrapper)
 
 

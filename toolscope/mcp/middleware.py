@@ -11,7 +11,7 @@ from toolscope.instrument.scopes import current_conversation, setting
 from toolscope.lookup import lookup
 from toolscope.mcp.copies import client_name
 from toolscope.mcp.recording import in_task, new_task_id
-from toolscope.mcp.replies import Replies, Request
+from toolscope.mcp.replies import ClientRequest, Replies
 from toolscope.measure.fingerprint import identity_hash
 
 Middleware = Callable[[Any, Callable[[Any], Awaitable[Any]]], Awaitable[Any]]
@@ -29,7 +29,7 @@ def middleware_for(task: str | None) -> Middleware:
                 # A client's own trace says more than its session, which may serve many of its tasks.
                 untraced = None if lookup(context, "params._meta.traceparent") else session
                 stack.enter_context(in_task(run_id if context.request is None else task or untraced))
-                request = Request(context.method, dict(context.params or {}), _client(context))
+                request = ClientRequest(context.method, dict(context.params or {}), _client(context))
                 if request.call:
                     request.call.fields["connection"] = session or ""
                     stack.enter_context(request.call)

@@ -22,7 +22,7 @@ class Unanswered(BaseException):
     """A call's error when the connection closed first."""
 
 
-class Request:
+class ClientRequest:
     """A client's request. If it calls a tool, the recording of that call begins here."""
 
     def __init__(self, method: str, params: Fields, client: str) -> None:
@@ -42,7 +42,7 @@ class Replies:
         self._by_task: FIFOCache[str, ClientCall] = FIFOCache(MAX_OPEN_CALLS)
         self._lock = threading.Lock()
 
-    def result(self, request: Request, result: Fields) -> Fields | None:
+    def result(self, request: ClientRequest, result: Fields) -> Fields | None:
         if request.call is not None:
             return self._of_call(request.call, result)
         if request.method == "tools/list":
@@ -53,7 +53,7 @@ class Replies:
             return self._final(call, result)
         return self.task_state(request.params, result) if request.method.startswith("tasks/") else None
 
-    def error(self, request: Request, error: Any) -> None:
+    def error(self, request: ClientRequest, error: Any) -> None:
         if call := request.call or self._awaiting(request):
             call.failed(error)
 
@@ -85,7 +85,7 @@ class Replies:
             self._by_task[task["taskId"]] = call
         return self.task_state(task, result)
 
-    def _awaiting(self, request: Request) -> ClientCall | None:
+    def _awaiting(self, request: ClientRequest) -> ClientCall | None:
         """The call whose result this request fetches, as revision 2025-11-25 has it."""
         return self._call_of(request.params) if request.method == "tasks/result" else None
 

@@ -11,7 +11,7 @@ from toolscope.mcp.copies import Fields, client_name
 from toolscope.mcp.framing import Message
 from toolscope.mcp.guarding import Guarding
 from toolscope.mcp.recording import MAX_OPEN_CALLS, in_task
-from toolscope.mcp.replies import Cancelled, Replies, Request, Unanswered, fields_of
+from toolscope.mcp.replies import Cancelled, ClientRequest, Replies, Unanswered, fields_of
 
 
 class Session:
@@ -19,7 +19,7 @@ class Session:
 
     def __init__(self, task_id: str, guarding: Guarding | None = None) -> None:
         self._task_id, self._guarding, self._replies = task_id, guarding, Replies(guarding)
-        self._open: FIFOCache[Any, Request] = FIFOCache(MAX_OPEN_CALLS)
+        self._open: FIFOCache[Any, ClientRequest] = FIFOCache(MAX_OPEN_CALLS)
         self._client = ""
         self._lock = threading.Lock()
 
@@ -31,7 +31,7 @@ class Session:
         if not isinstance(method, str) or not method.startswith(("tools/", "tasks/")) or not _is_id(key):
             return None
         with in_task(self._task_id):
-            request = Request(method, params, self._client)
+            request = ClientRequest(method, params, self._client)
         if request.call and self._guarding and self._guarding.provides(request.call.tool.name):
             request.method = "ping"
         with self._lock:
@@ -59,7 +59,7 @@ class Session:
             self._give_up(key, Unanswered())
         self._replies.close()
 
-    def _reply(self, request: Request, message: Message) -> Fields | None:
+    def _reply(self, request: ClientRequest, message: Message) -> Fields | None:
         if request.method == "ping" and request.call and self._guarding:
             answer = self._guarding.answer(request.arguments)
             request.call.answered(answer)
@@ -73,7 +73,7 @@ class Session:
         if (request := self._take(key)) and request.call:
             request.call.raised(reason)
 
-    def _take(self, key: Any) -> Request | None:
+    def _take(self, key: Any) -> ClientRequest | None:
         with self._lock:
             return self._open.pop(key, None) if _is_id(key) else None
 
