@@ -20,7 +20,8 @@ toolscope.flush()
 (scope,) = (one for one in reader.get_metrics_data().resource_metrics[0].scope_metrics if one.scope.name == "toolscope")
 print(json.dumps({
     metric.name: {
-        point.attributes["gen_ai.tool.name"]: getattr(point, "count", None) or point.value for point in metric.data.data_points
+        point.attributes["gen_ai.tool.name"]: getattr(point, "count", None) or point.value
+        for point in metric.data.data_points
     }
     for metric in scope.metrics
 }))

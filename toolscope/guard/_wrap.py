@@ -112,6 +112,7 @@ def _guard_function(
     kinds = (function, type(function).__call__)
     if any(inspect.isgeneratorfunction(kind) or inspect.isasyncgenfunction(kind) for kind in kinds):
         raise GuardError(f"guard.{guard.name} needs the whole result, so it cannot guard a generator.")
+    is_async = is_awaited = any(map(inspect.iscoroutinefunction, kinds))
     inner = describe(function, name)
     if guard.parameter and not parameter:
         parameter = guard.parameter.name_beside(inspect.signature(function).parameters)
@@ -163,7 +164,6 @@ def _guard_function(
     async def run_async(*args: Any, **kwargs: Any) -> Any:
         return await run(*args, **kwargs)
 
-    is_async = is_awaited = any(map(inspect.iscoroutinefunction, kinds))
     runner = functools.wraps(function)(run_async if is_async else run)
     runner.__name__ = name_of(function)
     if guard.parameter:
