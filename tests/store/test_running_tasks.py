@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +16,7 @@ from runs import START, Run
 from toolscope.records import TaskEvent, ToolCall
 from toolscope.settings import Settings, load_settings
 from toolscope.store import open_store
+from toolscope.store.duckdb import folder
 from toolscope.store.fold import backlog, due, merge
 
 CALLS = "SELECT task_id, tool_calls FROM tasks ORDER BY task_id"
@@ -220,3 +222,32 @@ def test_the_server_alerts_on_a_long_task_and_beside_a_reader_that_never_ends(sq
         assert server.stop() == 0
     assert len(target.alerts) == 2
     assert sql(CALLS) == [{"task_id": "task-1", "tool_calls": 4100}, {"task_id": "task-2", "tool_calls": 3}]
+
+
+def test_a_watcher_gets_its_turn_between_the_slices_of_a_reader_that_catches_up(monkeypatch):
+    monkeypatch.setattr(backlog, "LOCKED_SLICE_RECORDS", 1)
+    monkeypatch.setattr(folder, "_SLICE_SECONDS", 60)
+    reader, watcher = open_store(load_settings()), open_store(load_settings())
+    watcher.append([call(0, f"task-{number}") for number in range(3)])
+    with watcher.watching() as snapshot:
+        assert len(snapshot.waiting()) == 3
+    watcher.release()
+
+    def look():
+        with watcher.watching() as snapshot:
+            waiting = len(snapshot.waiting())
+        watcher.release()
+        return waiting
+
+    def slowly(database, keys, analyse=backlog.analyse_now):
+        if not looks:
+            looks.append(thread.submit(look))
+            until(lambda: reader._locks.is_held("next"))
+            time.sleep(2 * folder._PATIENCE_SECONDS)
+        analyse(database, keys)
+
+    looks = []
+    monkeypatch.setattr(backlog, "analyse_now", slowly)
+    with ThreadPoolExecutor(1) as thread:
+        assert len(reader.user_query(CALLS)[1]) == 3
+    assert looks[0].result() == 2

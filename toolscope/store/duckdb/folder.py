@@ -36,6 +36,7 @@ _FOLD_CHECK_SECONDS = 10
 # Opening and closing the database costs more than a small fold, so alerts keep it open for this long.
 _KEEP_SECONDS = 3
 _PATIENCE_SECONDS = 0.2
+_SLICE_SECONDS = 1
 _GLANCE_SECONDS = 0.02
 
 
@@ -124,7 +125,7 @@ class FolderStore:
     def rest(self, seconds: float) -> None:
         until = time.monotonic() + seconds
         while self._kept:
-            if time.monotonic() > self._keep_until or self._locks.is_wanted():
+            if time.monotonic() > self._keep_until or self._locks.is_held("next"):
                 self.release()
             elif time.monotonic() >= until:
                 return
@@ -240,8 +241,10 @@ class FolderStore:
         return FolderStore(folder, self.settings.without_retention())
 
     def _keep_open(self) -> DuckDatabase | None:
+        # A preview gets past a reader, but not past a writer. So we stay in the queue for the end of its slice.
+        patience = _SLICE_SECONDS if self._locks.is_held("write") else _PATIENCE_SECONDS
         try:
-            self._keeping.enter_context(self.locked(_PATIENCE_SECONDS))
+            self._keeping.enter_context(self.locked(patience))
         except StoreBusy:
             return None
         self._retention.apply(self._prune)

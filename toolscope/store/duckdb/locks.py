@@ -26,9 +26,9 @@ class Locks:
                 held.enter_context(self._file("lock", max(0, deadline - time.monotonic())))
             yield
 
-    def is_wanted(self) -> bool:
+    def is_held(self, name: str) -> bool:
         try:
-            with self.named("next", 0):
+            with self.named(name, 0):
                 return False
         except StoreError:
             return True

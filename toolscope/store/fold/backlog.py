@@ -23,8 +23,9 @@ from toolscope.store.interface import Database, Snapshot, Store, StoreReader, on
 
 T = TypeVar("T")
 
-# What one transaction takes in.
+# What one transaction takes in: of tasks analysed beforehand, and of those analysed while alerts wait.
 SLICE_RECORDS = 15_000
+LOCKED_SLICE_RECORDS = 6000
 _SLICE_TASKS = 2000
 _UNKNOWN_SIZE = 50  # the first store format did not count a task's records
 _FOLLOW_SECONDS = 1
@@ -56,7 +57,7 @@ def analyse_waiting(store: Store, *, long_ones_when_due: bool = False) -> None:
     with store.snapshot() as snapshot:
         groups = due.waiting_groups(snapshot)
     short = (group for group in groups if not group.is_long)
-    for some in _slices(short, lambda group: group.stored + group.size):
+    for some in _slices(short, lambda group: group.stored + group.size, LOCKED_SLICE_RECORDS):
         store.change(partial(analyse_now, keys={key for group in some for key in group.keys}))
     if groups:
         _analyse_long_tasks(store, due_only=long_ones_when_due)
@@ -82,11 +83,11 @@ def _count(reader: StoreReader, condition: str) -> int:
     return int(reader.query(f"SELECT count(*) AS tasks FROM _records WHERE {condition}")[0]["tasks"])
 
 
-def _slices(items: Iterable[T], records_in: Callable[[T], int]) -> Iterator[list[T]]:
+def _slices(items: Iterable[T], records_in: Callable[[T], int], most: int) -> Iterator[list[T]]:
     taken, size = [], 0
     for item in items:
         taken.append(item)
-        if (size := size + records_in(item)) >= SLICE_RECORDS:
+        if (size := size + records_in(item)) >= most:
             yield taken
             taken, size = [], 0
     if taken:
@@ -114,7 +115,7 @@ def _rebuild_slice(store: Store, condition: str) -> int:
         found = snapshot.query(
             f"SELECT task_key, size FROM _records WHERE {condition} ORDER BY fold DESC LIMIT {_SLICE_TASKS}"
         )
-        first = next(_slices(found, lambda row: row["size"] or _UNKNOWN_SIZE), [])
+        first = next(_slices(found, lambda row: row["size"] or _UNKNOWN_SIZE, SLICE_RECORDS), [])
         seen = snapshot.entries([row["task_key"] for row in first])
         stored, settings = snapshot.packed_tasks(seen), snapshot.settings
     tasks = [_analysed_again(key, packed, settings) for key, packed in stored.items()]
