@@ -10,8 +10,8 @@ from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, read_usage
 from toolscope.records import Record
 from toolscope.sources.files import UnreadableFile, folder_from
+from toolscope.sources.history import Mark
 from toolscope.sources.log_values import run_name, text_of, usage_of
-from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, parts_of
 from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.reader import Reader

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import xxhash
 
+from toolscope.measure import digest
 from toolscope.records import Labels
 from toolscope.sources.signature import Signature, signature
 from toolscope.store import Store
@@ -42,13 +43,13 @@ def bookmark_key(path: Path, variant: str | None) -> bytes:
 
 
 def content_hashes(path: Path, *sizes: int) -> list[int]:
-    """For each of these rising sizes, the hash of that much of the file. It takes a hundredth of a parse."""
+    """For each of these rising sizes, the keyed hash of that much of the file. It takes a hundredth of a parse."""
     hashed, found = xxhash.xxh3_64(), []
     with open(path, "rb", buffering=0) as file:
         for size in sizes:
             while chunk := file.read(min(2**18, size - file.tell())):
                 hashed.update(chunk)
-            found.append(hashed.intdigest())
+            found.append(digest(hashed.digest()))
     return found
 
 

@@ -15,7 +15,7 @@ from toolscope.measure.fingerprint import digest, identity_hash
 from toolscope.measure.green import in_real_thread
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.loading import importing
-from toolscope.measure.memory import LocalMemory, Memory
+from toolscope.measure.memory import LocalMemory, Memory, V
 from toolscope.measure.secret import hash_key
 from toolscope.measure.tokens import shared_tokenizer
 from toolscope.records import Arguments, Size
@@ -84,11 +84,7 @@ class Measurer:
     def text(self, text: str) -> Size:
         raw = text.encode("utf-8", "surrogatepass")
         key = digest(raw)
-        if (size := self._memory.get(key, Size)) is None:
-            size, lasting = self._measure(text, raw, key)
-            if lasting:
-                self._memory.put(key, size)
-        return size
+        return self._remembered(key, Size, self._measure, text, raw, key)
 
     def excerpt(self, head: str, chars: int | None) -> Size:
         """A result of which telemetry kept only `head`. That cut is not the tool's, so nothing is flagged."""
@@ -102,15 +98,11 @@ class Measurer:
         if isinstance(arguments, (str, bytes)):
             arguments = parse_json(arguments or "{}", default=arguments)
         canonical = encode(arguments, sort_keys=True)
+        given = (arguments, canonical, tool, declared, self.settings, self.count)
         if declared is not None:  # only the wrapper knows it, and the wrapper sees each call once
-            return measure_arguments(arguments, canonical, tool, declared, self.settings, self.count)
+            return measure_arguments(*given)
         key = digest(canonical) ^ identity_hash(f"arguments of {tool}")
-        if (measured := self._memory.get(key, Arguments)) is None:
-            lasting = self._counts_last()
-            measured = measure_arguments(arguments, canonical, tool, None, self.settings, self.count)
-            if lasting:
-                self._memory.put(key, measured)
-        return measured
+        return self._remembered(key, Arguments, measure_arguments, *given)
 
     def definition(self, schema: Any) -> int:
         """The tokens of a tool's definition as JSON. Providers render it their own way, so this is near."""
@@ -119,11 +111,7 @@ class Measurer:
     def repeated(self, text: str | bytes) -> int:
         """The tokens of a text that every request may send again."""
         key = identity_hash(text) ^ identity_hash("repeated")
-        if (tokens := self._memory.get(key, int)) is None:
-            tokens, exact = self._count(Content(text).text())
-            if exact or self._rough:
-                self._memory.put(key, tokens)
-        return tokens
+        return self._remembered(key, int, lambda: self.count(Content(text).text()))
 
     def is_ready(self) -> bool:
         """Whether the next result can be measured without loading anything."""
@@ -137,16 +125,17 @@ class Measurer:
         in_real_thread(_size_of)
         self.tokenizer.load()
 
-    def _measure(self, text: str, raw: bytes, key: int) -> tuple[Size, bool]:
-        """The size, and whether measuring the text again would give the same."""
-        lasting = self._counts_last()
-        return _size_of()(
-            text, raw, key, *self._count(text), self.count, self.settings, self._sampled
-        ), lasting
+    def _remembered(self, key: int, kind: type[V], measure: Callable[..., V], *given: Any) -> V:
+        if (value := self._memory.get(key, kind)) is None:
+            # An estimate is not kept while a vocabulary may yet replace it.
+            lasting = self._rough or self.tokenizer.load()
+            value = measure(*given)
+            if lasting:
+                self._memory.put(key, value)
+        return value
 
-    def _counts_last(self) -> bool:
-        """False while counts are estimates that a vocabulary may yet replace."""
-        return self._rough or self.tokenizer.load()
+    def _measure(self, text: str, raw: bytes, key: int) -> Size:
+        return _size_of()(text, raw, key, *self._count(text), self.count, self.settings, self._sampled)
 
     def _count(self, text: str) -> tuple[int, bool]:
         return (estimate_tokens(text), False) if self._rough else self.tokenizer.count(text)
@@ -161,14 +150,15 @@ class EstimatingMeasurer(Measurer):
     def _count(self, text: str) -> tuple[int, bool]:
         return estimate_tokens(text, _HURRIED_SAMPLE_CHARS), False
 
-    def _measure(self, text: str, raw: bytes, key: int) -> tuple[Size, bool]:
+    def text(self, text: str) -> Size:
         short = len(text) <= _HURRIED_CHARS
         if short and _size_of.cache_info().currsize:
-            return super()._measure(text, raw, key)
+            return super().text(text)
+        raw = text.encode("utf-8", "surrogatepass")
         size = Size(chars=len(text), bytes=len(raw), tokens=self.count(text), basis="estimated")
         # A short text may be empty, an error or "still running". With a hash and no such flag, its repeats
         # would raise an alert with the wrong cause, or a false one, before the measured records arrive.
-        return size if short else replace(size, digest=key), False
+        return size if short else replace(size, digest=digest(raw))
 
 
 @functools.cache

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from toolscope.measure.exact_json import SURROGATE, read_exactly, write_exactly
 from toolscope.measure.sampling import Count, count_sampled, sample_of
 from toolscope.measure.state import SHORT_CHARS, is_empty, is_error
-from toolscope.measure.truncation.guard_notices import cut_in_own_notices, write_notice
 from toolscope.measure.truncation.in_json_fields import cut_in_fields
+from toolscope.measure.truncation.markers import cut_in_own_notices, write_notice
 from toolscope.measure.tsv import write_cell
 
 Row = dict[str, Any]

@@ -10,7 +10,9 @@ import tiktoken
 # Every run of one to three digits is one token, so all digits may stand as 0. Ids and amounts then repeat.
 _SAME_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 # A token ends with an ASCII letter or digit, unless another follows, or an apostrophe, or anything but ASCII.
-_PIECE = re.compile(rb"[^A-Za-z0]*[A-Za-z0]*(?:(?=['\x80-\xff])[^A-Za-z0]+[A-Za-z0]*)*")
+_WORD, _JOINS = rb"[^A-Za-z0]*[A-Za-z0]*", rb"['\x80-\xff]"
+# This is WORD(JOINS WORD)*, written so that `re` enters its slow loop only after a second join.
+_PIECE = re.compile(rb"%b(?:%b%b(?:%b%b)*|)" % (_WORD, _JOINS, _WORD, _JOINS, _WORD))
 # New pieces go to tiktoken in one call, with this between them. It is a digit, so no piece holds it.
 _SEPARATOR = "1"
 _KEPT_BYTES = 8_000_000

@@ -12,7 +12,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -20,7 +20,7 @@ from toolscope.measure.fingerprint import digest, key_id
 from toolscope.measure.names import MARK, OTHER, PLACEHOLDER, candidate, has_known_word
 from toolscope.measure.people import is_person
 from toolscope.measure.secret import state
-from toolscope.records import Arguments, Field, Held, Record, Size, TaskEvent, ToolCall
+from toolscope.records import Field, Held, Record, Size, TaskEvent, ToolCall
 from toolscope.settings import Settings
 
 TASKS_TO_PROVE = 3
@@ -45,17 +45,23 @@ class Sealer:
         self._proven = set(settings.names)
         self._tasks_of: dict[str, set[bytes]] = {}  # of the names that are not proven yet
         self._spelled: dict[str, str] = {}  # the labels whose placeholders are all proven
+        self._met_unproven = False
 
     def seal(self, record: Record) -> Record:
-        return self._seal(record, [])
+        if isinstance(record, TaskEvent) or record.key_id:
+            return record  # it has no hashes, or the agent that sent it has sealed it
+        if isinstance(record, ToolCall):
+            return replace(self._named(record, ("result", "delivered"), record), key_id=key_id())
+        held = record.held and tuple([self._named(one, ("size",), record) for one in record.held])
+        return replace(record, held=held, key_id=key_id())
 
     def seal_all(self, records: Iterable[Record]) -> Iterator[Record]:
         """Records with an unproven name come last, so that a later task can still prove it for them."""
         waiting: deque[Record] = deque()
         for record in records:
-            unproven: list[str] = []
-            sealed = self._seal(record, unproven)
-            if not unproven:
+            self._met_unproven = False
+            sealed = self.seal(record)
+            if not self._met_unproven:
                 yield sealed
                 continue
             waiting.append(record)
@@ -63,42 +69,30 @@ class Sealer:
                 yield self.seal(waiting.popleft())
         yield from map(self.seal, waiting)
 
-    def _seal(self, record: Record, unproven: list[str]) -> Record:
-        if isinstance(record, TaskEvent) or record.key_id:
-            return record  # it has no hashes, or the agent that sent it has sealed it
-        if isinstance(record, ToolCall):
-            named = self._named(record, ("result", "delivered"), record, unproven)
-            return replace(named, key_id=key_id())
-        held = record.held and tuple([self._named(one, ("size",), record, unproven) for one in record.held])
-        return replace(record, held=held, key_id=key_id())
-
-    def _named(self, holder: Holder, sizes: tuple[str, ...], record: Record, unproven: list[str]) -> Holder:
-        arguments: Arguments | None = holder.arguments
-        if arguments is not None and MARK in arguments.operation:
-            result: Size | None = getattr(holder, sizes[0])
-            failed = bool(holder.error or (result and result.reads_as_error))
-            (operation,) = self._spell([arguments.operation], record, unproven, proves=not failed)
-            holder = replace(holder, arguments=replace(arguments, operation=operation))
-        for attribute in sizes:
+    def _named(self, holder: Holder, attributes: tuple[str, ...], record: Record) -> Holder:
+        """`attributes` are those of its sizes."""
+        changes: dict[str, Any] = {}
+        failed = bool(holder.error)
+        for attribute in attributes:
             size: Size | None = getattr(holder, attribute)
-            if size is None or size.shape is None:
+            if size is None:
                 continue
-            if MARK in "".join(labels := [field.name for field in size.shape.fields]):
-                fields = _renamed(size.shape.fields, self._spell(labels, record, unproven))
-                holder = replace(
-                    holder, **{attribute: replace(size, shape=replace(size.shape, fields=fields))}
-                )
-        return holder
+            failed = failed or size.reads_as_error
+            if size.shape and MARK in "".join(labels := [field.name for field in size.shape.fields]):
+                fields = _renamed(size.shape.fields, self._spell(labels, record))
+                changes[attribute] = replace(size, shape=replace(size.shape, fields=fields))
+        if holder.arguments and MARK in holder.arguments.operation:
+            (operation,) = self._spell([holder.arguments.operation], None if failed else record)
+            changes["arguments"] = replace(holder.arguments, operation=operation)
+        return replace(holder, **changes) if changes else holder
 
-    def _spell(
-        self, labels: list[str], record: Record, unproven: list[str], *, proves: bool = True
-    ) -> list[str]:
-        """`labels` stood side by side in the record."""
+    def _spell(self, labels: list[str], witness: Record | None) -> list[str]:
+        """`labels` stood side by side in `witness`. Without one, they prove nothing."""
         new = [label for label in labels if MARK in label and label not in self._spelled]
         found = [one for label in new for one in map(candidate, PLACEHOLDER.findall(label)) if one]
-        if names := _without_people([one.spelling for one in found if one.counts and proves]):
-            self._sight(names, _task_of(record))
-        unproven += [one.spelling for one in found if one.spelling not in self._proven]
+        if witness and (names := _without_people([one.spelling for one in found if one.counts])):
+            self._sight(names, _task_of(witness))
+        self._met_unproven |= any(one.spelling not in self._proven for one in found)
         spelled = {label: PLACEHOLDER.sub(self._proven_spelling, label) for label in new}
         self._spelled.update((label, name) for label, name in spelled.items() if OTHER not in name)
         return [spelled.get(label) or self._spelled.get(label, label) for label in labels]

@@ -68,9 +68,8 @@ def size_of(
                 else weigh(data, rows, tokens, count)
             )
             shape = shape_of(rows, enclosing, tokens, weights)
-            minified = (
-                None if document is None else min(tokens, weights.scaled(weights.minified_tokens, tokens))
-            )
+            if document is not None:
+                minified = min(tokens, weights.scaled(weights.minified_tokens, tokens))
         elif document is not None and tokens >= _MIN_MINIFY_TOKENS:
             minified = min(tokens, minified_tokens(document, count))
     return Size(
@@ -102,15 +101,15 @@ def size_of(
 
 
 def _base64_tokens(raw: bytes, count: Count) -> int:
-    mask = raw.translate(_BASE64_MASK)
+    mask = raw.translate(_BASE64_MASK) + b" "
     length, sample, end = 0, b"", 0
     while (start := mask.find(_BASE64_LINE, end)) >= 0:
-        end = mask.find(b" ", start) % (len(mask) + 1)
+        end = mask.index(b" ", start)
         if wrapped := _BASE64_WRAPPED.match(raw, end):
             end = wrapped.end()
         if end - start < _MIN_BASE64_CHARS:
             continue
-        head = raw[start : start + 2000 if end - start > 2000 else end]
+        head = raw[start : min(end, start + 2000)]
         # Hex, DNA and padding are long runs too, but use few of the 64 symbols.
         if len(set(head)) > 30:
             length, sample = length + end - start, sample or head

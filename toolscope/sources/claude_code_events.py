@@ -38,6 +38,26 @@ class LogEvent(Struct, frozen=True):
     def count(self, key: str) -> int | None:
         return as_count(self.attributes.get(key))
 
+    def record_fields(self, conversation: str, duration: str, measurer: Measurer) -> dict[str, Any]:
+        """What each record of a conversation has. `duration` names the attribute with its milliseconds."""
+        if not conversation:
+            raise ValueError("an event has no session.id or conversation.id")
+        ended_at = self.at or nanoseconds(self.text("event.timestamp")) or 0
+        if not 0 < ended_at < 2**63:
+            raise ValueError("an event has no usable time")
+        return {
+            "task_id": conversation,
+            "named_by": "conversation",
+            "trace_id": trace_id_of(conversation),
+            "started_at": max(1, ended_at - (self.count(duration) or 0) * 10**6),
+            "ended_at": ended_at,
+            "labels": kept_labels(self.attributes, self.resource, measurer.settings.labels),
+        }
+
+
+def trace_id_of(conversation: str) -> str:
+    return f"{identity_hash(conversation):032x}"
+
 
 def read_event(event: LogEvent, measurer: Measurer, variant: str | None = None) -> Record | None:
     """None for an event of another kind. Raises `ValueError` for one that cannot be placed."""
@@ -45,27 +65,21 @@ def read_event(event: LogEvent, measurer: Measurer, variant: str | None = None) 
     ours = "claude" in f"{event.name} {event.text('service.name')}" or "session.id" in event.attributes
     if not ours or name not in ("tool_result", "api_request"):
         return None
-    if not (session := event.text("session.id") or event.text("prompt.id")):
-        raise ValueError("an event has no session.id")
-    ended_at = event.at or nanoseconds(event.text("event.timestamp")) or 0
-    if not 0 < ended_at < 2**63:
-        raise ValueError("an event has no usable time")
+    common = event.record_fields(event.text("session.id") or event.text("prompt.id"), "duration_ms", measurer)
     # A relay may give every request one id, so a request is known by its time.
     own_id = event.text("tool_use_id") if name == "tool_result" else ""
-    common: dict[str, Any] = {
-        "id": own_id or f"{name} {ended_at} {event.text('event.sequence') or event.text('request_id')}",
-        "task_id": session,
-        "named_by": "conversation",
-        "trace_id": f"{identity_hash(session) % 2**64:032x}",
-        "variant": event.text("service.version") if variant is None else variant,
-        "service": event.text("service.name"),
-        "origin": ORIGIN,
-        "started_at": max(1, ended_at - (event.count("duration_ms") or 0) * 10**6),
-        "ended_at": ended_at,
-        "context": context_of(event.attributes),
-        "labels": kept_labels(event.attributes, event.resource, measurer.settings.labels),
-    }
-    return _tool_call(event, measurer, common) if name == "tool_result" else _model_call(event, common)
+    common.update(
+        id=own_id
+        or f"{name} {common['ended_at']} {event.text('event.sequence') or event.text('request_id')}",
+        variant=event.text("service.version") if variant is None else variant,
+        service=event.text("service.name"),
+        origin=ORIGIN,
+        context=context_of(event.attributes),
+    )
+    if name == "tool_result":
+        return _tool_call(event, measurer, common)
+    is_summary = event.text("query_source") == "compact"
+    return ModelCall(**common, **usage_of(event.attributes), provider="anthropic", writes_summary=is_summary)
 
 
 def _tool_call(event: LogEvent, measurer: Measurer, common: dict[str, Any]) -> ToolCall:
@@ -94,12 +108,3 @@ def _tool_name(event: LogEvent) -> str:
     if name == "mcp_tool" and isinstance(details, dict) and details.get("mcp_tool_name"):
         return f"mcp__{details.get('mcp_server_name', '')}__{details['mcp_tool_name']}"
     return name
-
-
-def _model_call(event: LogEvent, common: dict[str, Any]) -> ModelCall:
-    return ModelCall(
-        **common,
-        **usage_of(event.attributes),
-        provider="anthropic",
-        writes_summary=event.text("query_source") == "compact",
-    )

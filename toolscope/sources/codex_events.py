@@ -5,15 +5,13 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from toolscope.measure import Measurer, identity_hash
+from toolscope.measure import Measurer
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.usage import read_usage
 from toolscope.records import ModelCall, Record, TaskEvent, ToolCall
-from toolscope.sources.claude_code_events import LogEvent
+from toolscope.sources.claude_code_events import LogEvent, trace_id_of
 from toolscope.sources.logs.codex_tools import failed, inner_request, qualified
 from toolscope.sources.messages import ToolRequest
-from toolscope.sources.spans.common import kept_labels
-from toolscope.times import nanoseconds
 
 ORIGIN = "codex_events"
 
@@ -46,7 +44,7 @@ def _sub_agent(event: LogEvent, variant: str) -> TaskEvent:
     return TaskEvent(
         id=thread,
         task_id=event.text("sender_thread_id") or thread,
-        trace_id=_trace_id(thread),
+        trace_id=trace_id_of(thread),
         variant=variant,
         service="codex",
         origin=ORIGIN,
@@ -56,27 +54,9 @@ def _sub_agent(event: LogEvent, variant: str) -> TaskEvent:
 
 
 def _common(event: LogEvent, measurer: Measurer, variant: str | None, duration: str) -> dict[str, Any]:
-    if not (thread := event.text("conversation.id")):
-        raise ValueError("an event has no conversation.id")
-    ended_at = event.at or nanoseconds(event.text("event.timestamp")) or 0
-    if not 0 < ended_at < 2**63:
-        raise ValueError("an event has no usable time")
-    return {
-        "task_id": thread,
-        "named_by": "conversation",
-        "trace_id": _trace_id(thread),
-        "parent_id": thread,
-        "variant": variant or "",
-        "service": "codex",
-        "origin": ORIGIN,
-        "started_at": max(1, ended_at - (event.count(duration) or 0) * 10**6),
-        "ended_at": ended_at,
-        "labels": kept_labels(event.attributes, event.resource, measurer.settings.labels),
-    }
-
-
-def _trace_id(thread: str) -> str:
-    return f"{identity_hash(thread):032x}"
+    thread = event.text("conversation.id")
+    own = {"parent_id": thread, "variant": variant or "", "service": "codex", "origin": ORIGIN}
+    return event.record_fields(thread, duration, measurer) | own
 
 
 def _model_call(event: LogEvent, measurer: Measurer, variant: str | None) -> ModelCall:

@@ -68,10 +68,17 @@ def text_of(content: Any) -> str:
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
-def compact_json(value: Any) -> str:
-    """A value from a log, as its harness sent it."""
-    encoded = encode(value)
-    return encoded if isinstance(encoded, str) else encoded.decode()
+def with_images(text: str, urls: Iterable[Any]) -> list[Any]:
+    """A result's text and images, as blocks."""
+    return [{"type": "text", "text": text}, *({"type": "image_url", "image_url": url} for url in urls)]
+
+
+def root_of(session: str, parent_of: Callable[[str], Any]) -> str:
+    """The session from which this one descends, or itself."""
+    seen = {session}
+    while (parent := parent_of(session)) and parent not in seen:  # a damaged store may have a cycle
+        seen.add(session := parent)
+    return session
 
 
 def stated_usd(cost: Any) -> float | None:

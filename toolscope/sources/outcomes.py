@@ -19,22 +19,13 @@ from toolscope.sources.source import Source
 
 _YES = ("true", "yes", "y", "1")
 _NO = ("false", "no", "n", "0")
-_WORDS: dict[Outcome, tuple[str, ...]] = {
-    "resolved": (
-        "resolved",
-        "solved",
-        "fixed",
-        "success",
-        "successful",
-        "succeeded",
-        "pass",
-        "passed",
-        *_YES,
-    ),
-    "failed": ("failed", "fail", "failure", "unresolved", "not resolved", "unsolved", "not solved", *_NO),
-    "unknown": ("unknown",),
+_RESOLVED = ("resolved", "solved", "fixed", "success", "successful", "succeeded", "pass", "passed", *_YES)
+_FAILED = ("failed", "fail", "failure", "unresolved", "not resolved", "unsolved", "not solved", *_NO)
+_MEANINGS: dict[str, Outcome] = {
+    **dict.fromkeys(_RESOLVED, "resolved"),
+    **dict.fromkeys(_FAILED, "failed"),
+    "unknown": "unknown",
 }
-_MEANINGS = {value: outcome for outcome, values in _WORDS.items() for value in values}
 _NOT_STATED = ("", "null", "none", "nan", "n/a", "#n/a", "na", "-")
 # Under such a header, "yes" is bad news.
 _NEGATIVE = re.compile(r"fail|error|escalat|reopen|exit|\b(un|not )")

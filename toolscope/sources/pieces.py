@@ -12,25 +12,19 @@ from typing import NamedTuple
 
 from toolscope.measure import Measurer
 from toolscope.measure.fingerprint import digest_texts
+from toolscope.measure.known import word_set
 from toolscope.records import Piece
 from toolscope.sources.messages import MessageText
 
 # Stands for a turn in which only the harness spoke. Its counters and clocks say nothing new to the model.
 HARNESS_SPOKE = 1
 
-_INJECTED_TAGS = (
-    *("task-notification", "local-command-caveat", "local-command-stdout", "local-command-stderr"),
-    *("bash-stdout", "ide_opened_file", "ide_selection", "ide_diagnostics", "user-prompt-submit-hook"),
-    *(
-        "environment_context",
-        "codex_internal_context",
-        "goal_context",
-        "turn_aborted",
-        "subagent_notification",
-    ),
-    *("permissions", "collaboration_mode", "multi_agent_role", "multi_agent_mode", "model_switch"),
-    *("hook_prompt", "skill", "environment_details", "session_context"),
-)
+_INJECTED_TAGS = word_set("""
+    task-notification local-command-caveat local-command-stdout local-command-stderr bash-stdout ide_opened_file
+    ide_selection ide_diagnostics user-prompt-submit-hook environment_context codex_internal_context goal_context
+    turn_aborted subagent_notification permissions collaboration_mode multi_agent_role multi_agent_mode
+    model_switch hook_prompt skill environment_details session_context
+""")
 _KINDS = {
     **{tag: ("injected", tag) for tag in _INJECTED_TAGS},
     "skills_instructions": ("listings", "skills"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,17 +14,15 @@ from toolscope.records import (
     Labels,
     ModelCall,
     Outcome,
-    Piece,
     Record,
     Size,
     TaskEvent,
     ToolCall,
 )
-from toolscope.sources.briefing import Briefing
+from toolscope.sources.history import History
 from toolscope.sources.log_values import as_totals, stated_usd
-from toolscope.sources.marks import Mark, Numbered
 from toolscope.sources.messages import COMPACTION, Part, ToolRequest, ToolResult
-from toolscope.sources.pieces import Said, measured, said_in, summed
+from toolscope.sources.pieces import Said, measured, said_in
 from toolscope.sources.source import Source
 from toolscope.sources.waiting_calls import WaitingCalls
 
@@ -32,7 +30,7 @@ from toolscope.sources.waiting_calls import WaitingCalls
 TICK_NS = 1000
 
 
-class Transcript:
+class Transcript(History):
     """Feed it events; `take()` gives the records so far. A record's id depends only on the log before it.
 
     A tool call counts once its result is in the log: one that was only asked for may never have run.
@@ -52,7 +50,8 @@ class Transcript:
         copied: bool = False,
         guessed: bool = False,
     ) -> None:
-        self._source, self._measurer = source, source.measurer
+        super().__init__(source.measurer)
+        self._source = source
         self._common: dict[str, Any] = {
             "task_id": task_id,
             "variant": source.variant or "",
@@ -66,13 +65,9 @@ class Transcript:
         self._began_at, self._default_time, self._now = at or 0, at or source.modified_at, 0
         self._records: list[Record] = []
         self._waiting = WaitingCalls()
-        self._model_calls = self._tool_calls = self._results = 0
+        self._model_calls = self._tool_calls = 0
         self._last_call = ""  # its id
-        self._compaction: Literal["none", "all"] = "none"
-        self.mark = Mark()  # where it is now
-        self.briefing = Briefing()
         self._asides: dict[str, Transcript] = {}
-        self._edited = False  # the next call holds something other than all the results so far
 
     def model_call(self, usage: Usage, at: int | None = None, *, usd: Any = None, **fields: Any) -> ModelCall:
         """`usd` is what the log says that it cost. `fields` are those of `ModelCall`."""
@@ -151,14 +146,6 @@ class Transcript:
                 self.briefing.hears(said, piece.tokens)
         self._hold_pieces(*self.mark.pieces, *pieces)
 
-    def call_in_reply(self, written: str) -> None:
-        """The model wrote a tool call in its reply's text. That text counts as arguments, not as a reply too."""
-        self._hold_pieces(*self.mark.pieces, Piece("replies", "", -self._measurer.count(written)))
-
-    def set_system_prompt(self, tokens: int) -> None:
-        others = (piece for piece in self.mark.pieces if piece.part != "system")
-        self._hold_pieces(Piece("system", "", tokens), *others)
-
     def mark_paged(self, call_id: str, total_lines: Any) -> None:
         """For a harness that says outside a result that it is only a first page."""
         call = self._waiting.returned.get(call_id)
@@ -173,12 +160,7 @@ class Transcript:
             original_unit="" if lines is None else "lines",
         )
         self._keep_result(replace(call, result=size))
-        results = self.mark.results()
-        for position, (number, held) in reversed(list(enumerate(results))):
-            if held.call_id == call_id:
-                results[position] = number, replace(held, size=size)
-                self.mark = self.mark.holding(results)
-                return
+        self._resize(call_id, size)
 
     def total(self, usages: Iterable[Usage], *, before: Iterable[Usage] = (), forked_after: str = "") -> None:
         """What the log says that the whole task has used so far, by model. What no call accounts for is added.
@@ -208,39 +190,6 @@ class Transcript:
                     asked, tool=request.tool, arguments=self._arguments(request)
                 )
 
-    def compact(self, keep_after: Mark | None = None) -> None:
-        """A summary replaced the history here: all of it, or all up to a mark."""
-        kept = [result for result in self.mark.results() if keep_after and result[0] > keep_after.number]
-        pieces, summarised = self.mark.pieces, (keep_after or self.mark).pieces
-        self._hold(kept)
-        gone = (replace(piece, tokens=-piece.tokens) for piece in summarised if piece.part != "system")
-        self._hold_pieces(*pieces, *gone)
-        self._compaction, self.briefing.user_tokens, self._edited = "all", 0, bool(kept)
-
-    def inherit(self) -> None:
-        """The calls so far may count in another context. So the next one says which results it holds."""
-        self._edited |= self.mark.length > 0
-
-    def rewind(self, mark: Mark) -> None:
-        """The conversation goes on from another point. The calls that it leaves behind were still billed."""
-        self._edited |= mark.shared is not self.mark.shared or mark.length != self.mark.length
-        self.mark = mark
-
-    def drop(self, marks: Iterable[Mark]) -> None:
-        """The harness cleared some results. Each is given by the mark that was taken right after it."""
-        gone = {mark.number for mark in marks}
-        kept = [(number, held) for number, held in self.mark.results() if number not in gone]
-        if len(kept) < self.mark.length:
-            self._hold(kept)
-
-    def holds(self, results: Iterable[ToolResult]) -> None:
-        """The log shows which results the next request holds, and with what content."""
-        shown = [Held(result.call_id, self._size(result.content), result.tool) for result in results]
-        known = [(held.call_id, held.size) for _, held in self.mark.results()]
-        if [(held.call_id, held.size) for held in shown] != known:
-            self._hold(list(enumerate(shown, self._results + 1)))
-            self._results += len(shown)
-
     def take(self) -> list[Record]:
         records = self._records.copy()
         self._records.clear()
@@ -263,16 +212,10 @@ class Transcript:
             )
         return self.take()
 
-    def _hold(self, results: list[Numbered]) -> None:
-        self.mark, self._edited = self.mark.holding(results), True
-
     def _pass_on(self, *events: Said | ModelCall) -> None:
         if listener := self._source.listener:
             for event in events:
                 listener(self, event)
-
-    def _hold_pieces(self, *pieces: Piece) -> None:
-        self.mark = Mark(self.mark.shared, self.mark.length, summed(*pieces))
 
     def _ask(self, asked: ToolCall) -> None:
         self._source.counts["requested"] += 1
@@ -286,9 +229,6 @@ class Transcript:
         self.keep(call)
         if call.call_id:
             self._waiting.returned[call.call_id] = call
-
-    def _size(self, content: Any) -> Size | None:
-        return None if content is None else self._measurer.result(content)
 
     def _answer(self, part: ToolResult, at: int | None, returned: Size | None, record_id: str) -> None:
         size = self._size(part.content)
@@ -305,8 +245,7 @@ class Transcript:
         self._keep_result(answered)
         # A result from before the transcript began was copied from another task, and may count there.
         if not call.programmatic and not (self._copied and at and at < self._began_at):
-            self._results += 1
-            self.mark = self.mark.followed_by((self._results, Held(call.call_id, size, call.tool)))
+            self._hold_next(Held(call.call_id, size, call.tool))
 
     def _draft_tool_call(self, request: ToolRequest, record_id: str, at: int | None) -> ToolCall:
         self._tool_calls += 1

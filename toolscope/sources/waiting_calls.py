@@ -28,7 +28,8 @@ class WaitingCalls:
     def claim(self, answer: ToolResult) -> ToolCall | None:
         """The call that a result answers: by its id; without one, by its tool, or else the first."""
         for position, asked in enumerate(self.asked):
-            if asked.call_id == answer.call_id if answer.call_id else answer.tool in ("", asked.tool):
+            matches = asked.call_id == answer.call_id if answer.call_id else answer.tool in ("", asked.tool)
+            if matches:
                 return self.asked.pop(position)
         if answer.call_id in self._overdue:
             return self._overdue.pop(answer.call_id)

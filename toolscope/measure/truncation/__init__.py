@@ -7,12 +7,12 @@ same words are only a mention in quotes, a comment, a format string, a numbered 
 So a document that shows a notice unquoted, on a line of its own, reads as cut. In JSON, the envelope's fields
 count and those of rows are data. A bare `total` needs an offset, page or limit beside it, since it may be money.
 
-`detect` runs the steps in order: `guard_notices`, then `in_text` (with `notice_phrases`), `in_tables`,
+`detect` runs the steps in order: `markers`, then `in_text` (with `notice_phrases`), `in_tables`,
 `in_long_strings` and `in_json_fields`. Each gives a `verdict.Cut`.
 """
 
 from toolscope.measure.truncation.detect import find_cut
-from toolscope.measure.truncation.guard_notices import write_notice
+from toolscope.measure.truncation.markers import write_notice
 from toolscope.measure.truncation.verdict import Cut
 
 __all__ = ["Cut", "find_cut", "write_notice"]

@@ -9,12 +9,11 @@ from typing import Any
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.keywords import MARKER_WORDS, TABLE_WORDS, Scan, scan
 from toolscope.measure.literals import DATA_START, parse_loosely, stops_short
-from toolscope.measure.truncation.compression_markers import cut_by_compression
-from toolscope.measure.truncation.guard_notices import cut_in_own_notices
 from toolscope.measure.truncation.in_json_fields import FIELD_HINT, cut_in_fields
 from toolscope.measure.truncation.in_long_strings import cut_in_footnote, cut_in_string_fields
 from toolscope.measure.truncation.in_tables import cut_in_tables
 from toolscope.measure.truncation.in_text import cut_in_notices
+from toolscope.measure.truncation.markers import cut_by_compression, cut_in_own_notices
 from toolscope.measure.truncation.notice_phrases import read_number
 from toolscope.measure.truncation.verdict import Cut, strongest
 from toolscope.measure.volatile import without_loop_warning

@@ -127,8 +127,7 @@ def _gather(value: Any, fields: dict[str, tuple[str, Any]], lists: list[int], de
             if role == "total" and name.lower() not in ("total", "totalsize", "total_size"):
                 fields["counted"] = name, 1
         for inner in value.values():
-            kind = type(inner)
-            if '{"' in inner if kind is str else kind is dict or kind is list:
+            if (kind := type(inner)) is dict or kind is list or (kind is str and inner.startswith('{"')):
                 _gather(inner, fields, lists, depth + 1)
 
 

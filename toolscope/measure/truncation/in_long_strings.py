@@ -36,8 +36,7 @@ def cut_in_footnote(text: str) -> Cut:
 
 def cut_in_string_fields(document: Any) -> Cut:
     """Only the envelope's fields count: those of rows are data, and are often excerpts by design."""
-    cuts = [cut for text in _strings(document, _FIELD_DEPTH) if (cut := _cut_in_string(text)).kind != "none"]
-    return strongest(cuts) if cuts else Cut()
+    return strongest(list(map(_cut_in_string, _strings(document, _FIELD_DEPTH))))
 
 
 def _cut_in_string(text: str) -> Cut:

@@ -110,7 +110,7 @@ def cut_in_notices(text: str, folded: bytes, words: frozenset[str], quote: str) 
             found.append(position)
         if len(cuts) == _MAX_NOTICES or len(seen) > _MAX_LOOKS + len(text) // _CHARS_PER_LOOK:
             break
-    return strongest(cuts) if cuts else Cut()
+    return strongest(cuts)
 
 
 def _hits(folded: bytes, cues: list[str]) -> Iterator[int]:

@@ -19,6 +19,8 @@ class Cut(NamedTuple):
 
 def strongest(cuts: list[Cut]) -> Cut:
     """The most telling of these, with the size from another when it states none itself."""
-    ranked = sorted(cuts, key=lambda cut: -_RANK.index(cut.kind)) or [Cut()]
+    if len(cuts) < 2:
+        return cuts[0] if cuts else Cut()
+    ranked = sorted(cuts, key=lambda cut: -_RANK.index(cut.kind))
     sized = next((cut for cut in ranked if cut.original_size is not None), ranked[0])
     return Cut(ranked[0].kind, ranked[0].evidence, sized.original_size, sized.unit)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,8 @@ from toolscope.labels import as_labels
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count, read_usage
 from toolscope.records import Record
+from toolscope.sources.files import UnreadableFile, open_utf8, plain_name
 from toolscope.sources.log_values import opening_of, run_name, text_of, usage_of
-from toolscope.sources.logs.atif_files import result_of, side_files
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
 from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.runs import RunMarks
@@ -20,11 +21,14 @@ from toolscope.sources.source import Source, UnknownRole
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 
-__all__ = ["NAME", "read", "recognises", "side_files"]
-
 NAME = "ATIF trajectories (Harbor)"
 
 _VERSION = re.compile(r"ATIF-|1\.\d")
+_IS_ATIF = re.compile(rb'"schema_version":\s*"(?:ATIF-|1\.\d)')
+_REFERENCE = re.compile(rb'"(?:trajectory_path|continued_trajectory_ref)":\s*"([^"]{1,1000})"')
+_SESSION = re.compile(rb'"(?:session_id|sessionId|sessionID|thread_id|id)":\s*"([\w-]{16,100})"')
+_OWN_SESSION = re.compile(rb'"session_id":\s*"([\w-]{16,100})"')
+_HEAD_BYTES = 2**16
 
 
 def recognises(value: Any) -> bool:
@@ -38,7 +42,7 @@ def recognises(value: Any) -> bool:
 def read(values: Iterator[Any], source: Source) -> Iterator[Record]:
     for run in values:
         with source.part():
-            result = result_of(run, source)
+            result = _result_of(run, source)
             name = run_name(opening_of(run["steps"], lambda step: lookup(step, "source") == "agent"))
             stated, marks = lookup(result, "trial_name") or run.get("session_id"), RunMarks(source)
             transcript = Transcript(
@@ -175,3 +179,54 @@ def _result(result: dict[str, Any], tool: str) -> ToolResult:
     if isinstance(sent, list) and any(lookup(part, "source.path") for part in sent):
         sent = text_of(sent)  # its images are files, of unknown size
     return ToolResult(str(result.get("source_call_id") or ""), sent, failed, tool)
+
+
+def _result_of(run: dict[str, Any], source: Source) -> Any:
+    """The trial's `result.json`. It belongs to `trajectory.json`, or to a file whose total it repeats."""
+    folder, total = source.path.resolve().parent, lookup(run, "final_metrics.total_prompt_tokens")
+    for place in (folder, folder.parent) if folder.name == "agent" else (folder,):
+        result = source.beside(place / "result.json")
+        repeats = total and total == lookup(result, "agent_result.n_input_tokens")
+        if lookup(result, "task_name", "trial_name") and (source.stem == "trajectory" or repeats):
+            return result
+    return None
+
+
+def side_files(paths: Sequence[Path]) -> Iterator[Path]:
+    named = (
+        path for path in paths if re.search("traj|atif", path.name) and plain_name(path).endswith(".json")
+    )
+    trajectories = {path for path in named if _IS_ATIF.search(_bytes_of(path, _HEAD_BYTES))}
+    if not trajectories:
+        return
+    referred, sessions = set(), set()
+    for path in trajectories:
+        text = _bytes_of(path)
+        names = (Path(found.decode(errors="replace")).name for found in _REFERENCE.findall(text))
+        referred |= {path.parent / name for name in names} - {path}
+        sessions.update(_OWN_SESSION.findall(text[:_HEAD_BYTES])[:1])
+    folders = {path.parent for path in trajectories}
+    # All else in a trial is its settings, its verifier's output, or the log that the trajectory was made from.
+    agents = {folder for folder in folders if folder.name == "agent"}
+    trials = agents | {folder.parent for folder in agents if (folder.parent / "result.json").exists()}
+    for path in paths:
+        if path in trajectories:
+            is_side = path in referred
+        elif not trials.isdisjoint(path.parents):
+            is_side = True
+        elif path.name == "result.json":
+            is_side = path.parent in folders
+        else:
+            head = _bytes_of(path, _HEAD_BYTES)
+            is_side = not _IS_ATIF.search(head) and not sessions.isdisjoint(_SESSION.findall(head))
+        if is_side:
+            yield path
+
+
+def _bytes_of(path: Path, enough: float = float("inf")) -> bytes:
+    data = bytearray()
+    if path.is_file():  # a pipe can be read only once
+        with suppress(UnreadableFile), open_utf8(path) as lines:
+            while len(data) < enough and (line := next(lines, None)):
+                data += line
+    return bytes(data)

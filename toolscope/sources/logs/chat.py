@@ -138,7 +138,8 @@ class _ChatRun:
         at = nanoseconds(lookup(message, "timestamp", "created_at", "created"))
         parts = list(parts_of(message))
         is_item = _is_reply_item(message)
-        if not self._in_items if is_item else message.get("role") == "assistant":
+        starts_reply = not self._in_items if is_item else message.get("role") == "assistant"
+        if starts_reply:
             usage = read_usage(message)
             usage["model"] = usage["model"] or str(self._fields.get("model") or "")
             issued = tuple((part.call_id, part.tool) for part in parts if isinstance(part, ToolRequest))

@@ -16,9 +16,9 @@ from toolscope.lookup import lookup
 from toolscope.measure.usage import read_usage
 from toolscope.records import ModelCall, Record
 from toolscope.sources.files import folder_from
+from toolscope.sources.history import Mark
 from toolscope.sources.logs.claude_code_prompt import Opening, add_attachment
 from toolscope.sources.logs.claude_code_totals import stated_usage
-from toolscope.sources.marks import Mark
 from toolscope.sources.messages import COMPACTION, MessageText, ToolResult, has_thinking, parts_of
 from toolscope.sources.pieces import said_in
 from toolscope.sources.source import Source

@@ -11,28 +11,19 @@ from typing import Any, NamedTuple
 
 from toolscope.lookup import lookup
 from toolscope.measure import Measurer
-from toolscope.sources.log_values import compact_json, text_of
+from toolscope.measure.content import compact_json
+from toolscope.measure.known import word_set
+from toolscope.sources.log_values import text_of
 from toolscope.sources.messages import MessageText
 from toolscope.sources.pieces import REMINDER_END, REMINDER_START, Said, listed_entries, said_in
 from toolscope.sources.transcript import Transcript
 
 # These are shown to the user, or are the harness's own notes.
-_NEVER_SENT = (
-    *("prompt_snapshot", "command_permissions", "hook_system_message", "hook_non_blocking_error"),
-    *("hook_cancelled", "hook_error_during_execution", "hook_permission_decision", "structured_output"),
-    *("already_read_file", "dynamic_skill"),
-)
-_UNSENT_FIELDS = (
-    "type",
-    "stdout",
-    "stderr",
-    "command",
-    "toolUseID",
-    "hookEvent",
-    "displayPath",
-    "base64",
-    "data",
-)
+_NEVER_SENT = word_set("""
+    prompt_snapshot command_permissions hook_system_message hook_non_blocking_error hook_cancelled
+    hook_error_during_execution hook_permission_decision structured_output already_read_file dynamic_skill
+""")
+_UNSENT_FIELDS = word_set("type stdout stderr command toolUseID hookEvent displayPath base64 data")
 _LISTINGS = {
     "skill_listing": "skills",
     "agent_listing_delta": "agents",

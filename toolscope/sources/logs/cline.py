@@ -9,9 +9,9 @@ from typing import Any
 
 from toolscope.lookup import lookup
 from toolscope.records import Record
+from toolscope.sources.history import Mark
 from toolscope.sources.log_values import run_name, text_of
 from toolscope.sources.logs.cline_requests import Request, requests_of
-from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, parts_of
 from toolscope.sources.runs import opening_marked
 from toolscope.sources.source import Source, UnknownRole

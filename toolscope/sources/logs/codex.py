@@ -16,8 +16,14 @@ from toolscope.records import Record
 from toolscope.sources.files import folder_from
 from toolscope.sources.log_values import text_of
 from toolscope.sources.logs.codex_calls import CodexCalls
-from toolscope.sources.logs.codex_prompt import LIMIT_MARGIN, as_sent, tool_definitions
-from toolscope.sources.logs.codex_tools import failed, inner_request, qualified
+from toolscope.sources.logs.codex_tools import (
+    LIMIT_MARGIN,
+    as_sent,
+    failed,
+    inner_request,
+    qualified,
+    tool_definitions,
+)
 from toolscope.sources.messages import COMPACTION, MessageText, Part, ToolRequest, ToolResult, parts_of
 from toolscope.sources.pieces import Said, listed_entries, said_in
 from toolscope.sources.source import Source
@@ -205,7 +211,7 @@ class _Thread:
         for part in parts:
             if part is COMPACTION:
                 self._transcript.compact()
-            if isinstance(part, MessageText):
+            elif isinstance(part, MessageText):
                 self._add_text(part)
             elif isinstance(part, ToolRequest):
                 self._add_request(part._replace(tool=qualified(item.get("namespace"), part.tool)), at)

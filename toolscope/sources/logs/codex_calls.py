@@ -1,4 +1,4 @@
-"""The model calls of a Codex rollout. No row stands for one: a reply's items and its usage are rows apart.
+"""The model calls of a Codex rollout. Each is pieced together, since a reply's items and usage are in many rows.
 
 A fork replays its parent's rows under new times. So a record's id is made of what the replay keeps, and the
 store keeps the earlier of the two.

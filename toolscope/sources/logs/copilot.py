@@ -14,8 +14,8 @@ from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import ModelCall, Record
 from toolscope.sources.files import folder_from
+from toolscope.sources.history import Mark
 from toolscope.sources.log_values import usage_of
-from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult
 from toolscope.sources.pieces import Said
 from toolscope.sources.source import Source

@@ -10,8 +10,8 @@ from typing import Any
 from toolscope.measure.usage import read_usage
 from toolscope.records import Record
 from toolscope.sources.files import folder_from
+from toolscope.sources.history import Mark
 from toolscope.sources.log_values import text_of
-from toolscope.sources.marks import Mark
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, parts_of
 from toolscope.sources.source import Source, UnknownRole
 from toolscope.sources.transcript import Transcript

@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
+import struct
+import zipfile
+import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
+
+import zstandard
 
 from toolscope.labels import as_labels
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import Outcome, Record
-from toolscope.sources.log_values import run_name, text_of, usage_of
-from toolscope.sources.logs.inspect_archive import MAGIC, unpack
+from toolscope.sources.files import MAX_VALUE_BYTES, UNKNOWN_FORMAT, UnreadableFile, parse_value
+from toolscope.sources.log_values import run_name, text_of, usage_of, with_images
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, definitions_of
 from toolscope.sources.outcomes import outcome_of
 from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
 from toolscope.times import nanoseconds
 
-__all__ = ["MAGIC", "NAME", "read", "recognises", "unpack"]
-
 NAME = "Inspect logs"
 
 _GRADES = {"c": 1, "i": 0, "p": 0.5, "n": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
 _ATTACHMENT = "attachment://"
 _SCORING = ("scorers", "scorer")
+MAGIC = b"PK\x03\x04"
+
+_ZSTD = 93  # a method that `zipfile` reads only from Python 3.14
+# An entry's own header, of which only the lengths of the name and of the extra field are wanted.
+_LOCAL_HEADER = struct.Struct("<26xHH")
+_DAMAGED = (
+    zipfile.BadZipFile,
+    zlib.error,
+    zstandard.ZstdError,
+    struct.error,
+    EOFError,
+    RuntimeError,
+    ValueError,
+)
 
 
 def recognises(value: Any) -> bool:
@@ -141,12 +158,9 @@ class _Sample:
     def _result(self, message: dict[str, Any]) -> ToolResult:
         content = self._resolved(lookup(message, "error.message", "content"))
         if isinstance(content, list):
-            images = [
-                {"type": "image_url", "image_url": block["image"]}
-                for block in content
-                if lookup(block, "image")
-            ]
-            content = [{"type": "text", "text": text_of(content)}, *images]
+            content = with_images(
+                text_of(content), filter(None, (lookup(block, "image") for block in content))
+            )
         call_id, tool = str(message.get("tool_call_id")), str(message.get("function") or "")
         return ToolResult(call_id, "" if content is None else content, bool(message.get("error")), tool)
 
@@ -187,3 +201,48 @@ def _usage(counts: dict[str, Any]) -> Usage:
         thinking=reasoning,
         cache_apart=not inside,
     )
+
+
+def unpack(source: Source) -> Iterator[dict[str, Any]]:
+    """An `.eval` file is a zip of JSON documents. It is opened one sample at a time."""
+    try:
+        with source.path.open("rb") as file, zipfile.ZipFile(file) as archive:
+            # Of two entries with one name, the later stands.
+            entries = {entry.filename: entry for entry in archive.infolist()}
+            # A log that is still running has only its journal.
+            if (header := entries.get("header.json") or entries.get("_journal/start.json")) is None:
+                raise UnreadableFile(
+                    f"{UNKNOWN_FORMAT}: it is a zip, but not an Inspect log. Unpack it first"
+                )
+            samples = [
+                entry for name, entry in entries.items() if name.startswith("samples/") and not entry.is_dir()
+            ]
+            yield {
+                **_document(archive, file, header),
+                "samples": _unpacked_samples(archive, file, samples, source),
+            }
+    except (*_DAMAGED, OSError) as error:
+        raise UnreadableFile(f"the zip is damaged or unfinished ({error})") from None
+
+
+def _unpacked_samples(
+    archive: zipfile.ZipFile, file: IO[bytes], entries: list[zipfile.ZipInfo], source: Source
+) -> Iterator[Any]:
+    for entry in entries:
+        try:
+            yield _document(archive, file, entry)
+        except _DAMAGED as error:
+            source.skipped.append(f"{entry.filename}: {error}")
+
+
+def _document(archive: zipfile.ZipFile, file: IO[bytes], entry: zipfile.ZipInfo) -> Any:
+    if entry.file_size > MAX_VALUE_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_VALUE_BYTES // 2**20} MB")
+    if entry.compress_type != _ZSTD:
+        return parse_value(archive.read(entry))
+    file.seek(entry.header_offset)
+    file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)
+    frames = zstandard.ZstdDecompressor().stream_reader(
+        file.read(entry.compress_size), read_across_frames=True
+    )
+    return parse_value(frames.read(entry.file_size))

@@ -12,6 +12,7 @@ from toolscope.measure.json_text import parse_json
 from toolscope.measure.usage import Usage, as_count
 from toolscope.records import Held, ModelCall, Record, TaskEvent, ToolCall
 from toolscope.sources.log_values import stated_usd
+from toolscope.sources.logs.trace_stores import start_time
 from toolscope.sources.messages import held_in, parts_of
 from toolscope.sources.source import Source
 from toolscope.times import nanoseconds
@@ -69,9 +70,6 @@ def _is_observation(row: Any) -> bool:
 def _record(observation: dict[str, Any], trace: dict[str, Any], source: Source) -> Record:
     trace_id = str(lookup(observation, "traceId", "trace_id") or trace["id"])
     session = lookup(trace, "sessionId", "session_id")
-    started_at = nanoseconds(lookup(observation, "startTime", "start_time"))
-    if started_at is None:
-        raise ValueError("its place in the order is unknown")
     kind, name = observation["type"].upper(), str(observation.get("name") or "")
     common: dict[str, Any] = {
         "id": str(observation["id"]),
@@ -81,7 +79,7 @@ def _record(observation: dict[str, Any], trace: dict[str, Any], source: Source) 
         "parent_id": str(lookup(observation, "parentObservationId", "parent_observation_id") or ""),
         "variant": str(trace.get("release") or "") if source.variant is None else source.variant,
         "service": "langfuse",
-        "started_at": started_at,
+        "started_at": start_time(lookup(observation, "startTime", "start_time")),
         "ended_at": nanoseconds(lookup(observation, "endTime", "end_time")) or 0,
     }
     failed = observation.get("level") == "ERROR"

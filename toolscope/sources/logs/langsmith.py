@@ -15,6 +15,7 @@ from toolscope.sources.logs.trace_stores import (
     model_attributes,
     records_of,
     rows_in,
+    start_time,
     tool_attributes,
 )
 from toolscope.sources.source import Source
@@ -61,15 +62,13 @@ def _span(run: dict[str, Any]) -> Span:
     metadata = lookup(run, "extra.metadata", "metadata") or {}
     # The run's own `session_id` is the project.
     thread = lookup(metadata, "thread_id", "session_id", "conversation_id")
-    if (started_at := nanoseconds(run["start_time"])) is None:
-        raise ValueError("its place in the order is unknown")
     return Span(
         trace_id=str(run.get("trace_id") or run["id"]),
         id=run["id"],
         parent_id=str(run.get("parent_run_id") or ""),
         name=str(run.get("name") or ""),
         scope="langsmith.langchain",
-        started_at=started_at,
+        started_at=start_time(run["start_time"]),
         ended_at=nanoseconds(run.get("end_time")) or 0,
         attributes={"session.id": thread, "metadata": metadata, **_attributes(run, metadata)},
         resource={**metadata, "service.name": "langsmith"},  # so that the `labels` setting can name metadata

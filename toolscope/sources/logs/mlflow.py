@@ -9,11 +9,11 @@ from typing import Any
 from toolscope.lookup import lookup
 from toolscope.measure.json_text import parse_json
 from toolscope.records import Record
-from toolscope.sources.logs.scopes import likely_scope
 from toolscope.sources.logs.trace_stores import (
     KIND,
     STATED_USD,
     by_end,
+    likely_scope,
     model_attributes,
     records_of,
     rows_in,

@@ -7,8 +7,8 @@ from typing import Any
 
 from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count, read_usage
-from toolscope.sources.log_values import text_of, usage_of
-from toolscope.sources.marks import Mark
+from toolscope.sources.history import Mark
+from toolscope.sources.log_values import text_of, usage_of, with_images
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, parts_of
 from toolscope.sources.source import Source
 from toolscope.sources.transcript import Transcript
@@ -177,12 +177,8 @@ class SdkEvents:
             lookup(seen, "content", "output", "text") or lookup(event, "error", "rejection_reason") or ""
         )
         if isinstance(content, list):
-            images = [
-                {"type": "image_url", "image_url": url}
-                for block in content
-                for url in block.get("image_urls", ())
-            ]
-            content = [{"type": "text", "text": text_of(content)}, *images] if images else text_of(content)
+            images = [url for block in content for url in block.get("image_urls", ())]
+            content = with_images(text_of(content), images) if images else text_of(content)
         if isinstance(content, str) and "exit_code" in (seen.get("metadata") or ()):
             content = _as_terminal_output(content, seen["metadata"])
         failed = not seen or bool(seen.get("is_error")) or seen.get("exit_code") not in _NO_FAILURE

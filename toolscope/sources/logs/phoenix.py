@@ -10,8 +10,14 @@ from msgspec.structs import replace
 
 from toolscope.lookup import lookup
 from toolscope.records import Record
-from toolscope.sources.logs.scopes import likely_scope
-from toolscope.sources.logs.trace_stores import KIND, likely_dropped, records_of, rows_in
+from toolscope.sources.logs.trace_stores import (
+    KIND,
+    likely_dropped,
+    likely_scope,
+    records_of,
+    rows_in,
+    start_time,
+)
 from toolscope.sources.source import Source
 from toolscope.sources.spans import Span, spans_from_json
 from toolscope.sources.spans.span import Event
@@ -71,14 +77,12 @@ def _from_row(row: dict[str, Any]) -> Span:
         for name, value in row.items()
         if name.startswith("attributes.")
     }
-    if (started_at := nanoseconds(row["start_time"])) is None:
-        raise ValueError("its place in the order is unknown")
     return Span(
         trace_id=_id(row.get("context.trace_id") or row["context"]["trace_id"]),
         id=_id(row.get("context.span_id") or row["context"]["span_id"]),
         parent_id=_id(row["parent_id"]) if isinstance(row.get("parent_id"), str) else "",
         name=str(row.get("name") or ""),
-        started_at=started_at,
+        started_at=start_time(row["start_time"]),
         ended_at=nanoseconds(row.get("end_time")) or 0,
         attributes=json.loads(stated) if isinstance(stated, str) else stated,
         events=tuple(

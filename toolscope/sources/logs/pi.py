@@ -11,8 +11,8 @@ from typing import Any
 from toolscope.lookup import lookup
 from toolscope.records import Record
 from toolscope.sources.files import UnreadableFile, folder_from, read_document
-from toolscope.sources.log_values import text_of, usage_of
-from toolscope.sources.marks import Mark
+from toolscope.sources.history import Mark
+from toolscope.sources.log_values import root_of, text_of, usage_of
 from toolscope.sources.messages import MessageText, ToolRequest, ToolResult, has_thinking
 from toolscope.sources.source import Source, UnknownRole
 from toolscope.sources.transcript import Transcript
@@ -56,11 +56,7 @@ class _PiSession:
         is_openclaw = own in parents or any(
             ".openclaw" in str(path) for path in (header.get("cwd"), source.name)
         )
-        root = own
-        for _ in range(len(parents)):  # a damaged index may hold a cycle
-            if not parents.get(root):
-                break
-            root = parents[root]
+        root = root_of(own, parents.get)
         self._transcript = Transcript(
             source,
             root,

@@ -15,8 +15,8 @@ from toolscope.lookup import lookup
 from toolscope.measure.usage import Usage, as_count, read_usage
 from toolscope.records import Record, Size
 from toolscope.sources.files import folder_from
+from toolscope.sources.history import Mark
 from toolscope.sources.log_values import text_of
-from toolscope.sources.marks import Mark
 from toolscope.sources.messages import ToolRequest, ToolResult, parts_of
 from toolscope.sources.pieces import Said
 from toolscope.sources.source import Source

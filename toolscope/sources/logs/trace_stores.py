@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,10 +14,12 @@ from toolscope.records import ModelCall, Record
 from toolscope.sources.files import UnreadableFile
 from toolscope.sources.log_values import stated_usd
 from toolscope.sources.messages import MessageText, ToolRequest, parts_of
+from toolscope.sources.own_spans import SCOPE
 from toolscope.sources.source import Source
 from toolscope.sources.spans import Span, SpanReader
 from toolscope.sources.spans.langchain import unwrapped
 from toolscope.sources.spans.reading import ToolSpan, members
+from toolscope.times import nanoseconds
 
 KIND = "openinference.span.kind"
 STATED_USD = "llm.cost.total"
@@ -29,6 +32,32 @@ _LANGCHAIN_ROLES = {
     "system": "system",
     "function": "tool",
 }
+_OPENINFERENCE = "openinference.instrumentation."
+# The first that fits wins.
+_BY_ATTRIBUTE = {
+    "toolscope.record": SCOPE,
+    "gcp.vertex.agent.": "gcp.vertex.agent",
+    "anthropic.": "com.anthropic.sdk",
+    "augments.": "augments-adk",
+    "traceloop.association.properties.langgraph_": "opentelemetry.instrumentation.langchain",
+    "fastmcp.": "fastmcp",
+    "logfire.json_schema": "pydantic-ai",
+}
+_PREFIXES = tuple(_BY_ATTRIBUTE)
+_BY_NAME = {
+    re.compile(pattern): scope
+    for pattern, scope in {
+        r"MCP send ": "mcp client",
+        r"tools/call\b": "mcp",
+        r"(Async)?GenerateContent(Stream)?$": _OPENINFERENCE + "google_genai",
+        r"generate_content (models/)?gemini": "opentelemetry.instrumentation.google_genai",
+        r"bedrock\.": _OPENINFERENCE + "bedrock",
+        r"Agent workflow$": _OPENINFERENCE + "openai_agents",
+        r"\w*Model\.(generate\w*|__call__)$": _OPENINFERENCE + "smolagents",
+        r"\w+\.(_prepare\w+|a?(stream_)?(chat|complete)|a?call|__call__)$": _OPENINFERENCE + "llama_index",
+    }.items()
+}
+_LANGCHAIN_METADATA = ("langgraph_", "ls_integration", "ls_provider")
 
 
 def records_of(spans: Iterable[Span], source: Source, *, sifted: bool = False) -> Iterator[Record]:
@@ -46,6 +75,12 @@ def records_of(spans: Iterable[Span], source: Source, *, sifted: bool = False) -
         raise UnreadableFile(source.skipped.pop())
     if seen and not used:
         source.skipped.append(f"none of its {seen:,} spans is from a model, a tool or an agent")
+
+
+def start_time(stated: Any) -> int:
+    if (started_at := nanoseconds(stated)) is None:
+        raise ValueError("its place in the order is unknown")
+    return started_at
 
 
 def by_end(spans: Iterable[Span]) -> list[Span]:
@@ -147,3 +182,20 @@ def _message(message: Any) -> Any:
     kind = message["id"][-1] if "lc" in message else message.get("type")
     role = _LANGCHAIN_ROLES.get(str(kind).lower().removesuffix("chunk").removesuffix("message"))
     return {**fields, "role": role} if role else message
+
+
+def likely_scope(name: str, attributes: Mapping[str, Any], otherwise: str) -> str:
+    """Which instrumentation made a span, for a store that does not keep that. Dialects and merging need it."""
+    telling = [key for key in attributes if key.startswith(_PREFIXES)]
+    for prefix, scope in _BY_ATTRIBUTE.items():
+        if any(key.startswith(prefix) for key in telling):
+            return scope
+    metadata = str(attributes.get("metadata"))
+    is_tool = attributes.get(KIND) == "TOOL"
+    if any(word in metadata for word in _LANGCHAIN_METADATA) or (
+        is_tool and '"tool_call_id"' in str(attributes.get("output.value"))
+    ):
+        return _OPENINFERENCE + "langchain"
+    if is_tool and '"sanitize_inputs_outputs"' in str(attributes.get("input.value")):
+        return _OPENINFERENCE + "smolagents"
+    return next((scope for pattern, scope in _BY_NAME.items() if pattern.match(name)), otherwise)
