@@ -8,7 +8,8 @@ from typing import NoReturn
 
 import streamlit as st
 
-from toolscope.render import charts, markup
+from toolscope.render import markup
+from toolscope.render.chart import Chart
 from toolscope.render.csv import to_csv
 from toolscope.render.markup import Column, link, tag
 from toolscope.report.headline import Figures
@@ -84,8 +85,8 @@ def remark(*children: object) -> None:
     html(tag("p.muted", *children))
 
 
-def chart(drawn: charts.Chart) -> None:
-    st.altair_chart(drawn, width="stretch")
+def chart(drawn: Chart) -> None:
+    st.vega_lite_chart(spec=drawn.spec(), width="stretch")
 
 
 def table(

@@ -11,7 +11,8 @@ from typing import Any
 from markupsafe import Markup
 
 from toolscope.figures import plain
-from toolscope.render import charts
+from toolscope.render.chart import Chart
+from toolscope.render.colours import MUTED
 from toolscope.render.markup import tag
 
 _DRAW_EACH_LINE = """
@@ -20,15 +21,36 @@ for line in sys.stdin:
     print(json.dumps(vl_convert.vegalite_to_svg(line, allowed_base_urls=[])), flush=True)
 """
 _NOT_DRAWN = "This chart could not be drawn. A limit on memory or address space (ulimit -v) can cause that."
+# What Streamlit's theme does for the dashboard's charts.
+_TEXT = {
+    "labelColor": MUTED,
+    "titleColor": MUTED,
+    "labelFontSize": 12,
+    "titleFontSize": 13,
+    "titleFontWeight": 400,
+}
+_AXIS = {
+    "domain": False,
+    "ticks": False,
+    "labelPadding": 8,
+    "titlePadding": 10,
+    "gridColor": f"{MUTED}33",
+    **_TEXT,
+}
+_STYLE = {
+    "autosize": "fit-x",
+    "background": "transparent",
+    "config": {"view": {"stroke": None}, "axis": _AXIS},
+}
 
 
 class ChartDrawer:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
 
-    def figure(self, chart: charts.Chart, width: int) -> Markup:
+    def figure(self, chart: Chart, width: int) -> Markup:
         try:
-            svg = self._draw(_printable(charts.standalone(chart, width)))
+            svg = self._draw(_printable({**chart.spec(), **_STYLE, "width": width}))
         except (OSError, ValueError):
             self.close()
             return tag("p.muted", _NOT_DRAWN)

@@ -2,28 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
-
-import altair as alt
 
 from toolscope.figures import dollars, number
-from toolscope.render.charts import (
-    OWN_COLOUR,
-    SHORT,
-    Chart,
-    Points,
-    chart_of,
-    dollar_axis,
-    keyed,
-    layered,
-    short_axis,
-)
+from toolscope.render.chart import DOLLARS, SHORT, Chart, Spec, across, between, up
 from toolscope.render.colours import ACCENT, ALARM, GOOD, MUTED
-from toolscope.replay.curve import CallFigures, Curve
+from toolscope.replay.curve import Curve
+from toolscope.report.headline import Figures
 
-THRESHOLD_TITLES = {
+_THRESHOLD_TITLES = {
     "compact": "Compact at this many tokens",
     "over": "Mask when the input passes this many tokens",
     "after": "Mask once the history passes this many tokens",
@@ -35,102 +23,93 @@ _MAX_POINTS = 500
 _SIDES = {"Recorded": MUTED, "With the policy": ACCENT}
 
 
-def cost_curve(curve: Curve, own: int, height: int = 400) -> Chart:
+def cost_curve(curve: Curve, own: int) -> Chart:
     """`own` is the policy's own threshold. Runs with no price are drawn in tokens."""
-    priced = curve["recorded"]["input_usd"] is not None
-    key, show = ("input_usd", dollars) if priced else ("input_tokens", number)
-    rows: list[dict[str, Any]] = [dict(row) for row in (curve["recorded"], *curve["points"])]
-    recorded = rows.pop(0)[key]
-    points: Points = [
-        {"x": row["value"], "y": row[key], "Policy": row["policy"], "label": show(row[key])}
-        | {"colour": ALARM if row[key] > recorded else GOOD if row[key] < recorded else MUTED}
-        for row in rows
+    key, title, show, labels = "input_usd", "Input cost", dollars, DOLLARS
+    if curve["recorded"]["input_usd"] is None:
+        key, title, show, labels = "input_tokens", "Input tokens", number, SHORT
+    figures: Figures = curve
+    recorded = figures["recorded"][key]
+    points = [
+        {"x": row["value"], "y": row[key], "Policy": row["policy"], title: show(row[key])}
+        for row in figures["points"]
     ]
     values, costs = [point["x"] for point in points], [recorded, *(point["y"] for point in points)]
     margin = max(max(costs) - min(costs), recorded * 0.1, 1e-9) * 0.15
-    across = alt.Scale(type="symlog", domain=[min(values) * 0.85, max(values) * 1.18], nice=False, zero=False)
-    x = alt.X(
-        "x:Q",
-        title=THRESHOLD_TITLES[curve["threshold"] or ""],
-        scale=across,
-        axis=alt.Axis(values=values, labelExpr=SHORT, grid=False, labelOverlap="greedy", labelSeparation=6),
+    x = across(
+        _THRESHOLD_TITLES[curve["threshold"] or ""],
+        between(min(values) * 0.85, max(values) * 1.18, "symlog"),
+        values=values,
+        labelExpr=SHORT,
+        labelOverlap="greedy",
+        labelSeparation=6,
     )
-    up = alt.Scale(domain=[max(0, min(costs) - margin), max(costs) + margin], nice=False, zero=False)
-    title = "Input cost" if priced else "Input tokens"
-    y = alt.Y("y:Q", title=title, scale=up, axis=(dollar_axis if priced else short_axis)())
-    tips = ["Policy:N", alt.Tooltip("label:N", title=title)]
-    chosen = [point for point in points if point["x"] == own]
-    text: dict[str, Any] = {"fontSize": 13, "fontWeight": 600}
-    level = chart_of([{"y": recorded, "label": f"Recorded: {show(recorded)}"}]).encode(y=y)
+    chart = Chart(
+        x, up(title, labels, between(max(0, min(costs) - margin), max(costs) + margin), tickCount=5), 400
+    )
+    corners = _with_crossings(points, recorded)
+    for side, colour in ((min, GOOD), (max, ALARM)):
+        gap = [{"x": value, "y": side(cost, recorded), "y2": recorded} for value, cost in corners]
+        chart.add("area", gap, color=colour, opacity=0.13)
+    chart.add("rule", [{"y": recorded}], color=MUTED, strokeDash=[5, 4], strokeWidth=1.5)
     # The label goes on the side of the line that the curve's left end is not on.
-    beside = 12 if points[0]["y"] > recorded else -10
-    layers = [
-        *(
-            chart_of(_gap(points, recorded, side))
-            .mark_area(color=colour, opacity=0.13)
-            .encode(x=x, y=y, y2="y2:Q")
-            for side, colour in ((min, GOOD), (max, ALARM))
-        ),
-        level.mark_rule(color=MUTED, strokeDash=[5, 4], strokeWidth=1.5),
-        level.mark_text(color=MUTED, align="left", dy=beside, **text).encode(x=alt.value(4), text="label:N"),
-        chart_of(points).mark_line(color=MUTED, strokeWidth=2).encode(x=x, y=y),
-        chart_of(points).mark_circle(size=80, opacity=1).encode(x=x, y=y, color=OWN_COLOUR, tooltip=tips),
-        chart_of(chosen).mark_point(size=330, strokeWidth=2.5, opacity=1, color=ACCENT).encode(x=x, y=y),
-        chart_of(chosen)
-        .mark_text(color=ACCENT, dy=22 if chosen[0]["y"] < recorded else -20, **text)
-        .encode(x=x, y=y, text="label:N"),
-    ]
-    return layered(layers, height)
+    label, beside = {"y": recorded, "text": f"Recorded: {show(recorded)}"}, 12 if costs[1] > recorded else -10
+    chart.add("text", [label], color=MUTED, align="left", x=4, dy=beside, fontSize=13)
+    chart.add("line", [{"x": point["x"], "y": point["y"]} for point in points], color=MUTED, strokeWidth=2)
+    for point in points:
+        cost = point["y"]
+        chart.add(
+            "circle", [point], size=80, color=ALARM if cost > recorded else GOOD if cost < recorded else MUTED
+        )
+        if point["x"] == own:
+            chart.add("point", [point], size=330, strokeWidth=2.5, color=ACCENT)
+            beside = 22 if cost < recorded else -20
+            chart.add("text", [{**point, "text": show(cost)}], color=ACCENT, dy=beside, fontSize=13)
+    return chart
 
 
-def _gap(points: Points, recorded: float, side: Any) -> Points:
-    """The area between the curve and the recorded cost, on one side of it, with the places where they cross."""
+def _with_crossings(points: Sequence[Spec], recorded: float) -> list[tuple[float, float]]:
+    """The curve's corners, with the places where it crosses the recorded cost."""
     corners = [(points[0]["x"], points[0]["y"])]
     for a, b in pairwise(points):
         if (a["y"] - recorded) * (b["y"] - recorded) < 0:
             share = (recorded - a["y"]) / (b["y"] - a["y"])
             corners.append(((1 + a["x"]) * ((1 + b["x"]) / (1 + a["x"])) ** share - 1, recorded))
         corners.append((b["x"], b["y"]))
-    return [{"x": x, "y": side(y, recorded), "y2": recorded} for x, y in corners]
+    return corners
 
 
-def task_input(calls: Sequence[CallFigures], height: int = 200) -> Chart:
-    sides = [call["recorded_tokens"] for call in calls], [call["input_tokens"] for call in calls]
-    return _before_and_after(
-        calls, sides, alt.Y("y:Q", title="Input tokens", axis=short_axis(4)), ",", height
-    )
+def task_input(calls: Sequence[Figures], height: int) -> Chart:
+    sides = [[call[key] for call in calls] for key in ("recorded_tokens", "input_tokens")]
+    return _before_and_after(calls, sides, up("Input tokens"), number, height)
 
 
-def task_cost(calls: Sequence[CallFigures], height: int = 200) -> Chart:
-    sides = (
-        list(accumulate(call["recorded_usd"] or 0 for call in calls)),
-        list(accumulate(call["input_usd"] or 0 for call in calls)),
-    )
-    y = alt.Y("y:Q", title="Input cost so far", axis=dollar_axis(4))
-    return _before_and_after(calls, sides, y, "$,.2f", height)
+def task_cost(calls: Sequence[Figures], height: int) -> Chart:
+    sides = [list(accumulate(call[key] or 0 for call in calls)) for key in ("recorded_usd", "input_usd")]
+    return _before_and_after(calls, sides, up("Input cost so far", DOLLARS), dollars, height)
 
 
 def _before_and_after(
-    calls: Sequence[CallFigures], sides: Sequence[Sequence[float]], y: alt.Y, written: str, height: int
+    calls: Sequence[Figures],
+    sides: Sequence[Sequence[float]],
+    y: Spec,
+    show: Callable[[float], str],
+    height: int,
 ) -> Chart:
     drawn = min(len(calls), _MAX_POINTS)
-    runs = [range(*ends) for ends in pairwise(len(calls) * n // drawn for n in range(drawn + 1))]
+    runs = [range(*ends) for ends in pairwise(len(calls) * step // drawn for step in range(drawn + 1))]
     points = [
-        {"x": index + 1, "y": values[index], "Run": side}
+        {"x": index + 1, "y": values[index], "series": side}
+        | {"Run": side, "Model call": index + 1, "Figure": show(values[index])}
         for side, values in zip(_SIDES, sides, strict=True)
         for index in (max(run, key=values.__getitem__) for run in runs)
     ]
     several = len({call["context"] for call in calls}) > 1
-    x = alt.X(
-        "x:Q",
-        title="Model call, one context after another" if several else "Model call",
-        scale=alt.Scale(domain=[1, max(2, len(calls))], nice=False),
-        axis=alt.Axis(grid=False, format=",d", tickMinStep=1, tickCount=6),
+    title = "Model call, one context after another" if several else "Model call"
+    chart = Chart(
+        across(title, between(1, max(2, len(calls))), format=",d", tickMinStep=1, tickCount=6), y, height
     )
-    tips: list[str | alt.Tooltip] = [
-        "Run:N",
-        alt.Tooltip("x:Q", title="Model call"),
-        alt.Tooltip("y:Q", title="Figure", format=written),
-    ]
-    base = chart_of(points).encode(x=x, y=y.stack(None), color=keyed("Run:N", _SIDES), tooltip=tips)
-    return layered([base.mark_area(opacity=0.16), base.mark_line(strokeWidth=2)], height)
+    chart.name_series(_SIDES)
+    chart.add("area", points, opacity=0.16)
+    chart.add("line", points, strokeWidth=2)
+    return chart
