@@ -206,4 +206,8 @@ def test_the_table_prices_the_next_call_and_fits_in_80_columns(cli):
     console.print(live_table(table_rows([session], now + 130, 80)))
     cells = " ".join(console.export_text().splitlines()[2].split())
     assert cells == "claude …89abcdef 2m $0.17 ~41,000 ~$0.02 12,000 Bash pwd Bash ×3"
+    narrow = Console(width=60, record=True, color_system=None)
+    narrow.print(live_table(table_rows([session], now + 130, 60)))
+    cells = " ".join(narrow.export_text().splitlines()[2].split())
+    assert " 2m $0.17 ~41,000 ~$0.02 " in cells and cells.endswith("Bash ×3")
     assert sessions.shown(now + 3600) == []

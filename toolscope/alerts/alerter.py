@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from queue import SimpleQueue
 
 import msgspec
 
@@ -103,8 +104,9 @@ class _Sender:
     def __init__(self, target: Target, held: HeldState) -> None:
         self.target, self._held = target, held
         self.counts = Counter(sent=0, failed=0, abandoned=0, waiting=0)
-        self._changed = threading.Condition()
-        self._asked = self._done = 0
+        # Each round of deliveries that is asked for has an event, which is set when it is over. None ends the thread.
+        self._rounds: SimpleQueue[threading.Event | None] = SimpleQueue()
+        self._last_round: threading.Event | None = None
         self._stopped = self._failing = False
         self._thread = threading.Thread(target=self._loop, name="toolscope-alerts", daemon=True)
         self._thread.start()
@@ -126,32 +128,24 @@ class _Sender:
             del outbox.deliveries[:excess]
             self.counts["abandoned"] += excess
         self.counts["waiting"] = len(outbox.deliveries)
-        if outbox.deliveries and outbox.deliveries[0].due_at <= now:
-            with self._changed:
-                self._asked += 1
-                self._changed.notify_all()
+        if outbox.deliveries and outbox.deliveries[0].due_at <= now and self._rounds.empty():
+            self._last_round = threading.Event()
+            self._rounds.put(self._last_round)
 
     def wait(self, timeout: float) -> None:
-        if threading.current_thread() is not self._thread:
-            with self._changed:
-                self._changed.wait_for(lambda: self._done == self._asked, timeout)
+        if self._last_round and threading.current_thread() is not self._thread:
+            self._last_round.wait(timeout)
 
     def stop(self) -> None:
-        with self._changed:
-            self._stopped = True
-            self._changed.notify_all()
+        self._stopped = True
+        self._rounds.put(None)
 
     def _loop(self) -> None:
-        while not self._stopped:
-            with self._changed:
-                self._changed.wait_for(lambda: self._stopped or self._done != self._asked)
-                asked = self._asked
+        while over := self._rounds.get():
             with shield:
                 while not self._stopped and (alert := self._take()):
                     self._deliver(alert)
-            with self._changed:
-                self._done = asked
-                self._changed.notify_all()
+            over.set()
 
     def _waiting(self, state: State) -> list[Delivery]:
         outbox = state.outboxes.get(self.target.key)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from toolscope.analysis.tables.rows import LabelRow, LoopRow, StallRow
 from toolscope.figures import dollars
 from toolscope.records import Labels
 from toolscope.settings import AlertKind, Settings, ToolSettings
@@ -16,7 +17,7 @@ _NO_ENTRY = ToolSettings()
 _DEFAULTS = Settings()
 
 
-# The columns that alerts read from the tables. Times are microseconds since the epoch.
+# Of the two widest tables, alerts read only these columns. Times are microseconds since the epoch.
 class TaskFacts(Struct, gc=False):
     task_id: str
     variant: str
@@ -26,34 +27,6 @@ class TaskFacts(Struct, gc=False):
     input_tokens: int | None
     finished: bool
     traced: bool
-
-
-class LoopFacts(Struct, gc=False):
-    context: str
-    tool: str
-    started_at: int
-    ended_at: int
-    calls: int
-    rounds: int
-    cause: str
-    wasted_tokens: int | None
-    ongoing: bool
-
-
-class StallFacts(Struct, gc=False):
-    context: str
-    tool: str | None
-    started_at: int
-    ended_at: int
-    steps: int
-    cause: str
-    wasted_tokens: int | None
-    ongoing: bool
-
-
-class LabelFacts(Struct, gc=False):
-    key: str
-    value: str
 
 
 class CallFacts(Struct, gc=False):
@@ -71,10 +44,10 @@ class Facts(Struct, gc=False):
     """One task's rows. `tool_calls` may leave out calls that are neither over budget nor silently cut."""
 
     tasks: list[TaskFacts] = []
-    loops: list[LoopFacts] = []
+    loops: list[LoopRow] = []
     tool_calls: list[CallFacts] = []
-    stalls: list[StallFacts] = []
-    labels: list[LabelFacts] = []
+    stalls: list[StallRow] = []
+    labels: list[LabelRow] = []
 
 
 class Cost(Struct, frozen=True, gc=False):
@@ -148,7 +121,7 @@ def _incident(task: TaskFacts, first: int, last: int, ongoing: bool = True, **fi
     )
 
 
-def _loops(task: TaskFacts, loops: Iterable[LoopFacts], settings: Settings) -> Iterator[Incident]:
+def _loops(task: TaskFacts, loops: Iterable[LoopRow], settings: Settings) -> Iterator[Incident]:
     ordinals: Counter[str] = Counter()
     for loop in sorted(loops, key=lambda loop: loop.started_at):
         ordinals[loop.tool] += 1
@@ -167,7 +140,7 @@ def _loops(task: TaskFacts, loops: Iterable[LoopFacts], settings: Settings) -> I
             )
 
 
-def _alerts_on(loop: LoopFacts, settings: Settings) -> bool:
+def _alerts_on(loop: LoopRow, settings: Settings) -> bool:
     rounds = settings.tools.get(loop.tool, _NO_ENTRY).alert_rounds or settings.alerts.rounds
     return loop.rounds >= rounds and "loop" in _kinds(loop.tool, settings)
 

@@ -17,7 +17,12 @@ from toolscope.store.queries.costs import Costs
 
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
-_COLUMNS = {table: get_args(rows)[0].__struct_fields__ for table, rows in get_type_hints(Facts).items()}
+_COLUMNS = {
+    table: [
+        name for name in get_args(rows)[0].__struct_fields__ if name != "task_key"
+    ]  # every query has that
+    for table, rows in get_type_hints(Facts).items()
+}
 _TASKS_PER_QUERY = 2000
 
 

@@ -10,6 +10,9 @@ import inspect
 import json
 import os
 import re
+import shutil
+import subprocess
+import sys
 import time
 import urllib.error
 import urllib.request
@@ -28,6 +31,8 @@ SEND_SECONDS = 15
 REMINDER_SECONDS = 60
 _ALERTMANAGER_PATH = "/api/v2/alerts"
 _ALERTMANAGER_SCHEMES = {"alertmanager": "http", "alertmanagers": "https"}
+# The text is an argument of the script, so that none of it can be taken for AppleScript.
+_APPLESCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"
 
 TargetSpec = str | Callable[[Alert], object]
 
@@ -63,7 +68,7 @@ def open_targets(specs: Iterable[TargetSpec] | TargetSpec) -> list[Target]:
                 f"Alert target {number} is not one that toolscope knows. Give an http(s):// webhook, "
                 "alertmanager://HOST:9093, an Apprise URL such as slack://..., or in Python a function."
             ) from None
-        target.name = f"{target.kind}-{number}"
+        target.name = "desktop" if spec == "desktop" else f"{target.kind}-{number}"
         target.key = hashlib.sha256(spec.encode()).hexdigest()[:16] if isinstance(spec, str) else str(number)
         targets.setdefault(target.key, target)
     return list(targets.values())
@@ -72,6 +77,8 @@ def open_targets(specs: Iterable[TargetSpec] | TargetSpec) -> list[Target]:
 def _open(spec: TargetSpec) -> Target:
     if callable(spec):
         return _Function(spec)
+    if spec == "desktop":
+        return _Desktop()
     if not isinstance(spec, str) or "://" not in spec:
         raise ValueError
     scheme, rest = spec.strip().split("://", 1)
@@ -98,6 +105,39 @@ class _Function(Target):
                 asyncio.run(result)
         except BaseException as error:
             raise Undelivered(f"it raised {type(error).__name__}", None) from None
+
+
+def has_desktop() -> bool:
+    return sys.platform != "linux" or bool(os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"})
+
+
+def notifier() -> list[str]:
+    """The command that shows a desktop notification. Empty if there is none."""
+    if sys.platform == "darwin" and (osascript := shutil.which("osascript")):
+        return [osascript, "-e", _APPLESCRIPT]
+    program = shutil.which("notify-send")
+    return [program, "--app-name=toolscope"] if program else []
+
+
+class _Desktop(Target):
+    def __init__(self) -> None:
+        self._command = notifier()
+        if not self._command:
+            raise ToolscopeError(
+                "A desktop notification needs `notify-send` (from libnotify) or macOS. On Windows, use "
+                "--alert windows://."
+            )
+
+    def send(self, alert: Alert) -> None:
+        if alert.status == "resolved":
+            return
+        command = [*self._command, f"toolscope: {alert.summary}", alert.brief]
+        try:
+            subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=SEND_SECONDS
+            )
+        except (OSError, subprocess.SubprocessError):
+            raise Undelivered(f"{os.path.basename(command[0])} failed", None) from None
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

@@ -23,7 +23,6 @@ def send_test_alert(
     """Send a test alert to each target. Exits with 1 if one does not take it."""
     from toolscope.alerts.message import Alert
     from toolscope.alerts.targets import Undelivered, open_targets
-    from toolscope.watch.targets import Desktop
 
     alert = Alert(
         id=os.urandom(8).hex(),
@@ -33,8 +32,7 @@ def send_test_alert(
         started_at=time.time(),
     )
     failed = False
-    desktop = [Desktop()] if "desktop" in urls else []
-    for target in (*desktop, *open_targets([url for url in urls if url != "desktop"])):
+    for target in open_targets(urls):
         try:
             target.send(alert)
             if resolve:

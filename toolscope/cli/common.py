@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import os
 import shlex
@@ -39,40 +38,44 @@ def before_command(
 ) -> None:
     if store is not None:
         use_store(store)
-    showing = on_progress.set(context.with_resource(_rebuild_progress()))
+    showing = on_progress.set(context.with_resource(_RebuildProgress()))
     context.call_on_close(lambda: on_progress.reset(showing))
 
 
 @contextmanager
-def _rebuild_progress() -> Iterator[Callable[[int, int], None]]:
+def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function that takes the share that is done. Only a terminal is shown anything."""
+    if not (screen := console(stderr=True)).is_terminal:
+        yield lambda share: None
+        return
+    from rich.progress import Progress
+
+    with Progress(console=screen, transient=True, redirect_stdout=False) as progress:
+        bar = progress.add_task(description, total=1)
+        # Reading is followed by analysis, so the bar is never shown as full.
+        yield lambda share: progress.update(bar, completed=min(share, 0.99))
+
+
+class _RebuildProgress(ExitStack):
     """A bar on a terminal. In a log, a line at each tenth."""
-    shown, tenth, began = ExitStack(), 0, 0.0
-    advance: Callable[..., None] | None = None
 
-    def tell(done: int, total: int) -> None:
-        nonlocal advance, tenth, began
+    _show: Callable[[float], None] | None = None
+    _tenth, _began = 0, 0.0
+
+    def __call__(self, done: int, total: int) -> None:
         if not done:
-            tenth, began = 0, time.monotonic()
-            say(
-                f"Analysing {count(total, 'stored task')} with this version and these settings.",
-                "dim",
-                stderr=True,
-            )
+            self._tenth, self._began = 0, time.monotonic()
+            tasks = count(total, "stored task")
+            say(f"Analysing {tasks} with this version and these settings.", "dim", stderr=True)
         if done == total:
-            shown.close()
-            advance = None
+            self.close()
+            self._show = None
         elif sys.stderr.isatty():
-            if advance is None:
-                from rich.progress import Progress
-
-                bar = shown.enter_context(Progress(console=console(stderr=True), transient=True))
-                advance = functools.partial(bar.update, bar.add_task("Analysing", total=total))
-            advance(completed=done)
-        elif tenth < (tenth := 10 * done // total):
-            say(f"Analysed {done:,} of {total:,} in {time.monotonic() - began:.0f} s.", "dim", stderr=True)
-
-    with shown:
-        yield tell
+            self._show = self._show or self.enter_context(progress_bar("Analysing"))
+            self._show(done / total)
+        elif (tenth := 10 * done // total) > self._tenth:
+            self._tenth, seconds = tenth, time.monotonic() - self._began
+            say(f"Analysed {done:,} of {total:,} in {seconds:.0f} s.", "dim", stderr=True)
 
 
 def console(*, stderr: bool = False) -> Console:

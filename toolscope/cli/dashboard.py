@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ipaddress
-import os
 import socket
 import sys
 import threading
@@ -61,6 +60,8 @@ def dashboard(
 
 
 def _announce(address: str, port: int, url: str, location: str) -> None:
+    from toolscope.alerts.targets import has_desktop
+
     while True:
         try:
             socket.create_connection((address, port)).close()
@@ -69,6 +70,5 @@ def _announce(address: str, port: int, url: str, location: str) -> None:
             time.sleep(0.1)
     say(f"The dashboard for {location} is at {url} (Ctrl+C stops it).")
     # With no desktop, `webbrowser` would start a text browser in this terminal.
-    desktop = sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
-    if desktop and sys.stdout.isatty():
+    if has_desktop() and sys.stdout.isatty():
         webbrowser.open(url)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from msgspec.structs import replace
 
-from toolscope.cli.common import StoreOption, console, next_command, say
+from toolscope.cli.common import StoreOption, next_command, progress_bar, say
 from toolscope.cli.import_summary import say_problems
 from toolscope.cli.prune import warn_of_retention
 from toolscope.errors import ToolscopeError
@@ -66,18 +64,14 @@ def import_files(
     news, unchanged = describe_new(Counter()), len(readings)
     if due:
         with target.reading() as reader:
-            revision, counted, labelled = (
-                reader.revision,
-                contents.counts(reader),
-                contents.labelled(reader, labels),
-            )
-        with _progress_bar() as show:
+            revision, counted = reader.revision, contents.counts(reader)
+            labelled = contents.labelled(reader, labels)
+        with progress_bar("Importing") as show:
             readings |= importer.read_due(due, show)
             with target.reading() as reader:
                 added, written = contents.counts(reader) - counted, contents.written_since(reader, revision)
-                news = _describe(
-                    added, written - added["tasks"], contents.labelled(reader, labels) - labelled
-                )
+                labelled = contents.labelled(reader, labels) - labelled
+        news = _describe(added, written - added["tasks"], labelled)
 
     read = sum(reading.readable for reading in readings.values())
     logs = {
@@ -136,24 +130,6 @@ def _none_found(harness: str, paths: list[Path]) -> ToolscopeError:
     )
 
 
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[float], None]]:
-    if not (screen := console(stderr=True)).is_terminal:
-        yield lambda share: None
-        return
-    from rich.progress import Progress
-
-    with Progress(console=screen, transient=True) as progress:
-        bar = progress.add_task("Importing", total=1)
-
-        def show(share: float) -> None:
-            progress.update(
-                bar, completed=min(share, 0.99), description="Importing" if share < 1 else "Analysing"
-            )
-
-        yield show
-
-
 def _describe(added: Counter[str], updated: int, labelled: Counter[tuple[str, str]]) -> str:
     said = [describe_new(added)] if added or not labelled else []
     if updated > 0:
@@ -168,7 +144,5 @@ def count_stored(target: Store) -> Counter[str]:
 
 
 def describe_new(added: Counter[str]) -> str:
-    news = ", ".join(
-        count(number, name.replace("_", " ").removesuffix("s")) for name, number in added.items()
-    )
-    return f"New: {news or 'nothing'}."
+    counts = (count(number, name.replace("_", " ").removesuffix("s")) for name, number in added.items())
+    return f"New: {', '.join(counts) or 'nothing'}."

@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from toolscope.cli.common import StoreOption
+from toolscope.cli.common import StoreOption, progress_bar
 from toolscope.settings import Settings, load_settings
 
 
@@ -73,12 +73,14 @@ def _started(
     with_table: bool = False,
 ) -> Iterator[Callable[[threading.Event], None]]:
     """Reads the history, and gives a function that watches until its event is set."""
+    from toolscope.alerts.targets import has_desktop, notifier, open_targets
     from toolscope.watch.screen import Screen
-    from toolscope.watch.targets import watch_targets
     from toolscope.watch.watcher import LogWatcher
 
     screen = Screen(with_table=with_table)
-    targets = watch_targets(alerts, screen.alert)
+    if not alerts and has_desktop() and notifier():
+        alerts = ["desktop"]
+    targets = [screen, *open_targets(name for name in alerts if name != "terminal")]
     with closing(screen), closing(LogWatcher(settings, paths, harnesses, targets, screen)) as watcher:
-        watcher.read_history()
+        watcher.read_history(progress_bar("Reading what is already there"))
         yield watcher.run

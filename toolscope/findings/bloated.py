@@ -40,11 +40,8 @@ def cap_for(evidence: ToolEvidence) -> int | None:
         return round(p95 // 2, -2) or max(1, p95 // 2)
     notable = _share_outside_loops(tool, evidence.carried_in_loops) >= _NOTABLE_SHARE
     # Its results are small on the whole, so only the largest twentieth are cut.
-    return (
-        round(p95, -2)
-        if notable and len(tool["operations"]) > 1 and p95 >= 2 * WORTH_RESHAPING_TOKENS
-        else None
-    )
+    is_worth_it = notable and len(tool["operations"]) > 1 and p95 >= 2 * WORTH_RESHAPING_TOKENS
+    return round(p95, -2) if is_worth_it else None
 
 
 def _share_outside_loops(tool: ToolFigures, carried_in_loops: int) -> float:
@@ -57,9 +54,8 @@ def find(evidence: AgentEvidence) -> Iterator[Finding]:
     limited: dict[Key, Finding] = {}
     for tool in sorted(evidence.tools, key=lambda tool: -(tool.tool["cost_usd"] or 0)):
         cap, cost = cap_for(tool), FaultCost.of(tool.over_cap)
-        if cap is None or not (
-            tool.tool["bloated"] or (_heavy_operations(tool.tool) and matters(cost, evidence))
-        ):
+        is_heavy = tool.tool["bloated"] or (_heavy_operations(tool.tool) and matters(cost, evidence))
+        if cap is None or not is_heavy:
             continue
         limit = limit_on(evidence.sample.harness, tool.name)
         if limit and (first := limited.get(limit.key)):
@@ -109,9 +105,8 @@ def _heavy_operations(tool: ToolFigures) -> list[OperationFigures]:
 
 def _of_size(evidence: ToolEvidence, cap: int) -> str:
     tool = evidence.tool
-    share = (
-        f" It is {tool['share_of_input']:.0%} of the input." if (tool["share_of_input"] or 0) >= 0.01 else ""
-    )
+    of_input = tool["share_of_input"] or 0
+    share = f" It is {of_input:.0%} of the input." if of_input >= 0.01 else ""
     if cap == tool["budget"]:
         return f"Results reach {tool['p95_tokens']:,} tokens at p95, over the budget of {cap:,}.{share}"
     cut = sum(row["calls"] for row in evidence.over_cap)
@@ -142,11 +137,8 @@ def _of_ratio(tool: ToolFigures) -> str:
 
 def _of_file(tool: ToolEvidence) -> str:
     top = max(tool.files, key=lambda file: file["carried_tokens"], default=None)
-    if (
-        top is None
-        or top["calls"] < 2
-        or (share := top["carried_tokens"] / max(1, _weight(tool.tool))) < _NOTABLE_FILE
-    ):
+    share = top["carried_tokens"] / max(1, _weight(tool.tool)) if top else 0
+    if top is None or top["calls"] < 2 or share < _NOTABLE_FILE:
         return ""
     said = f"read {top['calls']:,} times, is {min(1, share):.0%} of it."
     return f"`{top['name']}`, {said}" if top["name"] else f"One file, {said} {HOW_TO_NAME_FILES}"

@@ -100,12 +100,9 @@ def _miss(loss: CacheLoss, evidence: AgentEvidence) -> Finding:
         elif fix is None and (harness.is_own_code or harness.main_cache_key):
             why = choose.why_no_longer_cache(evidence.sample) or "A one-hour cache would not pay for itself."
             said += f" {why}"
-    elif (
-        cause in MENDABLE
-        and evidence.owns_tools
-        and pays(Policy(mend=(cause,)), evidence, _MIN_SHARE_OF_COST / 2)
-    ):
-        fix = Fix(Policy(mend=(cause,)), lossless=True)
+    elif cause in MENDABLE and evidence.owns_tools:
+        mended = Policy(mend=(cause,))
+        fix = Fix(mended, lossless=True) if pays(mended, evidence, _MIN_SHARE_OF_COST / 2) else None
     elif cause == "unknown" and loss["tokens"] < _LAST_TURNS_TOKENS * loss["calls"]:
         said += " Misses this small can also mean that the provider had not yet stored the last turns."
     return Finding(
@@ -126,11 +123,7 @@ def _adopted(policy: Policy | None, evidence: AgentEvidence) -> tuple[str, Fix |
     if policy is None:
         return "", None
     adoption = adopt.of_cache_policy(evidence.sample, policy)
-    risk = (
-        ""
-        if "1h" not in (policy.cache, policy.main_cache)
-        else "Every write costs more, so it pays only while the pauses go on."
-    )
-    return adoption.advice, Fix(
-        policy, risk, lossless=True, changes=adoption.changes
-    ) if adoption.tried else None
+    is_longer = "1h" in (policy.cache, policy.main_cache)
+    risk = "Every write costs more, so it pays only while the pauses go on." if is_longer else ""
+    fix = Fix(policy, risk, lossless=True, changes=adoption.changes)
+    return adoption.advice, fix if adoption.tried else None

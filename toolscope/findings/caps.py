@@ -42,27 +42,18 @@ class Fetching(NamedTuple):
         return max(self.percentage, round(100 * (self.fetched + 1) / (self.cuts + 3)))
 
     def describe(self) -> str:
+        cuts = count(self.cuts, "cut")
         if self.fetched:
-            return f"The saving allows for the model fetching the rest, as it seems to have after {self._how_often}."
-        seen = (
-            f"it was not seen to after the {count(self.cuts, 'cut')} in these runs"
-            if self.cuts
-            else "these runs have no cut"
-        )
+            often = f"as it seems to have after {self.fetched:,} of {cuts}"
+            return f"The saving allows for the model fetching the rest, {often}."
+        seen = f"it was not seen to after the {cuts} in these runs" if self.cuts else "these runs have no cut"
         return f"The saving assumes that the model does not fetch the rest; {seen}."
 
     def why_not(self) -> str:
+        reason = "it would save too little to bear the model sometimes fetching the rest"
         if self.fetched:
-            return (
-                f"No cap is advised, since the model seems to have fetched the rest after {self._how_often}."
-            )
-        return (
-            "No cap is advised, since it would save too little to bear the model sometimes fetching the rest."
-        )
-
-    @property
-    def _how_often(self) -> str:
-        return f"{self.fetched:,} of {count(self.cuts, 'cut')}"
+            reason = f"the model seems to have fetched the rest after {self.fetched:,} of {count(self.cuts, 'cut')}"
+        return f"No cap is advised, since {reason}."
 
 
 def fetching(evidence: AgentEvidence, tools: Collection[str]) -> Fetching:
@@ -77,6 +68,10 @@ def fetching(evidence: AgentEvidence, tools: Collection[str]) -> Fetching:
 
     own = after_cuts_of(tools)
     return own if own.cuts else after_cuts_of([tool.name for tool in evidence.tools])
+
+
+def changing(cut: WhatIf, fetch: int) -> Policy:
+    return Policy(what_ifs=(replace(cut, fetch=fetch),))
 
 
 def surviving(cuts: Iterable[Callable[[int], Policy]], seen: Fetching, evidence: AgentEvidence) -> Fix | None:
@@ -141,7 +136,7 @@ def _is_undone_by_refilling(tool: ToolEvidence, evidence: AgentEvidence, cap: in
 
 
 def cap_by_guard(tool: ToolEvidence, evidence: AgentEvidence, cap: int, lines: str) -> tuple[str, Fix | None]:
-    if not (evidence.owns_tools or tool.over_mcp):
+    if not evidence.can_change(tool):
         advice = instruction(evidence, lines or size_instruction(tool.name, cap))
         if untried := evidence.sample.harness.untried_limit:
             chars = cap * _CHARS_PER_TOKEN
@@ -156,9 +151,7 @@ def cap_by_guard(tool: ToolEvidence, evidence: AgentEvidence, cap: int, lines: s
     seen = fetching(evidence, [tool.name])
     fix = None
     if could_pay(FaultCost.of(tool.over_cap), evidence, _LEAST_GAIN):
-        fix = surviving(
-            [lambda fetch: Policy(what_ifs=(WhatIf(tool.name, cap, fetch=fetch),))], seen, evidence
-        )
+        fix = surviving([partial(changing, WhatIf(tool.name, cap))], seen, evidence)
     if fix is None:
         return f"{at_source} {seen.why_not()}", None
     capped = f"`@guard.trim(max_tokens={cap})` caps it and tells the model so."

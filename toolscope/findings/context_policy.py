@@ -23,21 +23,22 @@ def find(evidence: AgentEvidence) -> Iterator[Finding]:
         return
     adoption = adopt.of_context_policy(sample, policy)
     carried = (FaultCost(tool.tool["carried_tokens"] or 0, tool.tool["cost_usd"]) for tool in evidence.tools)
+    title = "Old results stay in the context for good"
+    if policy.compact:
+        title = "The context grows too long before it is compacted"
+    said, fix = f"One model call's input reaches {sample.largest_input:,} tokens.", None
+    if adoption.tried:
+        said = _evidence(sample, policy)
+        fix = Fix(policy, adopt.risk_of_context_policy(policy), changes=adoption.changes)
     yield Finding(
         kind="context_policy",
         name="compact" if policy.compact else "mask",
         tool="",
-        title="The context grows too long before it is compacted"
-        if policy.compact
-        else "Old results stay in the context for good",
-        evidence=_evidence(sample, policy)
-        if adoption.tried
-        else f"One model call's input reaches {sample.largest_input:,} tokens.",
+        title=title,
+        evidence=said,
         advice=adoption.advice,
         cost=sum(carried, FaultCost()),
-        fix=Fix(policy, adopt.risk_of_context_policy(policy), changes=adoption.changes)
-        if adoption.tried
-        else None,
+        fix=fix,
         example=sample.estimate(policy).example,
     )
 

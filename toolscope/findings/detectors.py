@@ -1,6 +1,6 @@
 """Finds what is wrong with one agent, and what its fixes save together.
 
-To add a finding, write a file with a `find`, and name that in `_FINDERS`.
+To add a finding, write a file with a `find`, and name it in `_FINDERS`.
 """
 
 from __future__ import annotations
@@ -17,13 +17,11 @@ from toolscope.findings import (
     context_policy,
     fields,
     formats,
-    loop,
     opening,
     refetch,
     result_faults,
-    silent_truncation,
     size_creep,
-    stall,
+    stuck,
     thinking,
 )
 from toolscope.findings.evidence import AgentEvidence
@@ -33,9 +31,8 @@ from toolscope.replay.policy import Policy
 from toolscope.replay.sample import Estimate, Sample
 
 _FINDERS = (
-    *(base64_text.find, bloated.find, cache.find, context_policy.find, fields.find, formats.find, loop.find),
-    *(refetch.find, result_faults.find, silent_truncation.find, size_creep.find, stall.find),
-    *(opening.find, thinking.find),
+    *(base64_text, bloated, cache, context_policy, fields, formats),
+    *(opening, refetch, result_faults, size_creep, stuck, thinking),
 )
 _ID_CHARS = 48
 _LEAST_LEFT = 0.1
@@ -59,8 +56,8 @@ def find_all(agents: Iterable[AgentEvidence], applied: Collection[str] = ()) -> 
     for evidence in agents:
         findings = [
             finding
-            for find in _FINDERS
-            for finding in find(evidence)
+            for finder in _FINDERS
+            for finding in finder.find(evidence)
             if not _is_in_force(finding, evidence) and _id(finding, evidence.sample) not in applied
         ]
         for finding in _compatible(_worth_their_risk(findings, evidence.sample), evidence.sample):
@@ -96,10 +93,8 @@ def _worth_their_risk(findings: Sequence[Finding], sample: Sample) -> list[Findi
         if fix is None or fix.lossless or lossless == Policy():
             return False
         added = sample.estimate(Policy.joined((lossless, fix.policy))).saved.tokens
-        return (
-            added - sample.estimate(lossless).saved.tokens
-            < _LEAST_LEFT * sample.estimate(fix.policy).saved.tokens
-        )
+        left = added - sample.estimate(lossless).saved.tokens
+        return left < _LEAST_LEFT * sample.estimate(fix.policy).saved.tokens
 
     advice = "The lossless fixes remove nearly all of this."
     return [replace(one, fix=None, advice=advice) if is_needless(one.fix) else one for one in findings]

@@ -114,6 +114,9 @@ class AgentEvidence:
         """A harness's user can change only its settings, and what MCP servers send it."""
         return self.sample.agent.stack not in HARNESSES
 
+    def can_change(self, tool: ToolEvidence) -> bool:
+        return self.owns_tools or tool.over_mcp
+
     def is_in_force(self, change: SettingChange) -> bool:
         key = tuple(change["key"])
         in_files = value_in_force(change["harness"], key) if self.reads_settings_files else None

@@ -24,7 +24,7 @@ _GREAT_SHARE = 0.05
 
 def find(evidence: AgentEvidence) -> Iterator[Finding]:
     # What a harness's own tools wrap around their output is not its user's to change.
-    for tool in (tool for tool in evidence.tools if evidence.owns_tools or tool.over_mcp):
+    for tool in filter(evidence.can_change, evidence.tools):
         top = outermost([row["field"] for row in tool.fields])
         named = [row for row in tool.fields if OTHER not in row["field"]]
         if total := sum(row["tokens"] for row in tool.fields if row["field"] in top):

@@ -23,7 +23,7 @@ def find(evidence: AgentEvidence) -> Iterator[Finding]:
     costs = {
         tool.name: FaultCost.of(evidence.sums(tool.name, _KIND))
         for tool in evidence.tools
-        if (evidence.owns_tools or tool.over_mcp) and not already_guarded(tool, "minify", "table")
+        if evidence.can_change(tool) and not already_guarded(tool, "minify", "table")
     }
     whole = sum(costs.values(), FaultCost())
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from toolscope.findings.evidence import AgentEvidence
@@ -27,8 +27,8 @@ _PLAIN_NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
 def find(evidence: AgentEvidence) -> Iterator[Finding]:
-    found = (*_unused_tools(evidence), *_unused_servers(evidence), *_unused_skills(evidence))
-    for finding in (*found, *_unused_features(evidence), *_long_instructions(evidence)):
+    finders = (_unused_tools, _unused_skills, _unused_features, _long_instructions)
+    for finding in (finding for finder in finders for finding in finder(evidence)):
         costly = could_pay(finding.cost, evidence, _LEAST_GAIN)
         if costly and (finding.fix is None or pays(finding.fix.policy, evidence, _LEAST_GAIN)):
             yield finding
@@ -57,48 +57,40 @@ def _by_group(evidence: AgentEvidence) -> dict[str, list[Offered]]:
     return groups
 
 
-def _is_worth_denying(evidence: AgentEvidence, name: str, offered: Sequence[Offered]) -> bool:
-    """`name` is of a tool, or of a server."""
-    if not (_PLAIN_NAME.fullmatch(name) and _is_unused(offered) and _parts(evidence, [name])):
-        return False
-    key = evidence.sample.harness.deny_key
-    return not (key and evidence.is_in_force(change(evidence.sample.agent.stack, key, [name])))
-
-
-def _denying(evidence: AgentEvidence, names: list[str]) -> Adoption:
-    if key := evidence.sample.harness.deny_key:
-        return by_settings(change(evidence.sample.agent.stack, key, names))
-    if evidence.owns_tools:
-        return Adoption(f"Take {listed(names, every=True)} out of the agent's tools.")
-    return Adoption(f"Turn {listed(names)} off, where the harness lets you. {UNTRIED}", tried=False)
+def _denied(
+    noun: str, candidates: Mapping[str, Sequence[Offered]], evidence: AgentEvidence
+) -> Iterator[Finding]:
+    """`candidates` are tools or servers, by name."""
+    stack, key = evidence.sample.agent.stack, evidence.sample.harness.deny_key
+    names = [
+        name
+        for name, offered in candidates.items()
+        if _PLAIN_NAME.fullmatch(name) and _is_unused(offered) and _parts(evidence, [name])
+        if not (key and evidence.is_in_force(change(stack, key, [name])))
+    ]
+    if not names:
+        return
+    if key:
+        adoption = by_settings(change(stack, key, names))
+    elif evidence.owns_tools:
+        adoption = Adoption(f"Take {listed(names, every=True)} out of the agent's tools.")
+    else:
+        adoption = Adoption(f"Turn {listed(names)} off, where the harness lets you. {UNTRIED}", tried=False)
+    yield _unused(
+        noun, names, min(_tasks(candidates[name]) for name in names), _parts(evidence, names), adoption
+    )
 
 
 def _unused_tools(evidence: AgentEvidence) -> Iterator[Finding]:
     harness = evidence.sample.harness
-    if not (evidence.owns_tools or harness.deny_key):
-        return
-    tools = [
-        one
-        for one in evidence.offered
-        if one["listing"] == "definitions"
-        and not one["name"].startswith("mcp__")
-        and one["name"] not in harness.needed
-        and _is_worth_denying(evidence, one["name"], [one])
-    ]
-    if names := [one["name"] for one in tools]:
-        tasks = min(one["tasks"] for one in tools)
-        yield _unused("tool", names, tasks, _parts(evidence, names), _denying(evidence, names))
-
-
-def _unused_servers(evidence: AgentEvidence) -> Iterator[Finding]:
-    servers = {
-        name: tools
-        for name, tools in _by_group(evidence).items()
-        if name.startswith("mcp__") and _is_worth_denying(evidence, name, tools)
-    }
-    if names := list(servers):
-        tasks = min(map(_tasks, servers.values()))
-        yield _unused("server", names, tasks, _parts(evidence, names), _denying(evidence, names))
+    if evidence.owns_tools or harness.deny_key:
+        sent = {one["name"]: [one] for one in evidence.offered if one["listing"] == "definitions"}
+        own = {
+            name: sent[name] for name in sent if not name.startswith("mcp__") and name not in harness.needed
+        }
+        yield from _denied("tool", own, evidence)
+    servers = {name: tools for name, tools in _by_group(evidence).items() if name.startswith("mcp__")}
+    yield from _denied("server", servers, evidence)
 
 
 def _unused_skills(evidence: AgentEvidence) -> Iterator[Finding]:
@@ -131,9 +123,8 @@ def _unused_skills(evidence: AgentEvidence) -> Iterator[Finding]:
 def _unused_features(evidence: AgentEvidence) -> Iterator[Finding]:
     groups = _by_group(evidence)
     for feature in evidence.sample.harness.features:
-        if _is_unused(tools := groups.get(feature.parts[0], [])) and (
-            parts := _parts(evidence, feature.parts)
-        ):
+        tools, parts = groups.get(feature.parts[0], []), _parts(evidence, feature.parts)
+        if parts and _is_unused(tools):
             adoption = by_settings(change(evidence.sample.agent.stack, feature.key, False))
             finding = _unused("tool", feature.parts, _tasks(tools), parts, adoption)
             yield replace(

@@ -6,18 +6,24 @@ from collections.abc import Iterator
 
 from toolscope.findings.advice import tool_advice
 from toolscope.findings.evidence import AgentEvidence, ToolEvidence
-from toolscope.findings.finding import (
-    HOW_TO_NAME_FILES,
-    FaultCost,
-    Finding,
-    matters,
-    summed,
-)
+from toolscope.findings.finding import HOW_TO_NAME_FILES, FaultCost, Finding, matters, summed
 from toolscope.plural import count
 from toolscope.store.queries.sums import Rereads
 
 _KIND = "refetch"
 _FILES_NAMED = 2
+_FOR_THE_OWNER = (
+    'Answer a repeated call with "unchanged" or with what changed, or tell the agent to use what it has.'
+)
+# A title, and a line for the agent's instructions.
+_OF_FILES = (
+    "fetches files that the context already has",
+    "When you need a file again, read only the lines that you need.",
+)
+_OF_RESULTS = (
+    "is asked for what the agent already has",
+    "Do not repeat a {tool} call whose result you already have.",
+)
 
 
 def find(evidence: AgentEvidence) -> Iterator[Finding]:
@@ -33,22 +39,13 @@ def find(evidence: AgentEvidence) -> Iterator[Finding]:
             said = f"The agent fetched {found.results} again while the same was still in its context."
         else:
             continue
+        title, line = _OF_FILES if rereads else _OF_RESULTS
         yield Finding(
             kind=_KIND,
             tool=tool.name,
-            title="fetches files that the context already has"
-            if rereads
-            else "is asked for what the agent already has",
+            title=title,
             evidence=said,
-            advice=tool_advice(
-                tool,
-                evidence,
-                owner='Answer a repeated call with "unchanged" or with what changed, or tell the agent to use '
-                "what it has.",
-                line="When you need a file again, read only the lines that you need."
-                if rereads
-                else f"Do not repeat a {tool.name} call whose result you already have.",
-            ),
+            advice=tool_advice(tool, evidence, owner=_FOR_THE_OWNER, line=line.format(tool=tool.name)),
             cost=cost,
             operation=found.operation,
             example=found.example,

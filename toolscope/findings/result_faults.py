@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from toolscope.analysis.detect.judges import LARGE_RESULT_TOKENS, LONG_LIST_ROWS, PAGE_ROWS
 from toolscope.findings.advice import already_guarded, tool_advice
-from toolscope.findings.caps import SIZE_GUARDS, fetching, surviving
+from toolscope.findings.caps import SIZE_GUARDS, changing, fetching, surviving
 from toolscope.findings.evidence import AgentEvidence, ToolEvidence
 from toolscope.findings.finding import Finding, Fix, Summed, matters, summed
-from toolscope.replay.policy import Policy, WhatIf
+from toolscope.replay.policy import WhatIf
 
 
 class _Fault(NamedTuple):
@@ -21,9 +22,7 @@ class _Fault(NamedTuple):
     owner: str
     line: str = ""
     proxy: str = ""
-    cut: Callable[[ToolEvidence, int], WhatIf] | None = (
-        None  # what the advice does, at a percentage of fetches
-    )
+    cut: Callable[[ToolEvidence], WhatIf] | None = None  # what the advice does
 
 
 _FAULTS = {
@@ -34,14 +33,14 @@ _FAULTS = {
         "the agent `guard.read_spilled` too.",
         "Send long output to a file, and search that file instead of reading all of it.",
         "--spill --max-tokens {budget}",
-        lambda tool, fetch: WhatIf(tool.name, cap=tool.tool["budget"], fetch=fetch),
+        lambda tool: WhatIf(tool.name, cap=tool.tool["budget"]),
     ),
     "unbounded_list": _Fault(
         "returns lists with no limit",
         f"Lists of {LONG_LIST_ROWS} rows or more came with no total or cursor in {{results}}.",
         f"Return a page with the total and a cursor, as `guard.page(size={PAGE_ROWS})` does.",
         f"Ask {{tool}} for at most {PAGE_ROWS} rows, and filter before listing.",
-        cut=lambda tool, fetch: WhatIf(tool.name, rows=PAGE_ROWS, fetch=fetch),
+        cut=lambda tool: WhatIf(tool.name, rows=PAGE_ROWS),
     ),
     "missing_count": _Fault(
         "is read page after page",
@@ -80,7 +79,7 @@ def find(evidence: AgentEvidence) -> Iterator[Finding]:
 
 
 def _is_worth_saying(kind: str, tool: ToolEvidence, found: Summed, evidence: AgentEvidence) -> bool:
-    built_in = not evidence.owns_tools and not tool.over_mcp
+    built_in = not evidence.can_change(tool)
     if kind == "volatile":  # the user of a harness cannot change what its own tools print
         return not built_in and (bool(tool.tool["looping_calls"]) or matters(found.cost, evidence))
     # For such a tool, `bloated` has said all that can be done.
@@ -98,5 +97,5 @@ def _advise(fault: _Fault, tool: ToolEvidence, evidence: AgentEvidence) -> tuple
     if guarded := already_guarded(tool, *SIZE_GUARDS):
         return guarded, None
     seen = fetching(evidence, [tool.name])
-    fix = surviving([lambda fetch: Policy(what_ifs=(cut(tool, fetch),))], seen, evidence)
+    fix = surviving([partial(changing, cut(tool))], seen, evidence)
     return advice if fix else f"Give it filters, or a way to count. {seen.why_not()}", fix

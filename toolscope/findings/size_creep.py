@@ -65,12 +65,9 @@ def _splits(variants: Mapping[str, Periods]) -> Iterator[tuple[Periods, Periods,
         yield before, after, f"between variants {earlier or '(none)'} and {later or '(none)'}"
     for periods in variants.values():
         for split in range(1, len(periods)):
-            if min(_sum(side, "tasks") for side in (periods[:split], periods[split:])) >= _MIN_TASKS:
-                yield (
-                    periods[:split],
-                    periods[split:],
-                    f"from {periods[split]['started_at']:%Y-%m-%d %H:%M} UTC on",
-                )
+            before, after = periods[:split], periods[split:]
+            if min(_sum(before, "tasks"), _sum(after, "tasks")) >= _MIN_TASKS:
+                yield before, after, f"from {after[0]['started_at']:%Y-%m-%d %H:%M} UTC on"
 
 
 def _growth(before: Periods, after: Periods, where: str) -> Creep | None:
@@ -85,14 +82,8 @@ def _growth(before: Periods, after: Periods, where: str) -> Creep | None:
     if clarity < _STANDARD_ERRORS:
         return None
     costs = (FaultCost(period["carried_tokens"] or 0, period["cost_usd"]) for period in after)
-    return Creep(
-        round(old),
-        round(new),
-        where,
-        sum(costs, FaultCost()).times(1 - old / new),
-        after[-1]["example"],
-        clarity,
-    )
+    cost = sum(costs, FaultCost()).times(1 - old / new)
+    return Creep(round(old), round(new), where, cost, after[-1]["example"], clarity)
 
 
 def _log_mean(periods: Periods) -> tuple[float, float]:

@@ -20,9 +20,8 @@ def find(evidence: AgentEvidence) -> Iterator[Finding]:
     """No harness that was run has a setting that stops it being carried, so this is an observation."""
     sample = evidence.sample
     for row in evidence.parts:
-        if row["part"] == "thinking" and matters(
-            cost := FaultCost(row["billed_tokens"], row["cost_usd"]), evidence, _LEAST_SHARE
-        ):
+        cost = FaultCost(row["billed_tokens"], row["cost_usd"])
+        if row["part"] == "thinking" and matters(cost, evidence, _LEAST_SHARE):
             said = f"It is {percent(cost.tokens / sample.recorded.input_tokens)} of the input."
             if sample.harness.version:
                 said += " The harness has no setting to drop it, short of a compaction."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 from toolscope.report.compare import (
     Change,
@@ -15,18 +14,14 @@ from toolscope.report.compare import (
     relative_change,
     typical_change,
 )
+from toolscope.report.conclusion import Evidence
 from toolscope.store.queries import Selection, changes
-from toolscope.store.queries.changes import PairSums
+from toolscope.store.queries.changes import PairCosts, PairSums
 from toolscope.store.queries.costs import Costs
 
 # More tasks than this are compared in groups, which is as valid and keeps the time flat.
 GROUPS = 200
-
-
-class CostChanges(NamedTuple):
-    per_task: Change
-    at_equal_length: Change
-    typical: Change
+UNPRICED = Change(None, None, None, "unpriced")
 
 
 class Changes:
@@ -41,44 +36,39 @@ class Changes:
             self._tallies(lambda row: Tally(row["decided"], row["decided_input_tokens"], row["resolved"]))
         )
 
-    def resolve_rate(self) -> Change:
-        return rate_change(self._tallies(lambda row: Tally(row["decided"], row["resolved"], row["decided"])))
-
     def tokens_per_task(self) -> Change:
         return relative_change(
             self._tallies(lambda row: Tally(row["measured"], row["input_tokens"], row["measured"]))
         )
 
-    def model_calls_per_task(self) -> Change:
-        return relative_change(
+    def evidence(self, costs: Costs | None) -> Evidence:
+        """Give no `costs` if some are unknown, since work may only have moved to those calls."""
+        calls = relative_change(
             self._tallies(lambda row: Tally(row["calling"], row["model_calls"], row["calling"]))
         )
-
-    def cost(self, costs: Costs) -> CostChanges:
+        resolved = rate_change(
+            self._tallies(lambda row: Tally(row["decided"], row["resolved"], row["decided"]))
+        )
+        if costs is None:
+            return Evidence(UNPRICED, UNPRICED, calls, resolved, UNPRICED)
         tallies, logs = [], []
         for selection, sums in zip(self._selections, self._sums, strict=True):
-            rows = changes.pair_costs(selection, costs, self._groups)
-            usd = {row["pair"]: row["usd"] for row in rows}
-            tallies.append(
-                {
-                    row["pair"]: Tally(row["measured"], usd.get(row["pair"], 0), row["measured"])
-                    for row in sums
-                }
-            )
-            logs.append(
-                {
-                    row["pair"]: LogSums(
-                        row["tasks"], row["calls"], row["cost"], row["calls_squared"], row["calls_times_cost"]
-                    )
-                    for row in rows
-                }
-            )
-        pairs = _paired(logs, LogSums())
-        per_task = relative_change(_paired(tallies, Tally()))
-        return CostChanges(per_task, change_at_equal_length(pairs), typical_change(pairs))
+            rows = {row["pair"]: row for row in changes.pair_costs(selection, costs, self._groups)}
+            tallies.append({row["pair"]: _cost(row, rows.get(row["pair"])) for row in sums})
+            logs.append({pair: _log_sums(row) for pair, row in rows.items()})
+        per_task, pairs = relative_change(_paired(tallies, Tally())), _paired(logs, LogSums())
+        return Evidence(per_task, change_at_equal_length(pairs), calls, resolved, typical_change(pairs))
 
     def _tallies(self, tally: Callable[[PairSums], Tally]) -> list[tuple[Tally, Tally]]:
         return _paired([{row["pair"]: tally(row) for row in sums} for sums in self._sums], Tally())
+
+
+def _cost(sums: PairSums, costs: PairCosts | None) -> Tally:
+    return Tally(sums["measured"], costs["usd"] if costs else 0, sums["measured"])
+
+
+def _log_sums(row: PairCosts) -> LogSums:
+    return LogSums(row["tasks"], row["calls"], row["cost"], row["calls_squared"], row["calls_times_cost"])
 
 
 def _paired(sides: Sequence[Mapping[int, Sums]], absent: Sums) -> list[tuple[Sums, Sums]]:

@@ -127,7 +127,7 @@ def _unseen_variance(pairs: Sequence[tuple[Tally, Tally]]) -> float:
 
     Its spread is then taken as halfway to the large side's. Between sides of one size, the errors cancel.
     """
-    sides = []
+    sides: list[tuple[float, float]] = []
     for side in zip(*pairs, strict=True):
         whole = _total(side)
         if not all(whole):

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple, TypedDict
 from toolscope.errors import ToolscopeError
 from toolscope.figures import variant_name
 from toolscope.labels import EXPERIMENT_PREFIX, TREATED, UNTREATED, experiment_label
-from toolscope.report.changes import GROUPS, Changes, CostChanges
+from toolscope.report.changes import GROUPS, UNPRICED, Changes
 from toolscope.report.compare import Change, Verdict
-from toolscope.report.conclusion import Conclusion, Evidence, conclude, tasks_needed
+from toolscope.report.conclusion import Conclusion, conclude, tasks_needed
 from toolscope.report.data import Cache, Headline, Note
 from toolscope.report.notes import notes_for
 from toolscope.report.summary import Summary, summarise
@@ -23,7 +23,6 @@ from toolscope.store.queries.filters import Time, describe_filter, no_match, par
 
 # A few failed requests have no usage either, and cost nothing.
 _MISSING_SHARE = 0.05
-_UNPRICED = Change(None, None, None, "unpriced")
 _MISSING = Change(None, None, None, "missing_usage")
 
 
@@ -158,20 +157,15 @@ def _compare(a: _Chosen, b: _Chosen, settings: Settings) -> Diff:
     many = max(whole["tasks"]["total"] for whole in wholes) > GROUPS
     changed = Changes(a.selection, b.selection, GROUPS if many else 2**31)
     if any(whole["model_calls_without_usage"] >= _MISSING_SHARE * whole["model_calls"] for whole in wholes):
-        per_resolved, per_task, cost = _MISSING, _MISSING, CostChanges(_MISSING, _MISSING, _MISSING)
+        per_resolved = per_task = _MISSING
+        changes_in = changed.evidence(None)._replace(cost=_MISSING, at_equal_length=_MISSING)
     else:
         per_resolved, per_task = changed.tokens_per_resolved_task(), changed.tokens_per_task()
-        unpriced = CostChanges(_UNPRICED, _UNPRICED, _UNPRICED)
-        cost = changed.cost(Costs(settings.prices)) if _priced(wholes) else unpriced
-    in_tokens = cost.per_task is _UNPRICED
-    evidence = Evidence(
-        per_task if in_tokens else cost.per_task,
-        cost.at_equal_length,
-        changed.model_calls_per_task(),
-        changed.resolve_rate(),
-        cost.typical,
-    )
-    rests_on: ConclusionBasis = "input_tokens_per_task" if in_tokens else "cost_per_task"
+        changes_in = changed.evidence(Costs(settings.prices) if _priced(wholes) else None)
+    rests_on: ConclusionBasis = "cost_per_task"
+    evidence = changes_in
+    if changes_in.cost is UNPRICED:
+        rests_on, evidence = "input_tokens_per_task", changes_in._replace(cost=per_task)
     if evidence.deciding_cost is not evidence.cost:
         rests_on = "cost_at_equal_length"
     lacks_outcomes = per_resolved.verdict == "too_few_tasks" and (
@@ -190,8 +184,8 @@ def _compare(a: _Chosen, b: _Chosen, settings: Settings) -> Diff:
         "input_tokens_per_resolved_task_change": _figures(per_resolved),
         "resolve_rate_change": _figures(evidence.resolve_rate),
         "input_tokens_per_task_change": _figures(per_task),
-        "cost_per_task_change": _figures(cost.per_task),
-        "cost_at_equal_length_change": _figures(cost.at_equal_length),
+        "cost_per_task_change": _figures(changes_in.cost),
+        "cost_at_equal_length_change": _figures(evidence.at_equal_length),
         "model_calls_per_task_change": _figures(evidence.model_calls),
         "input_parts_per_task_change": part_changes(*summaries),
         "tools": tool_changes(*summaries),
@@ -199,7 +193,6 @@ def _compare(a: _Chosen, b: _Chosen, settings: Settings) -> Diff:
 
 
 def _priced(wholes: Iterable[Headline]) -> bool:
-    """A cost that leaves a model out could show a saving where work only moved to that model."""
     return all(whole["cost"]["usd"] is not None and not whole["cost"]["unpriced_models"] for whole in wholes)
 
 

@@ -10,16 +10,14 @@ from typing import Literal, NamedTuple, TypedDict
 from toolscope.figures import dollars, percent
 from toolscope.plural import count
 from toolscope.report.changes import Changes
-from toolscope.report.compare import MIN_TASKS, Change
-from toolscope.report.conclusion import CLEAR, Evidence, conclude
+from toolscope.report.compare import MIN_TASKS
+from toolscope.report.conclusion import CLEAR, conclude
 from toolscope.settings import Settings
 from toolscope.store.applied import AppliedChange, history
 from toolscope.store.queries import Selection
 from toolscope.store.queries.applied import spending
 from toolscope.store.queries.costs import Costs
 from toolscope.store.queries.filters import show_time
-
-_UNKNOWN = Change(None, None, None, "too_few_tasks")
 
 
 class Saved(TypedDict):
@@ -92,12 +90,9 @@ def _trials(
 
 def _judge(trial: _Trial, costs: Costs, *, is_last: bool) -> Realised:
     before, after = spending(trial.before, costs), spending(trial.after, costs)
-    evidence = Evidence(_UNKNOWN, _UNKNOWN, _UNKNOWN, _UNKNOWN, _UNKNOWN)
-    if before.is_whole and after.is_whole:  # or else work may only have moved to calls of unknown cost
-        changed = Changes(trial.before, trial.after)
-        per_task, at_equal_length, typical = changed.cost(costs)
-        calls, resolved = changed.model_calls_per_task(), changed.resolve_rate()
-        evidence = Evidence(per_task, at_equal_length, calls, resolved, typical)
+    evidence = Changes(trial.before, trial.after).evidence(
+        costs if before.is_whole and after.is_whole else None
+    )
     # Extra calls are how a cut backfires, and a comparison at equal length is blind to them.
     by_task = (
         evidence.model_calls.verdict in CLEAR
@@ -131,9 +126,8 @@ def _judge(trial: _Trial, costs: Costs, *, is_last: bool) -> Realised:
     if row["undo"]:
         command = f"`toolscope apply --undo{' --user' * trial.changes[-1].for_user}`"
         alone = is_last and len(trial.changes) == 1
-        said.append(
-            f"Undo it with {command}" + ("." if alone else ", which takes back the newest change first.")
-        )
+        order = "" if alone else ", which takes back the newest change first"
+        said.append(f"Undo it with {command}{order}.")
     return {**row, "sentence": " ".join(said)}
 
 
@@ -157,9 +151,8 @@ def _saved(figures: Sequence[float | None]) -> Saved:
 
 
 def _promise_sentence(row: Realised, applied_at: datetime) -> str:
-    promise = (
-        "" if row["promised_share"] is None else f", and promised to save {percent(row['promised_share'])}"
-    )
+    share = row["promised_share"]
+    promise = "" if share is None else f", and promised to save {percent(share)}"
     return f"{' with '.join(row['ids'])} was applied at {show_time(applied_at)}{promise}."
 
 

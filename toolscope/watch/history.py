@@ -24,9 +24,8 @@ class NewIncidents(StoredIncidents):
         super().__init__(settings)
         self._began = time.time()
         self._history: dict[int, float] = {}  # for each task that was there: the time of its last record
-        self._grown_at: dict[
-            int, float
-        ] = {}  # by pair key, since a log's task may be stored under any variant
+        # By pair key, since a log's task may be stored under any variant.
+        self._grown_at: dict[int, float] = {}
 
     def note_history(self, reader: StoreReader, *, still_written: bool) -> None:
         """A first import takes a while. If logs are `still_written`, the rows of that while are no history."""
@@ -37,9 +36,8 @@ class NewIncidents(StoredIncidents):
         }
 
     def note_records(self, records: Iterable[Record]) -> None:
-        self._grown_at.update(
-            dict.fromkeys(map(pair_key, {record.task_id for record in records}), time.time())
-        )
+        for task_id in {record.task_id for record in records}:
+            self._grown_at[pair_key(task_id)] = time.time()
 
     def grown_since(self, since: float) -> dict[int, float]:
         return {key: grown_at for key, grown_at in self._grown_at.items() if grown_at > since}

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -13,12 +12,16 @@ from rich.console import Console
 from rich.live import Live
 
 from toolscope.alerts.message import Alert
+from toolscope.alerts.targets import Target
 from toolscope.figures import plain
+from toolscope.watch.logs import Logs
 from toolscope.watch.sessions import LiveSession
 from toolscope.watch.table import live_table, table_rows
 
 
-class Screen:
+class Screen(Target):
+    name = key = "terminal"
+
     def __init__(self, *, with_table: bool) -> None:
         self.is_gone = False  # whoever read our output has left, as `head` does
         self._console = Console(markup=False, emoji=False, highlight=False)
@@ -27,28 +30,11 @@ class Screen:
         self._sessions: LRUCache[int, bool] = LRUCache(1000)
         self._drawn: object = None
 
-    @contextmanager
-    def progress(self) -> Iterator[Callable[[float], None]]:
-        """Nothing is printed to a pipe before the history is read, so its first line says that we are ready."""
-        from rich.progress import Progress
-
-        with Progress(
-            console=self._console, transient=True, disable=self._live is None, redirect_stdout=False
-        ) as bar:
-            task = bar.add_task("Reading what is already there", total=1)
-            yield lambda share: bar.update(task, completed=share)
-
-    def begin(
-        self,
-        roots: Mapping[str, Sequence[Path]],
-        harnesses: Sequence[str],
-        sessions: Sequence[LiveSession],
-        about: str,
-    ) -> None:
-        self._roots, found = set(roots), [_described(*root) for root in roots.items()]
+    def begin(self, logs: Logs, sessions: Sequence[LiveSession], about: str) -> None:
+        self._roots, found = set(logs.roots), [_described(*root) for root in logs.roots.items()]
         self._sessions.update((session.key, True) for session in sessions)
         if not found:
-            self._print(f"Watching for logs of {', '.join(harnesses)}: none is there yet. {about}")
+            self._print(f"Watching for logs of {', '.join(logs.harnesses)}: none is there yet. {about}")
         elif self._live:
             for place in found:
                 self._print(f"Watching {place}")
@@ -64,28 +50,23 @@ class Screen:
         self._roots = set(roots)
         if self._live:
             # Drawing costs more than all else that an idle watch does, so it waits for something to show.
-            if (
-                shown := (rows := table_rows(sessions, time.time(), self._console.width), self._console.size)
-            ) != self._drawn:
+            rows = table_rows(sessions, time.time(), self._console.width)
+            if self._drawn != (rows, self._console.size):
+                self._drawn = rows, self._console.size
                 self._live.update(live_table(rows), refresh=True)
-                self._drawn = shown
             return
         for session in sessions:
             if not self._sessions.get(session.key):
                 self._sessions[session.key] = True
-                self.event(
-                    "session", f"{session.task_id} ({session.service or 'unknown harness'}) is active."
-                )
+                harness = session.service or "unknown harness"
+                self.event("session", f"{session.task_id} ({harness}) is active.")
 
-    def alert(self, alert: Alert) -> None:
+    def send(self, alert: Alert) -> None:
         if alert.status == "resolved":
             self.event("resolved", f"{alert.summary}.", "dim")
         else:
-            self.event(
-                alert.kind,
-                f"{alert.summary}. {alert.brief}",
-                "red" if alert.severity == "warning" else "yellow",
-            )
+            colour = "red" if alert.severity == "warning" else "yellow"
+            self.event(alert.kind, f"{alert.summary}. {alert.brief}", colour)
 
     def event(self, kind: str, text: str, style: str | None = None) -> None:
         self._print(f"{time.strftime('%H:%M:%S')} {kind}: {text}", style)
@@ -106,9 +87,7 @@ class Screen:
 
 
 def _described(harness: str, paths: Sequence[Path]) -> str:
-    names = [
-        f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)
-        for path in paths
-    ]
+    home = Path.home()
+    names = [f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path) for path in paths]
     places = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1:,} more"
     return f"{harness} in {places}" if harness else places

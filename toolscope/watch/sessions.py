@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from heapq import nlargest
 from typing import Any, NamedTuple
 
 from toolscope.alerts.incidents import Cost
@@ -17,7 +18,7 @@ from toolscope.store.queries import sessions
 from toolscope.store.queries.alerts import task_costs
 from toolscope.store.queries.costs import Costs
 
-MOST_SESSIONS = 20
+_MOST_SESSIONS = 20
 
 
 class NextCall(NamedTuple):
@@ -62,9 +63,7 @@ class Sessions:
         def active_at(task: dict[str, Any]) -> float:
             return grown_at.get(task["pair_key"]) or min(now, sessions.seconds(task["ended_at"]))
 
-        for task in sorted(sessions.active(reader, now, grown_at), key=active_at, reverse=True)[
-            :MOST_SESSIONS
-        ]:
+        for task in nlargest(_MOST_SESSIONS, sessions.active(reader, now, grown_at), key=active_at):
             before, session = self._known.get(task["task_key"], (None, None))
             if session is None or task != before:
                 session = self._session(reader, task)
@@ -100,15 +99,13 @@ class Sessions:
         last = min(reversed(calls), key=lambda call: abs(call.started_at / 1e9 - last_at))
         sent = last.input_tokens or 0
         total = sent + (last.output_tokens or 0) + int(context["unsent_tokens"] or 0)
-        for_an_hour = bool(context["most_written_1h"])
+        for_an_hour, output = bool(context["most_written_1h"]), context["usual_output"] or 0
         rates = rates_for(last, self._prices, total)
 
         def usd(cached: int) -> float | None:
             new = total - cached
             written = new if context["most_written"] else 0
-            tokens = Tokens(
-                new - written, cached, written, written * for_an_hour, context["usual_output"] or 0
-            )
+            tokens = Tokens(new - written, cached, written, written * for_an_hour, output)
             return rates.cost(tokens) if rates else None
 
         uses_cache = context["most_read"] or context["most_written"]

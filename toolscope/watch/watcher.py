@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -61,8 +62,9 @@ class LogWatcher:
         self._complained: LRUCache[object, bool] = LRUCache(1000)
         self._unread: set[Path] = set()
 
-    def read_history(self) -> None:
-        with self._screen.progress() as on_progress:
+    def read_history(self, progress: AbstractContextManager[Callable[[float], None]]) -> None:
+        """Nothing is printed to a pipe before this is done, so its first line says that we are ready."""
+        with progress as on_progress:
             due, _ = self._importer.due(self._logs.to_read())
             self._importer.read_due(due, on_progress)
             # Loading these takes a second, which the first alert cannot spare.
@@ -72,7 +74,7 @@ class LogWatcher:
             self._incidents.note_history(reader, still_written=self._logs.changes.arrived.is_set())
             self._read_sessions(reader)
         about = f"Store: {self._store.location}. Alerts go to: {self._targets}."
-        self._screen.begin(self._logs.roots, self._logs.harnesses, self._sessions.shown(time.time()), about)
+        self._screen.begin(self._logs, self._sessions.shown(time.time()), about)
 
     def run(self, stop: threading.Event) -> None:
         while not (stop.is_set() or self._screen.is_gone):
