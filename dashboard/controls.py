@@ -27,6 +27,12 @@ def select(
     return None if chosen is None or chosen == everything else values.get(chosen, chosen)
 
 
+def narrow(label: str, options: Sequence[str]) -> str | None:
+    """A box beside a heading, which chooses one of these or all."""
+    name = label.lower()
+    return select(label, name, options, everything=f"All {name}s", label_visibility="collapsed")
+
+
 def select_many(label: str, name: str, options: Sequence[str], **style: Any) -> list[str]:
     offered = list(dict.fromkeys((*options, *address.get_all(name))))
     return st.multiselect(label, offered, select_all=False, persist_state="page", **_bound(name), **style)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from toolscope.render import markup
 from toolscope.render.chart import Chart
@@ -16,36 +17,23 @@ from toolscope.report.headline import Figures
 
 from . import address
 
-PAGE_ROWS = 25
-CSV_ROWS = 100_000
+_CSV_ROWS = 100_000
 
 
-@dataclass(frozen=True, slots=True)
-class Paging:
-    """The page of a list that the URL asks for."""
-
-    total: int
-    size: int = PAGE_ROWS
+class Paging(NamedTuple):
+    size: int = 25
     parameter: str = "page"  # ends in "page", so that a control takes the list back to its start
 
-    @property
-    def pages(self) -> int:
-        return max(1, -(-self.total // self.size))
 
-    @property
-    def page(self) -> int:
-        return address.whole_number(self.parameter, 1, 1, self.pages)
+class StoredRows(NamedTuple):
+    """A list that may be too long to hold. The functions take a limit, and for a page also an offset."""
 
-    @property
-    def offset(self) -> int:
-        return (self.page - 1) * self.size
-
-    def of(self, rows: Sequence[Figures]) -> Sequence[Figures]:
-        return rows[self.offset : self.offset + self.size]
+    total: int
+    page: Callable[[int, int], Sequence[Figures]]
+    first: Callable[[int], Sequence[Figures]]  # called at a click on CSV, outside any run of the page
 
 
-@dataclass(frozen=True, slots=True)
-class Sorting:
+class Sorting(NamedTuple):
     key: str
     ascending: bool
     sortable: frozenset[str]
@@ -65,6 +53,10 @@ class Sorting:
         arrow = (" ↑" if self.ascending else " ↓") if current else ""
         url = address.changed(sort=column.key, order="asc" if ascending else None, page=None)
         return link(column.label + arrow, url)
+
+
+_ONE_PAGE = Paging(_CSV_ROWS)
+_UNSORTED = Sorting("", False, frozenset())
 
 
 def html(*children: object) -> None:
@@ -89,34 +81,48 @@ def chart(drawn: Chart) -> None:
     st.vega_lite_chart(spec=drawn.spec(), width="stretch")
 
 
+def warn(text: str) -> None:
+    html(tag("p.warning", text))
+
+
+def bar(name: str) -> DeltaGenerator:
+    """A heading with its controls beside it."""
+    return st.container(horizontal=True, vertical_alignment="bottom", key=f"{name}_bar")
+
+
 def table(
     name: str,
     columns: Sequence[Column],
-    rows: Sequence[Figures],
+    rows: Sequence[Figures] | StoredRows,
+    paging: Paging = _ONE_PAGE,
     *,
-    sorting: Sorting | None = None,
-    paging: Paging | None = None,
-    all_rows: Callable[[], Sequence[Figures]] | None = None,
+    sorting: Sorting = _UNSORTED,
     also: Sequence[str] = (),
-    below: Callable[[Figures], object] | None = None,
+    below: Callable[[Figures], object] = lambda row: None,
 ) -> None:
-    """`all_rows` gives the whole list for the CSV, and `also` its further keys, such as the rows' caveats.
+    """The page that the URL asks for, and a CSV of the whole list. `also` are further keys for that."""
+    listed = rows if isinstance(rows, StoredRows) else _held(rows)
+    total, size = listed.total, paging.size
+    pages = max(1, math.ceil(total / size))
+    page = address.whole_number(paging.parameter, 1, 1, pages)
+    offset = (page - 1) * size
 
-    The list is read at the click, outside any run of the page.
-    """
+    def step(label: str, to: int) -> object:
+        return link(label, address.changed(**{paging.parameter: str(to)}) if 1 <= to <= pages else None)
 
     def csv() -> bytes:
         keys = [*dict.fromkeys((*(key for column in columns for key in (column.key, *column.also)), *also))]
-        text = to_csv(keys, ([row[key] for key in keys] for row in (all_rows() if all_rows else rows)))
+        text = to_csv(keys, ([row[key] for key in keys] for row in listed.first(_CSV_ROWS)))
         return text.encode("utf-8-sig")  # Excel needs the mark
 
+    shown = f"{offset + 1:,}–{min(total, offset + size):,} of {total:,}"
+    pager = tag("div.pager.muted", step("Previous", page - 1), shown, step("Next", page + 1))
     with st.container(gap=None):
-        html(markup.table(columns, rows, sorting.header if sorting else None, below))
+        html(markup.table(columns, listed.page(size, offset), sorting.header, below))
         with st.container(horizontal=True, vertical_alignment="center"):
-            html(_pager(paging) if paging and paging.pages > 1 else None)
-            label = f"CSV (first {CSV_ROWS:,})" if paging and paging.total > CSV_ROWS else "CSV"
+            html(pager if pages > 1 else None)
             st.download_button(
-                label,
+                f"CSV (first {_CSV_ROWS:,})" if total > _CSV_ROWS else "CSV",
                 csv,
                 f"toolscope-{name}.csv",
                 "text/csv",
@@ -127,10 +133,7 @@ def table(
             )
 
 
-def _pager(paging: Paging) -> object:
-    def step(label: str, page: int) -> object:
-        url = address.changed(**{paging.parameter: str(page)})
-        return link(label, url if 1 <= page <= paging.pages else None)
-
-    shown = f"{paging.offset + 1:,}–{min(paging.total, paging.offset + paging.size):,} of {paging.total:,}"
-    return tag("div.pager.muted", step("Previous", paging.page - 1), shown, step("Next", paging.page + 1))
+def _held(rows: Sequence[Figures]) -> StoredRows:
+    return StoredRows(
+        len(rows), lambda limit, offset: rows[offset : offset + limit], lambda limit: rows[:limit]
+    )

@@ -32,16 +32,16 @@ def settings() -> Settings:
     return load_settings(_STARTED_IN)
 
 
-def read(query: Callable[..., T], chosen: Filter, *arguments: object) -> T:
+def read(query: Callable[..., T], chosen: Filter, *arguments: object, **named: object) -> T:
     """`query(selection, *arguments)`, with the store held for no longer than that."""
     with opened().reading() as reader:
-        return query(Selection(reader, chosen), *arguments)
+        return query(Selection(reader, chosen), *arguments, **named)
 
 
-def load(query: Callable[..., T], chosen: Filter, *arguments: object) -> T:
+def load(query: Callable[..., T], chosen: Filter, *arguments: object, **named: object) -> T:
     """`read`, remembered until the store changes. `query` must be a module's own function."""
-    key = repr((st.session_state["stamp"], query.__module__, query.__name__, chosen, arguments))
-    return cast(T, _remembered(key, lambda: read(query, chosen, *arguments)))
+    key = repr((st.session_state["stamp"], query.__module__, query.__name__, chosen, arguments, named))
+    return cast(T, _remembered(key, lambda: read(query, chosen, *arguments, **named)))
 
 
 def report(chosen: Filter) -> Figures:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from toolscope.figures import dollars, number, percent
 from toolscope.render import sections
 from toolscope.render.bill_picture import BY_TOOL, bill_picture, parts_shown
 from toolscope.render.breakdown_wording import BillTree, Share, bill_of
+from toolscope.render.columns import dollar_column, share_column
 from toolscope.render.markup import Column, link, name
 from toolscope.render.names import Names
 from toolscope.report.headline import Figures
@@ -26,9 +26,8 @@ def show(report: Figures, chosen: Filter, names: Names) -> None:
     title, covers = sections.bill_heading(report)
     if not bill.parts:
         draw.heading(title)
-        return draw.remark(
-            "No usage was recorded. ", link("Tools", address.to_view("tools")), " has the sizes."
-        )
+        tools = link("Tools", address.to_view("tools"))
+        return draw.remark("No usage was recorded. ", tools, " has the sizes.")
     parts = parts_shown(bill, only)
     if only is None:
         draw.heading(title, f"{covers}. Click a piece to open it.")
@@ -68,23 +67,24 @@ def _names(parts: Sequence[Share], bill: BillTree, names: Names) -> None:
     columns = (
         Column("Name", "name", named, "name", ("part",)),
         Column("Cost" if bill.priced else "Input tokens", "amount", lambda row: row["shown"]),
-        Column("Of the whole", "share", lambda row: percent(row["share"])),
+        share_column("Of the whole", "share"),
     )
-    paging = draw.Paging(len(rows), _NAMES_SHOWN, "part_page")
-    draw.table("part", columns, paging.of(rows), paging=paging, all_rows=lambda: rows)
+    draw.table("part", columns, rows, draw.Paging(_NAMES_SHOWN, "part_page"))
 
 
 def _tasks(parts: list[str], chosen: Filter, names: Names) -> None:
-    if not parts:
-        return
-    rows = source.load(lists.tasks_by_part, chosen, parts, source.settings().prices, _TASKS_SHOWN)
+    rows = (
+        source.load(lists.tasks_by_part, chosen, parts, source.settings().prices, _TASKS_SHOWN)
+        if parts
+        else []
+    )
     if not rows:
         return
     common.name_tasks(names, rows)
     draw.heading("The tasks with the most of it")
     columns = (
         common.task_column(names),
-        Column("Input tokens", "part_tokens", lambda row: number(row["part_tokens"])),
-        Column("Cost", "cost_usd", lambda row: dollars(row["cost_usd"])),
+        Column("Input tokens", "part_tokens"),
+        dollar_column("Cost", "cost_usd"),
     )
     draw.table("part_tasks", columns, rows)

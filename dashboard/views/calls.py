@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from markupsafe import Markup
 
-from toolscope.figures import UNKNOWN, number
+from toolscope.figures import UNKNOWN
 from toolscope.render import sections
-from toolscope.render.columns import dollar_column
-from toolscope.render.markup import Column, badge, copyable, join, link, name, tag
+from toolscope.render.columns import dollar_column, size_of
+from toolscope.render.markup import Column, badges, copyable, join, link, name, tag
 from toolscope.render.names import Names
 from toolscope.report.findings import trace_link
 from toolscope.report.headline import Figures
@@ -18,6 +18,10 @@ from toolscope.store.queries import Filter, lists
 
 from .. import draw, source
 from . import common
+
+# What the CSV has besides the columns.
+_WITH_THE_FLAGS = ("in_loop", "repeat_count", "reread", "error", "guard")
+_WITH_THE_PLACE = ("trace_id", "span_id", "arguments_preview", "result_preview")
 
 
 def table(
@@ -28,45 +32,12 @@ def table(
     if not total:
         return draw.remark("No call matches.")
     columns = [*leading, *_figures(greatest, names)]
-    sorting = draw.Sorting.chosen(columns, search.sort, ascending=search.ascending)
-    search, prices = replace(search, sort=sorting.key, ascending=sorting.ascending), source.settings().prices
-    paging = draw.Paging(total, size)
-    rows = source.load(lists.calls, chosen, search, prices, paging.size, paging.offset)
-    common.name_tasks(names, rows)
-    draw.table(
-        "calls",
-        [*columns, _evidence(rows)],
-        rows,
-        sorting=sorting,
-        paging=paging,
-        all_rows=lambda: source.read(lists.calls, chosen, search, prices, draw.CSV_ROWS),
-        below=_previews,
+    sorting, settings = (
+        draw.Sorting.chosen(columns, search.sort, ascending=search.ascending),
+        source.settings(),
     )
-
-
-def operation(call: Figures) -> Markup | None:
-    return tag("code", name(call["operation"])) if call["operation"] else None
-
-
-def _figures(greatest: int, names: Names) -> list[Column]:
-    def carried(call: Figures) -> Markup:
-        colour = names.colours(call["tool"])
-        return sections.measured(call["carried_tokens"], greatest, colour, estimated=_is_estimated(call))
-
-    return [
-        Column("Chars", "chars"),
-        Column("Tokens", "tokens", _tokens, also=("tokens_basis",)),
-        Column("Sent", "sends", lambda row: UNKNOWN if row["sends"] is None else f"{row['sends']:,}×"),
-        Column("Carried tokens", "carried_tokens", carried, also=("carried_basis",)),
-        dollar_column("Cost", "cost_usd"),
-        Column(
-            "Flags", "truncation", _flags, "wrapped", ("in_loop", "repeat_count", "reread", "error", "guard")
-        ),
-    ]
-
-
-def _evidence(rows: Sequence[Figures]) -> Column:
-    settings = source.settings()
+    search = replace(search, sort=sorting.key, ascending=sorting.ascending)
+    rows = common.stored_rows(total, lists.calls, chosen, names, search=search, prices=settings.prices)
 
     def place(call: Figures) -> Markup | None:
         if url := trace_link(settings, call["trace_id"], call["span_id"]):
@@ -74,10 +45,23 @@ def _evidence(rows: Sequence[Figures]) -> Column:
         where = call["source"] or call["trace_id"]
         return copyable(where) if where else None
 
-    label = "File and line" if any(row["source"] for row in rows) else "Trace"
-    return Column(
-        label, "source", place, "text", ("trace_id", "span_id", "arguments_preview", "result_preview")
-    )
+    columns.append(Column("File and line, or trace", "source", place, "text", _WITH_THE_PLACE))
+    draw.table("calls", columns, rows, draw.Paging(size), sorting=sorting, below=_previews)
+
+
+def operation(call: Figures) -> Markup | None:
+    return tag("code", name(call["operation"])) if call["operation"] else None
+
+
+def _figures(greatest: int, names: Names) -> list[Column]:
+    return [
+        Column("Chars", "chars"),
+        Column("Tokens", "tokens", lambda row: size_of(row, "tokens"), also=("tokens_basis",)),
+        Column("Sent", "sends", lambda row: UNKNOWN if row["sends"] is None else f"{row['sends']:,}×"),
+        sections.with_bars(replace(common.CARRIED, also=("carried_basis",)), greatest, names),
+        dollar_column("Cost", "cost_usd"),
+        Column("Flags", "truncation", _flags, "wrapped", _WITH_THE_FLAGS),
+    ]
 
 
 def _previews(call: Figures) -> Markup:
@@ -85,17 +69,9 @@ def _previews(call: Figures) -> Markup:
     return join(tag("div", f"{label}: ", tag("bdi", text), title=text) for label, text in kept if text)
 
 
-def _is_estimated(call: Figures) -> bool:
-    return call["tokens_basis"] in ("estimated", "usage")
-
-
-def _tokens(call: Figures) -> str:
-    return ("~" if _is_estimated(call) else "") + number(call["tokens"])
-
-
 def _flags(call: Figures) -> Markup:
     cut = call["truncation"]
-    flags = (
+    return badges(
         (cut != "none", f"cut: {cut}", "bad" if cut == "silent" else "warn"),
         (call["in_loop"], "loop", "bad"),
         (call["repeat_count"] > 1, f"repeat {call['repeat_count']:,}", "plain"),
@@ -103,4 +79,3 @@ def _flags(call: Figures) -> Markup:
         (call["error"], "error", "warn"),
         (call["guard"], f"guard: {call['guard']}", "good"),
     )
-    return join(badge(text, tone) for raised, text, tone in flags if raised)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from markupsafe import Markup
 
-from toolscope.figures import dollars, variant_name
+from toolscope.figures import dollars, number
 from toolscope.render import sections, wording
-from toolscope.render.colours import MUTED
+from toolscope.render.columns import size_of
 from toolscope.render.finding_list import finding_list
-from toolscope.render.finding_wording import finding_groups, is_fix
-from toolscope.render.markup import Column, join, link, name, tag
+from toolscope.render.finding_wording import OBSERVATIONS, fixes_and_observations
+from toolscope.render.markup import Column, join, link, tag
 from toolscope.render.names import Names
 from toolscope.render.picture_chart import task_picture
 from toolscope.report.headline import Figures
@@ -24,16 +24,8 @@ from toolscope.store.queries.filters import as_flags, no_match
 
 from .. import address, draw, source
 
-_FINDINGS_OF_EACH_KIND = 3
-
-VARIANT = Column("Variant", "variant", lambda row: name(variant_name(row["variant"])), "name")
-OUTCOME = Column("Outcome", "outcome", lambda row: sections.outcome_badge(row["outcome"]), "text")
-COST = Column(
-    "Cost",
-    "cost_usd",
-    lambda task: sections.at_least(dollars(task["cost_usd"]), task["unpriced"] or wording.is_partial(task)),
-    also=("unpriced",),
-)
+FINDINGS_SHOWN = 3
+CARRIED = Column("Carried tokens", "carried_tokens", lambda row: size_of(row, "carried_tokens"))
 
 
 def title(text: object, *beside: object) -> None:
@@ -43,6 +35,28 @@ def title(text: object, *beside: object) -> None:
 def nothing_matches(chosen: Filter) -> NoReturn:
     clear = link("Clear the filters", address.without_filters())
     draw.instead(tag("h1", "No tasks"), tag("p", no_match(chosen), " ", clear))
+
+
+def report_of(chosen: Filter, names: Names) -> Figures:
+    """Ends the run if no task matches."""
+    report = source.report(chosen)
+    if not report["tasks"]["total"]:
+        nothing_matches(chosen)
+    name_tasks(names, report=report)
+    return report
+
+
+def stored_rows(
+    total: int, query: Callable[..., Sequence[Figures]], chosen: Filter, names: Names, **arguments: object
+) -> draw.StoredRows:
+    """Of a query that takes `limit` and `offset`, and whose rows each name a task."""
+
+    def page(limit: int, offset: int) -> Sequence[Figures]:
+        rows = source.load(query, chosen, limit=limit, offset=offset, **arguments)
+        name_tasks(names, rows)
+        return rows
+
+    return draw.StoredRows(total, page, lambda limit: source.read(query, chosen, limit=limit, **arguments))
 
 
 def picture(drawn: Picture, names: Names, height: int) -> None:
@@ -62,61 +76,50 @@ def name_tasks(names: Names, rows: Sequence[Figures] = (), report: Figures | Non
         names.starts.update(source.load(lists.starts, Filter(), keys))
 
 
-def top_findings(found: Sequence[Figures], *, fixes: bool) -> tuple[list[Figures], Markup | None]:
-    """The few fixes or observations that matter, unless the URL asks for all, and the link to the other choice."""
-
-    def of_kind(each: int | None) -> list[Figures]:
-        groups = finding_groups(found, each)
-        return [finding for group in groups for finding in group.findings if is_fix(finding) == fixes]
-
-    top, everything = of_kind(_FINDINGS_OF_EACH_KIND), of_kind(None)
-    if len(top) == len(everything):
-        return top, None
+def few_or_all(few: list[Figures], everything: list[Figures]) -> tuple[list[Figures], Markup | None]:
+    """The findings that the URL asks for, and the link to the other choice."""
+    if len(few) == len(everything):
+        return few, None
     if address.get("findings") == "all":
         return everything, link("Show the top ones", address.changed(findings=None))
-    return top, link(f"Show all {len(everything):,}", address.changed(findings="all"))
+    return few, link(f"Show all {len(everything):,}", address.changed(findings="all"))
 
 
-def fixes(
-    title: str,
-    found: Sequence[Figures],
-    report: Figures,
-    names: Names,
-    hint: str = "",
-    *,
-    examples: bool = True,
+def findings(
+    heading: Markup, found: Sequence[Figures], report: Figures, names: Names, *, examples: bool = True
 ) -> None:
-    """Every fix among these findings, in full."""
-    if chosen := [finding for finding in found if is_fix(finding)]:
-        draw.heading(title, hint or None)
-        draw.html(finding_list(chosen, report, names, examples=examples))
+    """Every fix among these in full, under this heading, and then the observations."""
+    if fixes := fixes_and_observations(found)[0]:
+        draw.html(heading, finding_list(fixes, report, names, examples=examples))
+    observations(found, report, names, examples=examples)
 
 
 def observations(found: Sequence[Figures], report: Figures, names: Names, *, examples: bool = True) -> None:
-    shown, more = top_findings(found, fixes=False)
-    if shown or more:
-        draw.heading("Costs with no sure fix", join(("No saving counts these. ", more)))
+    fixes, everything = fixes_and_observations(found)
+    shown, more = few_or_all(fixes_and_observations(found, FINDINGS_SHOWN)[1], everything)
+    if everything:
+        draw.heading(OBSERVATIONS, join(("No saving counts these. ", more)))
     if shown:
         # With nothing to do, what to try is all that there is to say.
-        in_full = 0 if any(map(is_fix, found)) else 1
-        draw.html(finding_list(shown, report, names, in_full=in_full, examples=examples))
-
-
-def is_estimated(tool: Figures) -> bool:
-    return bool(tool["estimated_calls"] or tool["sized_from_usage_calls"])
+        draw.html(finding_list(shown, report, names, in_full=0 if fixes else 1, examples=examples))
 
 
 def task_column(names: Names) -> Column:
     return Column("Task", "task_id", lambda row: sections.task_cell(row, names), "name", ("variant",))
 
 
-def tool_column(names: Names) -> Column:
-    return Column("Tool", "tool", lambda row: names.tool(row["tool"]), "name")
+def task_columns(greatest: int) -> tuple[Column, Column, Column]:
+    """A task's outcome, its input tokens against the `greatest`, and its cost."""
 
+    def tokens(task: Figures) -> Markup:
+        return sections.at_least(number(task["input_tokens"]), wording.is_partial(task))
 
-def input_column(greatest: int) -> Column:
-    def tokens(task: Figures) -> object:
-        shown = sections.measured(task["input_tokens"], greatest, MUTED)
-        return sections.at_least(shown, task["input_tokens"] is not None and wording.is_partial(task))
+    def cost(task: Figures) -> Markup:
+        return sections.at_least(dollars(task["cost_usd"]), task["unpriced"] or wording.is_partial(task))
 
-    return Column("Input tokens", "input_tokens", tokens, also=("model_calls_without_usage", "dropped"))
+    sent = Column("Input tokens", "input_tokens", tokens, also=("model_calls_without_usage", "dropped"))
+    return (
+        Column("Outcome", "outcome", lambda task: sections.outcome_badge(task["outcome"]), "text"),
+        sections.with_bars(sent, greatest),
+        Column("Cost", "cost_usd", cost, also=("unpriced",)),
+    )

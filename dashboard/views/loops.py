@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
@@ -11,12 +11,12 @@ from toolscope.figures import SYMPTOMS, UNKNOWN, number, percent
 from toolscope.plural import count
 from toolscope.render import columns, sections
 from toolscope.render.colours import ALARM, CAUTION
-from toolscope.render.markup import Column, badge, tag
+from toolscope.render.markup import Column, badge, heading, tag
 from toolscope.render.names import Names
 from toolscope.report.headline import Figures
 from toolscope.store.queries import Filter, loops
 
-from .. import draw, source
+from .. import draw
 from . import common
 
 _ROWS = 10
@@ -27,27 +27,24 @@ _STALL = "A stall is a stretch of steps that bring nothing new, without repeatin
 
 
 def show(chosen: Filter, names: Names) -> None:
-    report = source.report(chosen)
-    if not report["tasks"]["total"]:
-        common.nothing_matches(chosen)
-    common.name_tasks(names, report=report)
+    report = common.report_of(chosen, names)
     common.title("Loops", tag("span.muted", _summary(report, "loop", report["wasted_tokens"]), " ", _LOOP))
     if report["loops"]:
         shown = _columns(columns.LOOPS, report["loops"], ALARM, names)
         shown.insert(2, Column("Rounds", "rounds"))
-        _table("loops", loops.costliest, shown, draw.Paging(report["loop_count"], _ROWS), chosen, names)
+        rows = common.stored_rows(report["loop_count"], loops.costliest, chosen, names)
+        draw.table("loops", shown, rows, draw.Paging(_ROWS))
     draw.heading("Stalls", f"{_summary(report, 'stall', report['stalled_tokens'])} {_STALL}")
     if report["stalls"]:
         shown = _columns(columns.STALLS, report["stalls"], CAUTION, names)
-        paging = draw.Paging(report["stall_count"], _ROWS, "stall_page")
-        _table("stalls", loops.costliest_stalls, shown, paging, chosen, names)
+        rows = common.stored_rows(report["stall_count"], loops.costliest_stalls, chosen, names)
+        draw.table("stalls", shown, rows, draw.Paging(_ROWS, "stall_page"))
     found = [finding for finding in report["findings"] if _explains_being_stuck(finding, report)]
-    common.fixes("Causes and fixes", found, report, names)
-    common.observations(found, report, names)
+    common.findings(heading("Causes and fixes"), found, report, names)
     if report["symptoms"]:
         draw.heading("Symptoms", "These are neither loops nor stalls, but are worth a look.")
         draw.table("symptoms", _symptom_columns(names), report["symptoms"])
-    draw.html(sections.warnings(report))
+    draw.html(sections.warnings(report["notes"]))
 
 
 def _explains_being_stuck(finding: Figures, report: Figures) -> bool:
@@ -64,19 +61,6 @@ def _summary(report: Figures, kind: str, wasted: int | None) -> str:
     return f"{count(found, kind)} wasted {number(wasted)} tokens, {percent(wasted / whole)} of the input."
 
 
-def _table(
-    name: str,
-    query: Callable[..., Sequence[Figures]],
-    shown: list[Column],
-    paging: draw.Paging,
-    chosen: Filter,
-    names: Names,
-) -> None:
-    rows = source.load(query, chosen, paging.size, paging.offset)
-    common.name_tasks(names, rows)
-    draw.table(name, shown, rows, paging=paging, all_rows=lambda: source.read(query, chosen, draw.CSV_ROWS))
-
-
 def _columns(
     shared: Sequence[Column], costliest: Sequence[Figures], colour: str, names: Names
 ) -> list[Column]:
@@ -89,13 +73,12 @@ def _columns(
         meaning = STALL_CAUSES.get(row["cause"]) if "steps" in row else None
         return tag("span", badge(row["cause"].replace("_", " "), "warn"), title=meaning)
 
-    greatest = costliest[0]["wasted_tokens"] or 0
     return sections.redrawn(
         shared,
         cycle=cycle,
         tool=lambda row: names.tool(row["tool"]) if row["tool"] else "(no tool call)",
         cause=cause,
-        wasted_tokens=lambda row: sections.measured(row["wasted_tokens"], greatest, colour),
+        wasted_tokens=sections.with_bars(Column("", "wasted_tokens"), costliest, colour).show,
         task_id=common.task_column(names).show,
     )
 
@@ -106,9 +89,7 @@ def _symptom_columns(names: Names) -> list[Column]:
 
     return [
         Column("Symptom", "kind", lambda row: SYMPTOMS[row["kind"]].capitalize(), "text"),
-        Column(
-            "Tool", "tool", lambda row: UNKNOWN if row["tool"] is None else names.tool(row["tool"]), "name"
-        ),
+        Column("Tool", "tool", lambda row: names.tool(row["tool"]) if row["tool"] else UNKNOWN, "name"),
         Column("Tasks", "tasks"),
         Column("Calls", "calls"),
         Column("Example", "example_task_id", example, "name", ("example_variant",)),

@@ -10,8 +10,8 @@ import streamlit as st
 from toolscope.errors import ToolscopeError
 from toolscope.render import charts, columns, sections, wording
 from toolscope.render.finding_list import applied_list, finding_list
-from toolscope.render.finding_wording import savings_line
-from toolscope.render.markup import join, link, name, tag, with_code
+from toolscope.render.finding_wording import fixes_and_observations, savings_line
+from toolscope.render.markup import join, link, name, warning
 from toolscope.render.names import Names
 from toolscope.report.groups import PERIODS, build_groups, group_keys
 from toolscope.report.headline import Figures
@@ -33,22 +33,19 @@ _GROUP_HINTS = {
 
 
 def show(chosen: Filter, names: Names) -> None:
-    report = source.report(chosen)
-    if not report["tasks"]["total"]:
-        common.nothing_matches(chosen)
+    report = common.report_of(chosen, names)
     overview = source.load(build_overview, chosen, source.settings(), 1)
-    common.name_tasks(names, [task for task, _ in overview.costliest], report)
+    common.name_tasks(names, [task for task, _ in overview.costliest])
     draw.html(sections.headline(report, overview.change))
     left, right = st.container(key="wide_halves").columns([1.3, 1], gap="medium")
     with left:
         bill.show(report, chosen, names)
-        draw.html(sections.warnings(report))
+        draw.html(sections.warnings(report["notes"]))
         if cache := wording.cache_line(report["cache"]):
             draw.remark(cache)
     with right:
         _what_to_do(report, names)
         if report["applied"]:
-            draw.heading("Applied changes", "what each was promised to save, and has saved since")
             draw.html(applied_list(report["applied"]))
         common.observations(report["findings"], report, names)
     left, right = st.container(key="wide_halves_below").columns([1.3, 1], gap="medium")
@@ -57,7 +54,7 @@ def show(chosen: Filter, names: Names) -> None:
             draw.heading("Trend", overview.trend.measure)
             draw.chart(charts.over_time(overview.trend, "Tasks", applied=report["applied"]))
     with right if overview.trend.drawable else st.container():
-        if len(variants := sections.costliest_variants(report)) > 1:
+        if len(variants := columns.costliest_variants(report)) > 1:
             _variants(variants)
         else:
             _costliest(chosen, names)
@@ -66,13 +63,14 @@ def show(chosen: Filter, names: Names) -> None:
         opened = names.task(task["variant"], task["task_id"])
         draw.heading("The costliest task", join((opened, " · ", sections.task_facts(task))))
         common.picture(picture, names, 360)
-    draw.html(sections.footnotes(report))
+    draw.html(sections.report_footnotes(report))
 
 
 def _what_to_do(report: Figures, names: Names) -> None:
-    fixes, more = common.top_findings(report["findings"], fixes=True)
+    few, _ = fixes_and_observations(report["findings"], common.FINDINGS_SHOWN)
+    fixes, more = common.few_or_all(few, fixes_and_observations(report["findings"])[0])
     draw.heading("What to do", join((f"{savings_line(report)}. ", more)))
-    undo = (tag("p.warning", with_code(change["sentence"])) for change in report["applied"] if change["undo"])
+    undo = (warning(change["sentence"]) for change in report["applied"] if change["undo"])
     if shown := join((*undo, finding_list(fixes, report, names, in_full=0) if fixes else None)):
         draw.html(shown)
 
@@ -80,30 +78,26 @@ def _what_to_do(report: Figures, names: Names) -> None:
 def _variants(rows: Sequence[Figures]) -> None:
     draw.heading("Variants", join(("The costliest first. ", link("Compare two", address.to_view("compare")))))
     drawn = sections.variant_columns(rows, lambda variant: address.to_view("", variant=variant))
-    paging = draw.Paging(len(rows), _BESIDE_THE_TREND, "variant_page")
-    draw.table(
-        "variants", drawn, paging.of(rows), paging=paging, all_rows=lambda: rows, also=_VARIANT_FIGURES
-    )
+    draw.table("variants", drawn, rows, draw.Paging(_BESIDE_THE_TREND, "variant_page"), also=_VARIANT_FIGURES)
 
 
 def _groups(chosen: Filter) -> None:
     keys = source.load(group_keys, Filter())
-    with st.container(horizontal=True, vertical_alignment="bottom", key="groups_bar"):
+    with draw.bar("groups"):
         key = address.get("by") or "day"
         draw.heading(join(("By ", name(key))), _GROUP_HINTS.get(key))
         controls.select("Group by", "by", ["day", *keys])
     try:
         rows = columns.group_rows(source.load(build_groups, chosen, key, source.settings()))
     except ToolscopeError as error:
-        return draw.html(tag("p.warning", str(error)))
+        return draw.warn(str(error))
     if key in PERIODS:
         rows.reverse()
     shown = sections.redrawn(
         columns.group_columns(key),
         value=lambda row: link(name(columns.group_name(key, row["value"])), _only(key, row["value"], chosen)),
     )
-    paging = draw.Paging(len(rows), _ROWS_SHOWN, "group_page")
-    draw.table("groups", shown, paging.of(rows), paging=paging, all_rows=lambda: rows, also=_GROUP_FIGURES)
+    draw.table("groups", shown, rows, draw.Paging(_ROWS_SHOWN, "group_page"), also=_GROUP_FIGURES)
 
 
 def _only(key: str, value: str | None, chosen: Filter) -> str | None:
@@ -126,5 +120,5 @@ def _costliest(chosen: Filter, names: Names) -> None:
     rows = source.load(lists.costliest_tasks, chosen, _BESIDE_THE_TREND, source.settings().prices)
     common.name_tasks(names, rows)
     draw.heading("Costliest tasks", link("All tasks", address.to_view("tasks")))
-    size = common.COST if rows[0]["cost_usd"] else common.input_column(rows[0]["input_tokens"] or 0)
-    draw.table("tasks", [common.task_column(names), common.OUTCOME, size], rows)
+    outcome, tokens, cost = common.task_columns(rows[0]["input_tokens"] or 0)
+    draw.table("tasks", [common.task_column(names), outcome, cost if rows[0]["cost_usd"] else tokens], rows)

@@ -14,9 +14,9 @@ from toolscope.render import replay_charts, sections
 from toolscope.render import replay_wording as wording
 from toolscope.render.finding_list import fix
 from toolscope.render.finding_wording import agent_of
-from toolscope.render.markup import badge, card, join, link, name, tag, with_code
+from toolscope.render.markup import badge, badges, card, join, link, name, notes, tag, warning
 from toolscope.render.names import Names
-from toolscope.replay.build import Replay, build_replay
+from toolscope.replay.build import Recommendation, Replay, build_replay
 from toolscope.replay.curve import Curve, TaskFigures, build_curve, thresholds_of
 from toolscope.replay.policy import Policy
 from toolscope.report.headline import Figures
@@ -26,15 +26,7 @@ from toolscope.store.queries import Filter
 from .. import address, controls, draw, source
 from . import common
 
-_HOW_TO_WRITE = """Choose a policy, or type your own. Join several with `+`.
-
-- `mask=N[,every=M][,over=T]` replaces all but the newest N results with a placeholder, once M more have come and
-  the input would pass T tokens.
-- `compact=T[,summary=S]` replaces the history with a summary when the input would pass T tokens.
-- `cap=N` cuts every result at N tokens.
-- `cache=5m` and `cache=1h` cache the prompt for that long.
-- `minify` sends JSON results in their shortest form.
-- `TOOL:cap=N`, `TOOL:drop=FIELD,FIELD`, `TOOL:minify` and `TOOL:tsv` change one tool's results."""
+_HOW_TO_WRITE = f"Choose a policy, or type your own.\n\n{wording.HOW_TO_WRITE}"
 
 
 def show(chosen: Filter, names: Names) -> None:
@@ -43,35 +35,32 @@ def show(chosen: Filter, names: Names) -> None:
     if any(note["kind"] == "no_match" for note in grid["notes"]):
         common.nothing_matches(chosen)
     if not grid["policies"]:
-        draw.instead(tag("h1", "Replay"), *(tag("p.warning", note["text"]) for note in grid["notes"]))
+        draw.instead(tag("h1", "Replay"), *(warning(note["text"]) for note in grid["notes"]))
     if not (spec := address.get("policy")):
         address.correct(policy=_first_policy(grid))
-    with st.container(horizontal=True, vertical_alignment="bottom", key="replay_bar"):
+    with draw.bar("replay"):
         common.title("Replay", tag("span.muted", wording.recorded_line(grid)))
         tried = [row["policy"] for row in grid["policies"]]
         controls.select("Policy", "policy", tried, index=None, accept_new_options=True, help=_HOW_TO_WRITE)
     try:
         curve = _policy(spec, grid, chosen, settings, names)
     except ToolscopeError as error:
-        draw.html(tag("p.warning", str(error)))
+        draw.warn(str(error))
         curve = None
     _others(grid, spec)
-    draw.html(tag("ul.notes", *(tag("li", with_code(text)) for text in (curve or grid)["assumptions"])))
+    draw.html(notes((curve or grid)["assumptions"]))
 
 
 def _first_policy(grid: Replay) -> str:
-    """The best one that has a curve: of the recommended ones if possible, or else of the modest ones."""
-    recommended = [one["policy"] for one in grid["recommended"]]
-    best = min(
-        grid["policies"],
-        key=lambda row: (
-            not thresholds_of(Policy.parse(row["policy"])),
-            row["policy"] not in recommended,
-            row["verdict"] != "saves",
-            not row["modest"],
-        ),
-    )
-    return best["policy"]
+    """The best one that has a curve: by what it saves where it is recommended, or else of the modest ones."""
+
+    def rank(row: Figures) -> tuple[float, ...]:
+        advised = [one for one in grid["recommended"] if one["policy"] == row["policy"]]
+        saving = sum(one["saving_usd"] or 0 for one in advised)
+        has_curve = bool(thresholds_of(Policy.parse(row["policy"])))
+        return has_curve, bool(advised), saving, row["verdict"] == "saves", row["modest"]
+
+    return max(grid["policies"], key=rank)["policy"]
 
 
 def _policy(spec: str, grid: Replay, chosen: Filter, settings: Settings, names: Names) -> Curve:
@@ -79,13 +68,9 @@ def _policy(spec: str, grid: Replay, chosen: Filter, settings: Settings, names: 
     usable, asked = thresholds_of(policy), address.get("vary")
     curve = source.load(build_curve, chosen, settings, spec, asked if asked in usable else None)
     figures = curve["policy"]
-    draw.html(_cards(curve), *(tag("p.warning", with_code(note["text"])) for note in curve["notes"]))
+    draw.html(_cards(curve), *(warning(note["text"]) for note in curve["notes"]))
     said = tag("p", tag("strong", f"{wording.sentence(figures)} "), figures["reason"])
-    fixes = (
-        fix(one["advice"], f"For {agent}" if (agent := agent_of(one, grid["recommended"])) else "Fix")
-        for one in grid["recommended"]
-        if one["policy"] == spec
-    )
+    fixes = (fix(one["advice"], _for_whom(one, grid)) for one in grid["recommended"] if one["policy"] == spec)
     draw.html(tag("div.finding", said, *fixes))
     if curve["points"]:
         left, right = st.columns([1.15, 1], gap="large")
@@ -97,42 +82,39 @@ def _policy(spec: str, grid: Replay, chosen: Filter, settings: Settings, names: 
     return curve
 
 
+def _for_whom(one: Recommendation, grid: Replay) -> str:
+    """The cards are about all the agents together, so each fix says what its own agent would save."""
+    agent = agent_of(one, grid["recommended"])
+    return f"{f'For {agent}, it' if agent else 'It'} saves {wording.saving_of(one)}"
+
+
 def _cards(curve: Curve) -> Markup:
     before, after, about = curve["recorded"], curve["policy"], "~" if curve["sampled"] else ""
 
-    def changed(key: str, recorded: str) -> Markup:
-        change = after["cost_change"] if key == "cost" else after["tokens_change"]
+    def changed(change: float | None, recorded: str) -> Markup:
         tone = "plain" if not change else "good" if change < 0 else "bad"
         return join((badge(wording.signed(change), tone), f" from {recorded}"))
 
     priced, saved = after["input_usd"] is not None, after["saving_usd"] or 0
-    margin, even = after["saving_usd_margin"], after["break_even_calls"]
+    margin, cost = after["saving_usd_margin"], changed(after["cost_change"], dollars(before["input_usd"]))
+    edits = f"in {count(after['edits'], 'edit')}" if after["edits"] else None
     cards = (
-        card(
-            "Input cost",
-            about + dollars(after["input_usd"]),
-            changed("cost", dollars(before["input_usd"])),
-            lead=True,
-        ),
+        card("Input cost", about + dollars(after["input_usd"]), cost, lead=True),
         card(
             "Costs more by" if saved < 0 else "Saves",
             about + dollars(abs(saved)),
             f"give or take {dollars(margin)}" if margin else "if the agent behaves the same",
         ),
     )
-    tokens = changed("tokens", rounded(before["input_tokens"]))
+    tokens = changed(after["tokens_change"], rounded(before["input_tokens"]))
     cached = percent(after["cache_read_share"]), f"from {percent(before['cache_read_share'])}"
     return tag(
         "div.cards",
         *(cards if priced else ()),
-        None if even is None else card("Break-even", percent(even), "more model calls would cancel it"),
+        sections.break_even_card(after["break_even_calls"]),
         card("Input tokens", sections.big_number(after["input_tokens"], about), tokens, lead=not priced),
         None if after["cache_read_share"] is None else card("Read from the cache", *cached),
-        card(
-            "What the model loses",
-            wording.loss(after),
-            f"in {count(after['edits'], 'edit')}" if after["edits"] else None,
-        ),
+        card("What the model loses", wording.loss(after), edits),
     )
 
 
@@ -159,10 +141,8 @@ def _curve(curve: Curve, policy: Policy, usable: Sequence[str]) -> None:
 def _task(task: TaskFigures, names: Names) -> None:
     calls = task["calls"]
     priced = any(call["recorded_usd"] is not None for call in calls)
-    before, after = (
-        sum(call["recorded_usd"] or 0 for call in calls),
-        sum(call["input_usd"] or 0 for call in calls),
-    )
+    before = sum(call["recorded_usd"] or 0 for call in calls)
+    after = sum(call["input_usd"] or 0 for call in calls)
     changes = before != after or any(call["recorded_tokens"] != call["input_tokens"] for call in calls)
     change = f" · {dollars(before)} becomes {dollars(after)}" if priced else None
     common.name_tasks(names, [task])
@@ -178,7 +158,7 @@ def _task(task: TaskFigures, names: Names) -> None:
 def _others(grid: Replay, spec: str) -> None:
     def policy(row: Figures) -> Markup:
         opened = link(name(row["policy"]), address.to_view("replay", policy=row["policy"]))
-        marks = (
+        marks = badges(
             (row["policy"] == spec, "shown", "plain"),
             *(
                 (one["policy"] == row["policy"], _recommended(one, grid), "good")
@@ -186,12 +166,11 @@ def _others(grid: Replay, spec: str) -> None:
             ),
             (row["verdict"] == "trap", "costs more", "bad"),
         )
-        return join((opened, " ", *(badge(text, tone) for applies, text, tone in marks if applies)))
+        return join((opened, " ", marks))
 
     draw.heading("Common policies", "The cheapest comes first.")
-    draw.table(
-        "policies", sections.redrawn(wording.POLICIES, policy=policy), grid["policies"], also=("sampled",)
-    )
+    columns = sections.redrawn(wording.POLICIES, policy=policy)
+    draw.table("policies", columns, grid["policies"], also=("sampled",))
 
 
 def _recommended(one: Figures, grid: Replay) -> str:

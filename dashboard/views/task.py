@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-import streamlit as st
 from markupsafe import Markup
 
-from toolscope.analysis.task import Analysis
-from toolscope.figures import dollars, number, percent
+from toolscope.figures import dollars, number, percent, shortened
 from toolscope.plural import count
 from toolscope.records import TaskKey
 from toolscope.render import sections, wording
-from toolscope.render.colours import MUTED
-from toolscope.render.columns import dollar_column
+from toolscope.render.columns import dollar_column, is_estimated
 from toolscope.render.finding_wording import savings_line
-from toolscope.render.markup import Column, badge, card, clipped, copyable, join, link, moment, name, tag
+from toolscope.render.markup import Column, badge, card, copyable, heading, join, link, moment, name, tag
 from toolscope.render.names import Names
 from toolscope.report.contexts import ContextSummary, summarise_contexts
 from toolscope.report.headline import Figures
@@ -28,6 +25,7 @@ from .. import address, controls, draw, source
 from . import calls, common
 
 _CONTEXTS_SHOWN = 8
+_CALLS_SHOWN = 25
 
 
 def show(task: Figures, chosen: Filter, names: Names) -> None:
@@ -41,20 +39,20 @@ def show(task: Figures, chosen: Filter, names: Names) -> None:
     common.name_tasks(names, [task])
     names = replace(names, colours=names.colours.among(picture.tools), flags=common.flags(alone))
     _title(task, chosen, names)
-    draw.html(_context_cards(opened, report) if opened else _cards(task, report), sections.warnings(report))
+    draw.html(
+        _context_cards(opened, report) if opened else _cards(task, report), sections.warnings(report["notes"])
+    )
 
-    with st.container(horizontal=True, vertical_alignment="bottom", key="picture_bar"):
+    with draw.bar("picture"):
         hint = "Each band is one result, sent again and again."
         draw.heading(f"What each model call {'cost' if in_dollars else 'was sent'}", hint)
         if report["input_usd"] is not None:
             controls.switch("Measure", "measure", ("tokens", "cost"))
         if len(contexts) > 1 or context is not None:
             options = [one.context for one in contexts]
-            controls.select(
-                "Context", "context", options, everything="All contexts", label_visibility="collapsed"
-            )
+            controls.narrow("Context", options)
     if context is not None and opened is None:
-        draw.html(tag("p.warning", f"This task has no context {context!r}. Choose another in the box above."))
+        draw.warn(f"This task has no context {context!r}. Choose another in the box above.")
     elif picture.blocks:
         common.picture(picture, names, 380)
     else:
@@ -62,13 +60,14 @@ def show(task: Figures, chosen: Filter, names: Names) -> None:
     if cache := wording.cache_line(report["cache"]):
         draw.remark(f"In the whole task: {cache}" if opened else cache)
     where = "What to do, in the whole task" if opened else "What to do"
-    common.fixes(where, report["findings"], report, names, f"{savings_line(report)}.", examples=False)
-    common.observations(report["findings"], report, names, examples=False)
+    common.findings(
+        heading(where, f"{savings_line(report)}."), report["findings"], report, names, examples=False
+    )
     if len(contexts) > 1:
         _contexts(contexts)
     if task["tool_calls"]:
         _calls(key, context, len(contexts) > 1, names)
-    draw.html(sections.footnotes(report))
+    draw.html(sections.report_footnotes(report))
 
 
 def _opened(contexts: Sequence[ContextSummary]) -> ContextSummary | None:
@@ -78,9 +77,8 @@ def _opened(contexts: Sequence[ContextSummary]) -> ContextSummary | None:
         return None
     holding = [one for one in contexts if call in one.call_ids]
     # Ids that only count a log's lines come again in other contexts.
-    opened = next(
-        (one for one in holding or contexts if one.context == named), holding[0] if holding else None
-    )
+    namesakes = [one for one in holding or contexts if one.context == named]
+    opened = next(iter(namesakes or holding), None)
     if opened and not (holding and opened.context == named):
         address.correct(context=opened.context, context_call=opened.call_ids[0])
     return opened
@@ -90,7 +88,7 @@ def _drawn(
     selection: Selection, key: TaskKey, context: str | None, in_dollars: bool
 ) -> tuple[list[ContextSummary], Picture]:
     settings = source.settings()
-    analysis: Analysis = analyse_stored(selection.reader, key)
+    analysis = analyse_stored(selection.reader, key)
     picture = build_picture(analysis, context, prices=settings.prices, in_dollars=in_dollars)
     return list(summarise_contexts(analysis, settings.prices)), picture
 
@@ -124,7 +122,7 @@ def _cards(task: Figures, report: Figures) -> Markup:
         card("Carried tokens", _carried(task["carried_tokens"], report), share),
         card("Tool calls", number(task["tool_calls"]), f"to {count(len(report['tools']), 'tool')}"),
         card("Loops and stalls", f"{task['loops']:,} and {task['stalls']:,}", waste if stuck else None),
-        sections.cost_card(report, "input and output"),
+        sections.cost_card(report, report["cost"]["usd"], "input and output"),
     )
 
 
@@ -146,12 +144,12 @@ def _context_cards(context: ContextSummary, report: Figures) -> Markup:
 
 
 def _carried(tokens: int | None, report: Figures) -> Markup:
-    return sections.big_number(tokens, "~" * any(map(common.is_estimated, report["tools"])))
+    return sections.big_number(tokens, "~" * any(map(is_estimated, report["tools"])))
 
 
 def _contexts(contexts: Sequence[ContextSummary]) -> None:
     ranked = sorted(contexts, key=lambda one: (one.input_usd or 0, one.input_tokens or 0), reverse=True)
-    rows, greatest = [one._asdict() for one in ranked], max(one.input_tokens or 0 for one in contexts)
+    rows = [one._asdict() for one in ranked]
 
     def context(row: Figures) -> Markup:
         opened = badge("shown") if row["context"] == address.get("context") else None
@@ -160,18 +158,13 @@ def _contexts(contexts: Sequence[ContextSummary]) -> None:
 
     columns = (
         Column("Context", "context", context, "name"),
-        Column(
-            "Input tokens",
-            "input_tokens",
-            lambda row: sections.measured(row["input_tokens"], greatest, MUTED),
-        ),
+        sections.with_bars(Column("Input tokens", "input_tokens"), rows),
         dollar_column("Input cost", "input_usd"),
         Column("Model calls", "model_calls"),
         Column("Tool calls", "tool_calls"),
     )
-    paging = draw.Paging(len(rows), _CONTEXTS_SHOWN, "context_page")
     draw.heading("Contexts", "Each sub-agent has its own. The costliest comes first.")
-    draw.table("contexts", columns, paging.of(rows), paging=paging, all_rows=lambda: rows)
+    draw.table("contexts", columns, rows, draw.Paging(_CONTEXTS_SHOWN, "context_page"))
 
 
 def _calls(key: TaskKey, context: str | None, several: bool, names: Names) -> None:
@@ -179,7 +172,7 @@ def _calls(key: TaskKey, context: str | None, several: bool, names: Names) -> No
         return join((names.tool(call["tool"]), " ", calls.operation(call)))
 
     def turn(call: Figures) -> Markup:
-        within = tag("span.muted", clipped(call["context"], call["context"]), " · ")
+        within = tag("span.muted", tag("bdi", shortened(call["context"], 22), title=call["context"]), " · ")
         return join((within if several and context is None else None, f"{call['turn']:,}"))
 
     leading = [
@@ -188,4 +181,4 @@ def _calls(key: TaskKey, context: str | None, several: bool, names: Names) -> No
     ]
     draw.heading("Tool calls", None if context is None else "of this context")
     search = lists.CallSearch(task=key, context=context, sort="turn", ascending=True)
-    calls.table(search, Filter(), leading, names, draw.PAGE_ROWS)
+    calls.table(search, Filter(), leading, names, _CALLS_SHOWN)

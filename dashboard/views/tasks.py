@@ -27,16 +27,15 @@ def show(chosen: Filter, names: Names) -> None:
     if not found:
         return _missing(task_id, variant, names)
     if len(found) > 1:
-        address.correct(
-            task=None, context=None, context_call=None, page=None, sort=None, order=None, q=task_id
-        )
+        of_one_task = dict.fromkeys(("task", "context", "context_call", "page", "sort", "order"))
+        address.correct(**of_one_task, q=task_id)
     task.show(found[0], chosen, names)
 
 
 def _missing(task_id: str, variant: str | None, names: Names) -> None:
     where = "" if variant is None else f" in variant {variant_name(variant)}"
     common.title(name(task_id))
-    draw.html(tag("p.warning", f"There is no task {task_id!r}{where}. It will appear here if it arrives."))
+    draw.warn(f"There is no task {task_id!r}{where}. It will appear here if it arrives.")
     prices = source.settings().prices
     if runs := source.load(lists.tasks, Filter(task_id=task_id), lists.TaskSearch(), _RUNS_SHOWN, 0, prices):
         draw.heading("Its runs in other variants")
@@ -51,30 +50,22 @@ def _list(chosen: Filter, names: Names) -> None:
     with searching:
         text = controls.text("Search", "q", placeholder="Search task ids", label_visibility="collapsed")
     with outcomes:
-        outcome = controls.select(
-            "Outcome", "outcome", _OUTCOMES, everything="All outcomes", label_visibility="collapsed"
-        )
+        outcome = controls.narrow("Outcome", _OUTCOMES)
     search = lists.TaskSearch(text, outcome, "cost_usd")
     total, greatest = source.load(lists.task_extent, chosen, search)
-    paging, columns, prices = draw.Paging(total), _columns(greatest, names), source.settings().prices
     with title:
-        common.title("Tasks", tag("span.muted", count(paging.total, "task")))
-    if not paging.total:
-        return (
-            draw.remark("No task matches this search.") if text or outcome else common.nothing_matches(chosen)
-        )
+        common.title("Tasks", tag("span.muted", count(total, "task")))
+    if not total and (text or outcome):
+        return draw.remark("No task matches this search.")
+    if not total:
+        common.nothing_matches(chosen)
+    columns = _columns(greatest, names)
     sorting = draw.Sorting.chosen(columns, search.sort)
     search = replace(search, sort=sorting.key, ascending=sorting.ascending)
-    rows = source.load(lists.tasks, chosen, search, paging.size, paging.offset, prices)
-    common.name_tasks(names, rows)
-    draw.table(
-        "tasks",
-        columns,
-        rows,
-        sorting=sorting,
-        paging=paging,
-        all_rows=lambda: source.read(lists.tasks, chosen, search, draw.CSV_ROWS, 0, prices),
+    rows = common.stored_rows(
+        total, lists.tasks, chosen, names, search=search, prices=source.settings().prices
     )
+    draw.table("tasks", columns, rows, draw.Paging(), sorting=sorting)
 
 
 def _columns(greatest: int, names: Names) -> list[Column]:
@@ -83,10 +74,8 @@ def _columns(greatest: int, names: Names) -> list[Column]:
 
     return [
         Column("Task", "task_id", lambda row: names.task(row["variant"], row["task_id"]), "name"),
-        common.VARIANT,
-        common.OUTCOME,
-        common.input_column(greatest),
-        common.COST,
+        Column("Variant", "variant", lambda row: name(variant_name(row["variant"])), "name"),
+        *common.task_columns(greatest),
         Column("Carried", "carried_tokens"),
         Column("Model calls", "model_calls"),
         Column("Tool calls", "tool_calls"),

@@ -9,12 +9,12 @@ import streamlit as st
 from markupsafe import Markup
 
 from toolscope.errors import ToolscopeError
-from toolscope.figures import UNKNOWN, dollars, flags, number, percent
+from toolscope.figures import UNKNOWN, flags, number, percent
 from toolscope.measure.operations import OTHER
 from toolscope.plural import count
 from toolscope.render import charts, sections, wording
-from toolscope.render.columns import by_cost, share_column
-from toolscope.render.markup import Column, badge, card, join, link, name, swatch, tag
+from toolscope.render.columns import by_cost, dollar_column, is_estimated, share_column
+from toolscope.render.markup import Column, badge, card, heading, join, link, name, swatch, tag
 from toolscope.render.names import Names
 from toolscope.report.headline import Figures
 from toolscope.report.trend import size_trend
@@ -35,10 +35,8 @@ def show(tool: str, report: Figures, chosen: Filter, names: Names) -> None:
     colour = names.colours(tool)
     common.title(join((swatch(colour), name(tool))), tag("span", badges(figures)))
     draw.html(_cards(figures, report))
-    common.name_tasks(names, report=report)
     found = [finding for finding in report["findings"] if tool in finding["tools"]]
-    common.fixes("What to do", found, report, names)
-    common.observations(found, report, names)
+    common.findings(heading("What to do"), found, report, names)
     if figures["tokens"] is None:
         draw.remark("The sizes of its results are unknown: no content was recorded.")
     else:
@@ -53,7 +51,7 @@ def show(tool: str, report: Figures, chosen: Filter, names: Names) -> None:
         with st.container(key="operations", gap="xsmall"):
             _operations(figures, colour)
     _worst_calls(figures, chosen, names)
-    draw.html(sections.warnings(report), sections.footnotes(report))
+    draw.html(sections.warnings(report["notes"]), sections.report_footnotes(report))
 
 
 def badges(tool: Figures) -> Markup:
@@ -65,39 +63,26 @@ def multiplier(tool: Figures) -> str:
 
 
 def _cards(tool: Figures, report: Figures) -> Markup:
-    carried = sections.big_number(tool["carried_tokens"], "~" * common.is_estimated(tool))
-    share = (
-        "no usage is known"
-        if tool["share_of_input"] is None
-        else f"{percent(tool['share_of_input'])} of the {'measured ' if wording.is_partial(report) else ''}input"
-    )
-    usd, unpriced = tool["cost_usd"], report["cost"]["unpriced_models"]
-    priced = "no price is known" if usd is None else "without unpriced models" if unpriced else "as input"
+    carried = sections.big_number(tool["carried_tokens"], "~" * is_estimated(tool))
+    carried = sections.at_least(carried, tool["unsized_calls"] or report["dropped"])
+    share = "no usage is known"
+    if tool["share_of_input"] is not None:
+        share = f"{percent(tool['share_of_input'])} of the {'measured ' if wording.is_partial(report) else ''}input"
+    faults = f"{tool['truncated_calls']:,} cut · {count(tool['error_calls'], 'error')}"
     spread = f"p50 {number(tool['p50_tokens'])} · max {number(tool['max_tokens'])}"
     return tag(
         "div.cards",
-        card(
-            "Carried tokens",
-            sections.at_least(carried, tool["unsized_calls"] or report["dropped"]),
-            share,
-            lead=True,
-        ),
-        card(
-            "Calls",
-            number(tool["calls"]),
-            f"{tool['truncated_calls']:,} cut · {count(tool['error_calls'], 'error')}",
-        ),
+        card("Carried tokens", carried, share, lead=True),
+        card("Calls", number(tool["calls"]), faults),
         card("Tokens at p95", number(tool["p95_tokens"]), spread),
         card("Re-sent", multiplier(tool), f"{number(tool['tokens'])} tokens returned"),
-        card("Cost", sections.at_least(dollars(usd), unpriced or wording.is_partial(report)), priced),
+        sections.cost_card(report, tool["cost_usd"], "as input"),
     )
 
 
 def _sizes(tool: Figures, chosen: Filter, colour: str) -> None:
-    sizes, trend = (
-        source.load(tools.sizes, chosen, tool["tool"]),
-        source.load(size_trend, chosen, tool["tool"]),
-    )
+    sizes = source.load(tools.sizes, chosen, tool["tool"])
+    trend = source.load(size_trend, chosen, tool["tool"])
     left, right = st.columns(2, gap="large")
     with left:
         over = f"{tool['over_budget_calls']:,} of {count(tool['calls'], 'call')} over the budget"
@@ -117,28 +102,20 @@ def _fields(fields: Sequence[Figures], colour: str) -> None:
         return draw.remark("Fields are known for results that are rows of JSON. These are not.")
 
     def field(row: Figures) -> Markup:
-        state = (
-            "always empty" if row["empty"] else "constant" if row["constant"] and row["rows"] > 1 else None
-        )
-        return join((name(row["field"]), " ", state and badge(state, "warn")))
+        is_dead = row["empty"] or (row["constant"] and row["rows"] > 1)
+        state = badge("always empty" if row["empty"] else "constant", "warn")
+        return join((name(row["field"]), " ", state if is_dead else None))
 
-    greatest = max(row["carried_tokens"] for row in fields)
     columns = (
         Column("Field", "field", field, "name", ("empty", "constant")),
         Column("Tokens", "tokens"),
-        Column(
-            "Carried tokens",
-            "carried_tokens",
-            lambda row: sections.measured(row["carried_tokens"], greatest, colour),
-        ),
+        sections.with_bars(common.CARRIED, fields, colour),
     )
-    paging = draw.Paging(len(fields), _FIELDS_SHOWN, "field_page")
-    draw.table("fields", columns, paging.of(fields), paging=paging, all_rows=lambda: fields)
+    draw.table("fields", columns, fields, draw.Paging(_FIELDS_SHOWN, "field_page"))
 
 
 def _operations(tool: Figures, colour: str) -> None:
-    rows = by_cost(tool["operations"])
-    greatest, estimated = max(row["carried_tokens"] or 0 for row in rows), common.is_estimated(tool)
+    rows = [{**row, "estimated_calls": is_estimated(tool)} for row in by_cost(tool["operations"])]
 
     def operation(row: Figures) -> Markup:
         shown = row["operation"] == address.get("operation")
@@ -147,36 +124,24 @@ def _operations(tool: Figures, colour: str) -> None:
 
     columns = (
         Column("Operation", "operation", operation, "name"),
-        sections.cost_column(rows, lambda row: colour),
-        Column(
-            "Carried tokens",
-            "carried_tokens",
-            lambda row: sections.measured(row["carried_tokens"], greatest, colour, estimated=estimated),
-        ),
+        sections.with_bars(dollar_column("Cost", "cost_usd"), rows, colour),
+        sections.with_bars(common.CARRIED, rows, colour),
         share_column("Of the tool", "share_of_tool"),
         Column("Calls", "calls"),
         Column("Tokens a call", "tokens", lambda row: number(row["tokens"] / max(1, row["calls"]))),
     )
-    paging = draw.Paging(len(rows), _OPERATIONS_SHOWN, "operation_page")
     draw.heading("Operations", "Which use of the tool is costly. Click one to list its calls.")
-    draw.table("operations", columns, paging.of(rows), paging=paging, all_rows=lambda: rows)
+    draw.table("operations", columns, rows, draw.Paging(_OPERATIONS_SHOWN, "operation_page"))
 
 
 def _worst_calls(tool: Figures, chosen: Filter, names: Names) -> None:
     operations, operation = [row["operation"] for row in tool["operations"]], None
-    with st.container(horizontal=True, vertical_alignment="bottom", key="calls_bar"):
+    with draw.bar("calls"):
         draw.heading("Worst calls")
         if operations[1:] or address.get("operation"):
-            operation = controls.select(
-                "Operation",
-                "operation",
-                operations,
-                everything="All operations",
-                label_visibility="collapsed",
-            )
-    search = lists.CallSearch(
-        tool["tool"], operation, sort="cost_usd" if tool["cost_usd"] else "carried_tokens"
-    )
+            operation = controls.narrow("Operation", operations)
+    sort = "cost_usd" if tool["cost_usd"] else "carried_tokens"
+    search = lists.CallSearch(tool["tool"], operation, sort=sort)
     if operation == OTHER and (named := tuple(one for one in operations if one != OTHER)):
         search = replace(search, operation=None, other_than=named)
     leading = [common.task_column(names)]

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from toolscope.figures import flags, percent
+from toolscope.figures import flags
 from toolscope.render import sections, wording
+from toolscope.render.columns import dollar_column, share_column
 from toolscope.render.markup import Column, tag
 from toolscope.render.names import Names
 from toolscope.report.headline import Figures
 from toolscope.store.queries import Filter
 
-from .. import address, draw, source
+from .. import address, draw
 from . import common, tool
 
 _CAVEATS = ("estimated_calls", "sized_from_usage_calls", "unsized_calls", "inferred_calls", "cost_is_partial")
 
 
 def show(chosen: Filter, names: Names) -> None:
-    report = source.report(chosen)
-    if not report["tasks"]["total"]:
-        common.nothing_matches(chosen)
+    report = common.report_of(chosen, names)
     if (opened := address.get("tool")) is not None:
         return tool.show(opened, report, chosen, names)
 
@@ -35,43 +34,23 @@ def show(chosen: Filter, names: Names) -> None:
         return draw.remark("These tasks called no tools.")
     columns = _columns(rows, names)
     default = "cost_usd" if report["input_usd"] else "carried_tokens"
-    sorting, paging = draw.Sorting.chosen(columns, default), draw.Paging(len(rows))
+    sorting = draw.Sorting.chosen(columns, default)
     ranked = rows  # in the command's order, where a tool without a price stands by its tokens
     if (sorting.key, sorting.ascending) != (default, False):
         known = [row for row in rows if row[sorting.key] is not None]
         ranked = sorted(known, key=lambda row: row[sorting.key], reverse=not sorting.ascending)
         ranked += (row for row in rows if row[sorting.key] is None)
-    draw.table(
-        "tools",
-        columns,
-        paging.of(ranked),
-        sorting=sorting,
-        paging=paging,
-        all_rows=lambda: ranked,
-        also=_CAVEATS,
-    )
-    if report["definitions"]:
-        draw.html(tag("p", wording.definitions_line(report["definitions"])))
-    draw.html(*(tag("p", wording.guard_line(guard)) for guard in report["guards"]))
-    draw.html(sections.warnings(report), sections.footnotes({**report, "findings": []}))
+    draw.table("tools", columns, ranked, draw.Paging(), sorting=sorting, also=_CAVEATS)
+    draw.html(*(tag("p", line) for line in wording.tool_lines(report["definitions"], report["guards"])))
+    draw.html(sections.warnings(report["notes"]), sections.footnotes(report["notes"]))
 
 
 def _columns(rows: Sequence[Figures], names: Names) -> list[Column]:
-    greatest = max(row["carried_tokens"] or 0 for row in rows)
     return [
-        common.tool_column(names),
-        sections.cost_column(rows, lambda row: names.colours(row["tool"])),
-        Column(
-            "Carried tokens",
-            "carried_tokens",
-            lambda row: sections.measured(
-                row["carried_tokens"],
-                greatest,
-                names.colours(row["tool"]),
-                estimated=common.is_estimated(row),
-            ),
-        ),
-        Column("Of input", "share_of_input", lambda row: percent(row["share_of_input"])),
+        Column("Tool", "tool", lambda row: names.tool(row["tool"]), "name"),
+        sections.with_bars(dollar_column("Cost", "cost_usd"), rows, names),
+        sections.with_bars(common.CARRIED, rows, names),
+        share_column("Of input", "share_of_input"),
         Column("Calls", "calls"),
         Column("p50 tokens", "p50_tokens"),
         Column("p95", "p95_tokens"),

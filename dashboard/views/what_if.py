@@ -10,6 +10,7 @@ from toolscope.errors import ToolscopeError
 from toolscope.figures import dollars, number, percent
 from toolscope.records import MAX_COUNT
 from toolscope.render.markup import card, link, tag
+from toolscope.render.sections import break_even_card
 from toolscope.replay.policy import WhatIf
 from toolscope.report.headline import Figures
 from toolscope.report.what_if import what_if
@@ -18,7 +19,7 @@ from toolscope.store.queries import Filter
 from .. import address, controls, draw, source
 
 _CHANGES = {
-    "cap": "Each result is cut at this size.",
+    "cap": "Each result is cut at this size. If the model fetches the rest, a cap can cost more than it saves.",
     "drop": "The fields that you choose are left out of each row.",
     "minify": "JSON is sent in its shortest form, with the same data.",
     "tsv": "Rows are sent as TSV, which names each field once.",
@@ -38,16 +39,14 @@ def show(tool: Figures, fields: Sequence[str], report: Figures, chosen: Filter) 
     try:
         result = source.load(what_if, chosen, change, source.settings())
     except ToolscopeError as error:
-        return draw.html(tag("p.warning", str(error)))
+        return draw.warn(str(error))
     draw.html(_cards(result, report), tag("p.warning", result["reason"]) if result["reason"] else None)
-    draw.remark(
-        said, " ", link("See it on the costliest task", address.to_view("replay", policy=str(change)))
-    )
+    url = address.to_view("replay", policy=str(change))
+    draw.remark(said, " ", link("See it on the costliest task", url))
 
 
 def _cards(result: Figures, report: Figures) -> object:
     saved, share, usd = result["saving_tokens"], result["share_of_input"], result["saving_usd"]
-    even = result["break_even_calls"]
     before, after = (side["input_tokens_per_resolved_task"] for side in (report, result))
     of_input = None if share is None or not saved else f"{percent(share or 1e-9)} of the input"
     how = "estimated from a sample" if result["saving_usd_sampled"] else "at the rates that were paid"
@@ -55,7 +54,7 @@ def _cards(result: Figures, report: Figures) -> object:
         "div.cards",
         card("Money saved", dollars(usd), "no price is known" if usd is None else how),
         card("Tokens saved", number(saved), of_input),
-        None if even is None else card("Break-even", percent(even), "more model calls would cancel it"),
+        break_even_card(result["break_even_calls"]),
         None if before is None else card("Per resolved task", number(after), f"input tokens, now {before:,}"),
     )
 

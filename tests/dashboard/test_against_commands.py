@@ -89,7 +89,7 @@ def test_the_overview(page, visit, reported, printed):
     assert f"tool results {piece(page, 'Tool results').locator('strong').inner_text()}" in terminal
 
     fixes = page.locator(".finding-list").first.locator(".finding")
-    top = finding_wording.finding_groups(report["findings"], 3)[0].findings
+    top = finding_wording.fixes_and_observations(report["findings"], 3)[0]
     expect(fixes).to_have_count(3)
     for shown, fix in zip(fixes.all(), top, strict=True):
         assert f"[{fix['id']}]" in terminal
@@ -188,6 +188,13 @@ def test_replay(page, visit, reported, printed):
     expect(table.get_by_role("link")).to_have_text([row["policy"] for row in policies])
     assert column(table, "Input cost") == [dollars(row["input_usd"]) for row in policies]
     assert page.locator(".title .muted").inner_text() in printed("replay")
+
+
+def test_a_fix_under_a_policy_names_the_saving_of_its_own_agent(page, visit, reported):
+    advised = reported("replay")["recommended"][-1]
+    visit("replay", policy=advised["policy"])
+    saving = dollars(advised["saving_usd"]) if advised["saving_usd"] else number(advised["saving_tokens"])
+    expect(page.locator(".fix", has_text=f"it saves {saving}").first).to_be_visible()
 
 
 @pytest.mark.parametrize("policy", ["pipe=touch {folder}/ran", "cap=9+ rewrite={folder}/cut.py:cut"])

@@ -74,7 +74,7 @@ def test_html_in_a_missing_folder(cli):
 def test_without_the_extra(python, command):
     source = """
         import sys
-        sys.modules.update(streamlit=None, altair=None, vl_convert=None, markupsafe=None)
+        sys.modules.update(streamlit=None, vl_convert=None, markupsafe=None)
         from toolscope.cli import main
         main()
     """

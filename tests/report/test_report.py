@@ -13,6 +13,15 @@ def test_the_headline_counts_failed_tasks_and_leaves_unknown_ones_apart(report):
     assert (built["input_tokens"], built["input_tokens_per_resolved_task"]) == (9400, 400)
 
 
+def test_the_costliest_variants_are_shown_and_their_names_stay_whole_in_80_columns(cli, monkeypatch):
+    Run("a", "old-and-dear", opening=900_000).end().save()
+    for number in range(9):
+        Run("a", f"v{number}", at=time.time_ns() + number * SECOND).end().save()
+    monkeypatch.setenv("COLUMNS", "80")
+    printed = cli("report")
+    assert "old-and-dear" in printed and "2 variants" in printed
+
+
 def test_with_nothing_resolved_the_headline_is_null(report):
     Run().end("failed").save()
     assert report()["input_tokens_per_resolved_task"] is None

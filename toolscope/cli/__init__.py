@@ -52,7 +52,7 @@ def build_app(commands: Iterable[str] = _COMMANDS) -> typer.Typer:
     for name in commands:
         module_name, function = _COMMANDS[name].split(".")
         module = import_module(f"toolscope.cli.{module_name}")
-        app.command(name, context_settings=getattr(module, "CONTEXT", None))(getattr(module, function))
+        app.command(name, **getattr(module, "COMMAND", {}))(getattr(module, function))
     return app
 
 

@@ -17,7 +17,7 @@ from toolscope.cli.filters import with_filters
 from toolscope.errors import ToolscopeError
 from toolscope.figures import dollars
 from toolscope.plural import count
-from toolscope.render.finding_wording import amount, catch
+from toolscope.render.finding_wording import verdict
 from toolscope.report.data import FindingFigures
 from toolscope.settings import load_settings
 from toolscope.store import Store, open_store
@@ -98,7 +98,7 @@ def _show(proposal: Proposal, tell: Callable[..., None]) -> None:
 
 def _describe(finding: FindingFigures, tell: Callable[..., None]) -> None:
     tell(f"{finding['id']}: {finding['tool']}{' ' * bool(finding['tool'])}{finding['title']}", "bold")
-    tell(f"  It {', '.join(filter(None, (amount(finding), catch(finding))))}.")
+    tell(f"  It {verdict(finding)}.")
     if finding["risk"]:
         tell(f"  Risk: {finding['risk']}")
 

@@ -10,7 +10,7 @@ from toolscope.cli.common import StoreOption
 from toolscope.errors import ToolscopeError, warn_once
 
 # The server's own options need no `--` before them.
-CONTEXT = {"allow_interspersed_args": False}
+COMMAND = {"context_settings": {"allow_interspersed_args": False}}
 
 
 def mcp(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,12 +14,10 @@ from rich.text import Text
 
 from toolscope.cli.common import JsonOption, StoreOption, console, print_json, say
 from toolscope.cli.filters import with_filters
-from toolscope.cli.report_text import Indented, column_table
+from toolscope.cli.report_text import Indented, column_table, is_narrow
 from toolscope.errors import ToolscopeError
 from toolscope.figures import plain
 from toolscope.render import replay_wording as wording
-from toolscope.render.columns import text_column
-from toolscope.render.loss_wording import VALUES_LOST, loss_lines
 from toolscope.replay.build import SAMPLE_CALLS, PolicyFigures, Replay, build_replay
 from toolscope.settings import Settings, load_settings
 from toolscope.store import open_store
@@ -26,6 +25,17 @@ from toolscope.store.queries import Filter, Selection
 
 if TYPE_CHECKING:
     from toolscope.importing.importer import Reading
+
+_HELP = f"""Price a context policy on the recorded runs before you adopt it.
+
+{wording.HOW_TO_WRITE}
+
+With `--logs` or `--from`, each policy also shows what it would have hidden, and any cut is a policy:
+
+* `rewrite=FILE.py:FUNCTION`: call `function(result, tool, arguments)` on each result.
+* `pipe=COMMAND`: pass each result through a shell command.
+"""
+COMMAND = {"help": _HELP}
 
 
 @with_filters
@@ -46,42 +56,15 @@ def replay(
     ] = None,
     timeout: Annotated[
         float,
-        typer.Option(
-            help="The time that a cut may take for one result.", metavar="SECONDS", min=0.01, max=86_400
-        ),
+        typer.Option(help="How long a cut may take for one result.", metavar="SECONDS", min=0.01, max=86_400),
     ] = 5,
     sample: Annotated[
         int,
-        typer.Option(
-            help="Sample an agent's tasks if they have more calls than this.",
-            metavar="CALLS",
-            min=1,
-            max=10**9,
-        ),
+        typer.Option(help="Sample an agent with more calls than this.", metavar="CALLS", min=1, max=10**9),
     ] = SAMPLE_CALLS,
     seed: Annotated[int, typer.Option(help="Chooses the sample.")] = 0,
     store: StoreOption = None,
 ) -> None:
-    """Price a context policy on the recorded runs before you adopt it.
-
-    * `mask=N[,every=M][,over=T]`: replace all but the newest N results with a placeholder, once M more have
-    come and the input would pass T tokens.
-    * `compact=T[,summary=S]`: replace the history with a summary when the input would pass T tokens.
-    * `cap=N`: cut every result at N tokens.
-    * `cache=5m`, `cache=1h`: cache the prompt for that long.
-    * `minify`: send JSON results in their shortest form.
-    * `TOOL:cap=N[,fetch=PERCENT]`, `TOOL:drop=FIELD,FIELD`, `TOOL:minify`, `TOOL:tsv`: change one tool's results.
-    * `without=TOOL,TOOL`, `instructions=N`: shorten the opening prompt.
-    * `refill`: after a cut, Claude Code and Codex compact later, at the size where they did before.
-    * The `policy` of any finding in `toolscope report --json`, such as `tool_output_token_limit=5000`.
-
-    Join policies with `+`, as in `mask=10,every=30+cache=1h`.
-
-    With `--logs` or `--from`, each policy also shows what it would have hidden, and any cut is a policy:
-
-    * `rewrite=FILE.py:FUNCTION`: call `function(result, tool, arguments)` on each result.
-    * `pipe=COMMAND`: pass each result through a shell command.
-    """
     settings = load_settings(store=store)
     if logs or harnesses:
         built = _replay_logs(logs or [], harnesses or [], policies or [], settings, chosen, timeout)
@@ -130,7 +113,7 @@ def print_replay(built: Replay, *, grid: bool) -> None:
         else:
             _print_table("Policy", built["policies"])
     for row in () if grid else built["policies"]:
-        if "values_lost" in row and (lines := list(loss_lines(row))):
+        if "values_lost" in row and (lines := list(wording.loss_lines(row))):
             say("\n".join(("", *lines)))
     if built["tasks"]:
         console().print("", Text(plain("Assumed: " + " ".join(built["assumptions"])), "dim"), sep="\n")
@@ -155,7 +138,11 @@ def _print_grid(built: Replay) -> None:
 def _print_table(title: str, rows: Sequence[PolicyFigures]) -> None:
     if not rows:
         return
-    columns = (*wording.POLICIES[:-1], VALUES_LOST) if "values_lost" in rows[0] else wording.POLICIES
-    console().print("", column_table((text_column(title, "policy"), *columns[1:]), rows), sep="")
+    policy, tokens, tokens_change, *costs, loss = wording.POLICIES
+    sizes = [tokens, tokens_change]
+    if is_narrow():
+        sizes, loss = [replace(tokens_change, label="Input tokens")], replace(loss, label="Loses")
+    last = wording.VALUES_LOST if "values_lost" in rows[0] else loss
+    console().print("", column_table((replace(policy, label=title), *sizes, *costs, last), rows), sep="")
     for line in wording.reason_lines(rows):
         console().print(Text(plain(line)))

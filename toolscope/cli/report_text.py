@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rich.box import SIMPLE_HEAD
@@ -36,15 +36,18 @@ def print_report(report: Report, *, everything: bool = False) -> None:
         **report,
         "tools": wording.tools_by_cost(report),
         "symptoms": wording.telling_symptoms(report),
-        "variants": columns.variant_rows(report),
+        "variants": columns.costliest_variants(report),
         "groups": columns.group_rows(report.get("groups", ())),
     }
     shown = {key: lists[key] if everything else lists[key][:limit] for key, limit in _SHOWN.items()}
-    # Of what comes in order of time, the newest matter most.
-    for key in ("variants", "groups") if report.get("grouped_by") in PERIODS else ("variants",):
-        shown[key] = lists[key][0 if everything else -_SHOWN[key] :]
+    if report.get("grouped_by") in PERIODS and not everything:  # the newest periods matter most
+        shown["groups"] = lists["groups"][-_SHOWN["groups"] :]
+    by_age = [row["variant"] for row in report["variants"]]
+    shown["variants"] = sorted(shown["variants"], key=lambda row: by_age.index(row["variant"]))
     fixes, observations, in_full = _findings_to_show(report, everything)
     shown["findings"] = [*fixes, *observations]
+    left_out = ("input_tokens", "tool_calls") if is_narrow() else ()
+    of_variants = [column for column in columns.VARIANTS if column.key not in left_out]
     sections = (
         _headline(report),
         _table_of(columns.group_columns(report.get("grouped_by", "")), shown["groups"]),
@@ -54,7 +57,7 @@ def print_report(report: Report, *, everything: bool = False) -> None:
         _fixes(report, fixes),
         (Text(plain(change["sentence"])) for change in report["applied"] if not change["undo"]),
         _observations(report, observations, in_full),
-        _table_of(columns.VARIANTS, shown["variants"] if len(report["variants"]) > 1 else ()),
+        _table_of(of_variants, shown["variants"] if len(report["variants"]) > 1 else ()),
         _table_of(columns.LOOPS, shown["loops"]),
         _table_of(columns.STALLS, shown["stalls"]),
         (Text(plain(wording.symptom_line(symptom))) for symptom in shown["symptoms"]),
@@ -69,10 +72,8 @@ def print_report(report: Report, *, everything: bool = False) -> None:
             screen.print()
         for part in parts:
             screen.print(part)
-    totals = {key: len(lists[key]) for key in shown} | {
-        "loops": report["loop_count"],
-        "stalls": report["stall_count"],
-    }
+    totals = {key: len(lists[key]) for key in shown}
+    totals |= {"loops": report["loop_count"], "stalls": report["stall_count"]}
     if hidden := [count(left, key[:-1]) for key in shown if (left := totals[key] - len(shown[key]))]:
         more = "`toolscope sql` lists them." if everything else "Add --all to see them."
         screen.print(f"Not shown: {', '.join(hidden)}. {more}", style="dim")
@@ -80,10 +81,8 @@ def print_report(report: Report, *, everything: bool = False) -> None:
 
 def _findings_to_show(report: Report, everything: bool) -> tuple[list[Figures], list[Figures], int]:
     """The fixes, the observations, and how many of those have their evidence shown."""
-    groups = finding_wording.finding_groups(report["findings"], None if everything else _THINGS_TO_DO)
-    findings = [finding for group in groups for finding in group.findings]
-    fixes = [finding for finding in findings if finding_wording.is_fix(finding)]
-    observations = findings[len(fixes) :]
+    each = None if everything else _THINGS_TO_DO
+    fixes, observations = finding_wording.fixes_and_observations(report["findings"], each)
     if everything:
         return fixes, observations, len(observations)
     slight = _SLIGHT * (report["cost"]["usd"] or 0)
@@ -92,25 +91,24 @@ def _findings_to_show(report: Report, everything: bool) -> tuple[list[Figures], 
     return fixes[: max(0, _THINGS_TO_DO - to_undo)], observations, 0 if fixes else 1
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    """A header that starts with `>` is for numbers."""
-    drawn = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for header in headers:
-        numeric = header.startswith(">")
-        drawn.add_column(
-            plain(header.removeprefix(">")),
-            justify="right" if numeric else "left",
-            overflow="fold",
-            no_wrap=numeric,
-        )
-    for row in rows:
-        drawn.add_row(*(Text(plain(cell)) for cell in row))
-    return drawn
+def is_narrow() -> bool:
+    """If so, tables give up some room to keep names whole."""
+    return console().width < 100
 
 
 def column_table(shared: Sequence[Column], rows: Sequence[Figures]) -> Table:
-    headers = [(">" if column.style == "number" else "") + column.label for column in shared]
-    return table(headers, ([column.show(row) for column in shared] for row in rows))
+    drawn = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    narrow = is_narrow()
+    for column in shared:
+        label = plain(column.label)
+        if column.style == "number":
+            label = "\n".join(label.rsplit(" ", 1)) if narrow else label
+            drawn.add_column(label, justify="right", overflow="fold", no_wrap=True)
+        else:
+            drawn.add_column(label, overflow="fold")
+    for row in rows:
+        drawn.add_row(*(Text(plain(column.show(row))) for column in shared))
+    return drawn
 
 
 def _table_of(shared: Sequence[Column], rows: Sequence[Figures]) -> Parts:
@@ -129,16 +127,13 @@ def _headline(report: Report) -> Parts:
             (f" input tokens {lead.unit}", "bold"),
             "" if lead.usd is None else f", costing {wording.cost_of(report, lead.usd)} with output",
         )
-    yield from filter(
-        None, (wording.scope_line(report), bill_line(report), wording.cache_line(report["cache"]))
-    )
+    lines = (wording.scope_line(report), bill_line(report), wording.cache_line(report["cache"]))
+    yield from filter(None, lines)
 
 
 def _tools(report: Report, shown: Figures, operations: int | None) -> Parts:
     yield from _table_of(columns.TOOLS, list(columns.tool_rows(shown["tools"], operations)))
-    if defined := report["definitions"]:
-        yield plain(wording.definitions_line(defined))
-    yield from (plain(wording.guard_line(guard)) for guard in shown["guards"])
+    yield from map(plain, wording.tool_lines(report["definitions"], shown["guards"]))
 
 
 def _fixes(report: Report, fixes: Sequence[Figures]) -> Parts:
@@ -155,7 +150,7 @@ def _fixes(report: Report, fixes: Sequence[Figures]) -> Parts:
 def _observations(report: Report, observations: Sequence[Figures], in_full: int) -> Parts:
     """Only so many have their evidence, and what to try."""
     if observations:
-        yield Text("Costs with no sure fix, which no saving counts:", "bold")
+        yield Text(f"{finding_wording.OBSERVATIONS}, which no saving counts:", "bold")
     for index, observation in enumerate(observations):
         yield _title("-", observation, report)
         if index < in_full:
@@ -165,7 +160,7 @@ def _observations(report: Report, observations: Sequence[Figures], in_full: int)
 def _title(mark: str, finding: Figures, report: Report) -> Text:
     agent, is_fix = finding_wording.agent_of(finding, report["findings"]), finding_wording.is_fix(finding)
     title = " ".join(filter(None, (mark, agent and f"{agent}:", finding["tool"], finding["title"])))
-    amount = ", ".join(filter(None, (finding_wording.amount(finding), finding_wording.catch(finding))))
+    amount = finding_wording.verdict(finding)
     return Text.assemble(
         (plain(title), "bold" if is_fix else ""),
         (amount and f": {amount}", "bold cyan" if is_fix else "cyan"),
@@ -177,7 +172,7 @@ def _details(finding: Figures, label: str) -> Parts:
     call = finding["example_call"]
     # A log's name and line say more than its task's id, which is often the same name.
     task_id = "" if call and wording.names_a_line(call) else finding["example_task_id"]
-    task, place = task_id and f"task {task_id}", wording.call_place(call, short=True, task_id=task_id)
+    task, place = task_id and f"task {task_id}", wording.call_place(call, task_id)
     example = call["url"] if call and call["url"] else ", ".join(filter(None, (task, place)))
     yield Indented(Text.assemble(plain(finding["evidence"]), (plain(f" Example: {example}"), "dim")))
     if advice := finding_wording.advice(finding):

@@ -41,9 +41,18 @@ def share_column(label: str, key: str) -> Column:
     return Column(label, key, lambda row: percent(row[key]))
 
 
-def _carried(row: Figures) -> str:
-    estimated = row.get("estimated_calls") or row.get("sized_from_usage_calls")
-    return ("~" if estimated and row["carried_tokens"] is not None else "") + number(row["carried_tokens"])
+def is_estimated(row: Figures) -> bool:
+    """Whether the size of a call's result, or of any of a tool's, was not counted."""
+    of_a_tool = row.get("estimated_calls") or row.get("sized_from_usage_calls")
+    return bool(of_a_tool) or row.get("tokens_basis") in ("estimated", "usage")
+
+
+def size_of(row: Figures, key: str) -> str:
+    return ("~" if is_estimated(row) and row[key] is not None else "") + number(row[key])
+
+
+def tool_or_operation(row: Figures) -> str:
+    return str(row["tool"]) if row.get("operation") is None else f"  {row['operation']}"
 
 
 def _resolved(row: Figures) -> str:
@@ -80,10 +89,8 @@ VARIANTS = (
 )
 # For the rows of `tool_rows`.
 TOOLS = (
-    Column(
-        "Tool", "tool", lambda row: f"  {row['operation']}" if "operation" in row else row["tool"], "name"
-    ),
-    Column("Carried", "carried_tokens", _carried),
+    Column("Tool", "tool", tool_or_operation, "name"),
+    Column("Carried", "carried_tokens", lambda row: size_of(row, "carried_tokens")),
     share_column("Input", "share_of_input"),
     dollar_column("Cost", "cost_usd"),
     Column("Calls", "calls"),
@@ -120,20 +127,14 @@ WHAT_IFS = (
 
 def group_columns(key: str) -> tuple[Column, ...]:
     """For the rows of `group_rows`."""
-
-    change = "input_tokens_per_task_change"
+    label, change = "Week of" if key == "week" else key, "input_tokens_per_task_change"
+    changes = [Column("Change", change, lambda row: percent(row[change], signed=True))]
     return (
-        Column(
-            "Week of" if key == "week" else key, "value", lambda row: group_name(key, row["value"]), "name"
-        ),
+        Column(label, "value", lambda row: group_name(key, row["value"]), "name"),
         Column("Tasks", "total"),
         _INPUT,
         Column("Per task", "input_tokens_per_task"),
-        *(
-            [Column("Change", change, lambda row: percent(row[change], signed=True))]
-            if key in PERIODS
-            else []
-        ),
+        *(changes if key in PERIODS else ()),
         Column("Per resolved task", "input_tokens_per_resolved_task"),
         _COST,
     )
@@ -155,8 +156,8 @@ def group_rows(groups: Sequence[Figures]) -> list[Figures]:
     ]
 
 
-def variant_rows(report: Figures) -> list[Figures]:
-    return group_rows(report["variants"])
+def costliest_variants(report: Figures) -> list[Figures]:
+    return by_cost(sorted(group_rows(report["variants"]), key=lambda row: -(row["input_tokens"] or 0)))
 
 
 def tool_rows(tools: Sequence[Figures], operations: int | None) -> Iterator[Figures]:

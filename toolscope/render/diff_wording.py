@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
-from toolscope.figures import percent, signed_dollars
+from toolscope.figures import UNKNOWN, dollars, number, percent, rounded, shortened, signed_dollars
 from toolscope.plural import count
+from toolscope.render.columns import Column, tool_or_operation
 from toolscope.report.compare import MIN_TASKS
 from toolscope.report.conclusion import CLEAR, SMALLEST_CHANGE
 from toolscope.report.diff import Diff
@@ -37,12 +38,30 @@ _PARTS = {
 # A tool or part is named from this share of the whole change on.
 _NOTABLE_SHARE = 0.1
 _NAMED = 3
+_OPERATIONS_SHOWN = 3
+_TOTALS: dict[str, tuple[Callable[[Figures], Any], Callable[[Any], str]]] = {
+    "Input tokens per resolved task": (lambda side: side["input_tokens_per_resolved_task"], number),
+    "Resolve rate": (lambda side: side["resolve_rate"], percent),
+    "Input tokens per task": (lambda side: side["input_tokens_per_task"], number),
+    "Cost per task": (lambda side: side["cost_per_task_usd"], dollars),
+    "Tasks": (lambda side: side["tasks"]["total"], number),
+    "Model calls": (lambda side: side["model_calls"], number),
+    "Tool calls": (lambda side: side["tool_calls"], number),
+    "Input tokens": (lambda side: side["input_tokens"], number),
+    "Cost": (lambda side: side["cost"]["usd"], dollars),
+    "Read from the cache": (lambda side: side["cache"]["read_share"], percent),
+    "Cache misses": (lambda side: side["cache"]["misses"], number),
+    "Loops": (lambda side: side["loop_count"], number),
+    "Stalls": (lambda side: side["stall_count"], number),
+}
 
 
 class Measure(NamedTuple):
     title: str
     change: Figures
+    sides: str = ""  # A's figure and B's, where each has one
     unit: str = "%"
+    better: str = "lower"
 
 
 def conclusion_line(diff: Diff) -> str:
@@ -110,21 +129,76 @@ def _why_unclear(diff: Diff, cost: Figures) -> str:
     return f"{said} About {count(needed, 'more task')} would settle it."
 
 
-def measures(diff: Diff) -> list[Measure]:
+def measures(diff: Figures) -> list[Measure]:
     """What was compared. The JSON's `verdict` is about the first."""
+
+    def sides(key: str, show: Callable[[Any], str] = rounded) -> str:
+        return " → ".join(show(diff[side][key]) for side in "ab")
+
     per_task = [
-        Measure("Input tokens per task", diff["input_tokens_per_task_change"]),
-        Measure("Cost per task", diff["cost_per_task_change"]),
+        Measure(
+            "Input tokens per task", diff["input_tokens_per_task_change"], sides("input_tokens_per_task")
+        ),
+        Measure("Cost per task", diff["cost_per_task_change"], sides("cost_per_task_usd", dollars)),
         Measure("Cost at equal length", diff["cost_at_equal_length_change"]),
         Measure("Model calls per task", diff["model_calls_per_task_change"]),
     ]
     if diff["basis"] == "task":
         return per_task
+    tokens = "input_tokens_per_resolved_task"
     return [
-        Measure("Input tokens per resolved task", diff["input_tokens_per_resolved_task_change"]),
-        Measure("Resolve rate", diff["resolve_rate_change"], " points"),
+        Measure("Input tokens per resolved task", diff[f"{tokens}_change"], sides(tokens)),
+        Measure(
+            "Resolve rate", diff["resolve_rate_change"], sides("resolve_rate", percent), " points", "higher"
+        ),
         *per_task,
     ]
+
+
+def totals_table(diff: Figures) -> tuple[list[Column], list[Figures]]:
+    """Each side's figures, but for those that neither has."""
+
+    def side(key: str) -> Column:
+        return Column(shortened(diff[key]["name"], 20), key, lambda row: row["show"](row[key]))
+
+    rows = [
+        {"figure": label, "a": read(diff["a"]), "b": read(diff["b"]), "show": show}
+        for label, (read, show) in _TOTALS.items()
+    ]
+    columns = [Column("Figure", "figure", lambda row: row["figure"], "text"), side("a"), side("b")]
+    return columns, [row for row in rows if (row["a"], row["b"]) != (None, None)]
+
+
+def tools_table(diff: Figures, most: int | None = None) -> tuple[list[Column], list[Figures]]:
+    """The carried tokens per task of each tool, and under it those of the operations that changed most."""
+    rows: list[Figures] = []
+    for tool in diff["tools"][:most]:
+        operations = tool["operations"][:_OPERATIONS_SHOWN] if len(tool["operations"]) > 1 else []
+        for row in (tool, *(one for one in operations if one["carried_tokens_per_task_change"])):
+            rows.append(
+                {
+                    "tool": tool["tool"],
+                    "operation": row.get("operation"),
+                    **{side: row[side]["carried_tokens_per_task"] for side in "ab"},
+                    "change": row["carried_tokens_per_task_change"],
+                    "usd": row["cost_per_task_change_usd"],
+                    "p95": " → ".join(number(tool[side]["p95_tokens"]) for side in "ab")
+                    if row is tool
+                    else "",
+                }
+            )
+    return [
+        Column("Tool", "tool", tool_or_operation, "name", ("operation",)),
+        *(Column(shortened(diff[side]["name"], 20), side) for side in "ab"),
+        Column("Change", "change", lambda row: UNKNOWN if row["change"] is None else f"{row['change']:+,}"),
+        Column("Cost", "usd", lambda row: signed_dollars(row["usd"])),
+        Column("p95", "p95", lambda row: row["p95"]),
+    ], rows
+
+
+def side_notes(diff: Diff) -> list[Figures]:
+    sides = (diff["a"], diff["b"])
+    return [{**note, "text": f"{side['name']}: {note['text']}"} for side in sides for note in side["notes"]]
 
 
 def scope_line(diff: Diff) -> str:

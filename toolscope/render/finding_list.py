@@ -10,7 +10,7 @@ from markupsafe import Markup
 from toolscope.figures import percent
 from toolscope.render import finding_wording, wording
 from toolscope.render.colours import ALARM, GOOD, MUTED
-from toolscope.render.markup import badge, bar, copyable, join, link, name, tag, with_code
+from toolscope.render.markup import badges, bar, copyable, heading, join, link, name, tag, with_code
 from toolscope.render.names import Names
 from toolscope.report.headline import Figures
 
@@ -52,8 +52,9 @@ def fix(advice: str, label: str = "Fix") -> Markup:
 
 
 def applied_list(changes: Sequence[Figures]) -> Markup:
-    """Each change's promise beside what the runs since then show."""
-    return tag("div.finding-list", *map(_applied, changes))
+    """Each change's promise beside what the runs since then show. Empty when there are none."""
+    title = heading("Applied changes", "what each was promised to save, and has saved since")
+    return join((title, tag("div.finding-list", *map(_applied, changes))) if changes else ())
 
 
 def _head(finding: Figures, report: Figures, names: Names, share: float) -> Markup:
@@ -84,9 +85,7 @@ def _example(finding: Figures, names: Names) -> Markup:
         return tag("p.muted", "Example: ", task)
     if names.with_folders and wording.names_a_line(call) and not call["url"]:
         return tag("p.muted", "Example: ", task, " ", copyable(call["source"]))
-    return tag(
-        "p.muted", "Example: ", task, ", ", link(name(wording.call_place(call, short=True)), call["url"])
-    )
+    return tag("p.muted", "Example: ", task, ", ", link(name(wording.call_place(call)), call["url"]))
 
 
 def _applied(change: Figures) -> Markup:
@@ -99,9 +98,7 @@ def _applied(change: Figures) -> Markup:
 
     return tag(
         "div.finding",
-        tag(
-            "h3", name(" with ".join(change["ids"])), " ", badge("undo it", "bad") if change["undo"] else None
-        ),
+        tag("h3", name(" with ".join(change["ids"])), " ", badges((change["undo"], "undo it", "bad"))),
         figure("Promised", promised, MUTED),
         figure("Realised", realised, ALARM if (realised or 0) < 0 else GOOD),
         tag("p", with_code(change["sentence"])),

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from toolscope.figures import dollars, percent
 from toolscope.plural import count
 from toolscope.report.headline import Figures
 
-
-class FindingGroup(NamedTuple):
-    title: str
-    findings: list[Figures]
+OBSERVATIONS = "Costs with no sure fix"
 
 
 def is_fix(finding: Figures) -> bool:
@@ -24,19 +20,17 @@ def is_cap(finding: Figures) -> bool:
     return finding.get("if_fetched") is not None
 
 
-def finding_groups(findings: Sequence[Figures], each: int | None = None) -> list[FindingGroup]:
-    """The fixes and then the observations, the largest first.
-
-    With `each`, a group has at most that many, and one finding about each tool, since those overlap.
-    """
+def fixes_and_observations(
+    findings: Sequence[Figures], each: int | None = None
+) -> tuple[list[Figures], list[Figures]]:
+    """The largest first. With `each`, a list has at most that many, and one about each tool, since those overlap."""
     fixes = [finding for finding in findings if is_fix(finding)]
     observations = [finding for finding in findings if not is_fix(finding)]
     if each is not None:
         fixes = _one_of_each_tool(fixes)[:each]
         fixed = {_subject(finding) for finding in fixes if not finding["lossless"]}
         observations = [one for one in _one_of_each_tool(observations) if _subject(one) not in fixed][:each]
-    groups = (FindingGroup("What to do", fixes), FindingGroup("Costs with no sure fix", observations))
-    return [group for group in groups if group.findings]
+    return fixes, observations
 
 
 def _one_of_each_tool(findings: Sequence[Figures]) -> list[Figures]:
@@ -82,6 +76,10 @@ def catch(fix: Figures) -> str:
             f"{'loses' if (usd or tokens) < 0 else 'saves'} {size} if the model always fetches the rest"
         )
     return ", ".join(said)
+
+
+def verdict(finding: Figures) -> str:
+    return ", ".join(filter(None, (amount(finding), catch(finding))))
 
 
 def advice(finding: Figures) -> str:

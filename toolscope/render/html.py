@@ -13,8 +13,8 @@ from toolscope.render.bill_picture import bill_picture
 from toolscope.render.breakdown_wording import bill_line, bill_of
 from toolscope.render.drawing import ChartDrawer
 from toolscope.render.finding_list import applied_list, finding_list, fix
-from toolscope.render.finding_wording import finding_groups, is_fix, savings_line
-from toolscope.render.markup import heading, join, moment, stylesheet, table, tag, with_code
+from toolscope.render.finding_wording import OBSERVATIONS, fixes_and_observations, savings_line
+from toolscope.render.markup import heading, join, moment, notes, stylesheet, table, tag, warning
 from toolscope.render.names import Names
 from toolscope.render.picture_chart import task_picture
 from toolscope.replay.build import Replay
@@ -53,23 +53,25 @@ def _sections(
     report: Figures, overview: Overview, replay: Replay, names: Names, drawer: ChartDrawer, everything: bool
 ) -> Iterator[Markup]:
     if not report["tasks"]["total"]:
-        yield sections.warnings(report) or tag("p.warning", "The store has no tasks yet.")
+        yield sections.warnings(report["notes"]) or warning("The store has no tasks yet.")
         return
     yield sections.headline(report, overview.change)
     if (bill := bill_of(report)).parts:
         yield heading(*sections.bill_heading(report))
         yield bill_picture(bill, names)
         yield tag("p.muted", bill_line(report))
-    yield sections.warnings(report)
+    yield sections.warnings(report["notes"])
     if "groups" in report:
         yield heading(f"By {report['grouped_by']}")
         yield table(columns.group_columns(report["grouped_by"]), columns.group_rows(report["groups"]))
-    if report["applied"]:
-        yield heading("Applied changes", "what each was promised to save, and has saved since")
-        yield applied_list(report["applied"])
-    for title, found in finding_groups(report["findings"]):
-        yield heading(title, f"{savings_line(report)}." if is_fix(found[0]) else "No saving counts these.")
-        yield finding_list(found, report, names, in_full=None if is_fix(found[0]) or everything else 3)
+    yield applied_list(report["applied"])
+    fixes, observations = fixes_and_observations(report["findings"])
+    if fixes:
+        yield heading("What to do", f"{savings_line(report)}.")
+        yield finding_list(fixes, report, names)
+    if observations:
+        yield heading(OBSERVATIONS, "No saving counts these.")
+        yield finding_list(observations, report, names, in_full=None if everything else 3)
     if not report["findings"]:
         yield heading("Findings", "None.")
     if "what_if" in report:
@@ -78,16 +80,14 @@ def _sections(
         yield from (tag("p.muted", row["reason"]) for row in report["what_if"] if row["reason"])
     if replay["replayed_tasks"]:
         yield from _replay(replay)
-    yield tag(
-        "div.halves", *(tag("section", *half) for half in _trend_and_variants(report, overview, drawer))
-    )
+    yield tag("div.halves", *_trend_and_variants(report, overview, drawer))
     yield from _tables(report, names, everything)
     for task, picture in overview.costliest:
         title = join(("Task ", names.task(task["variant"], task["task_id"])))
         yield heading(title, sections.task_facts(task))
         yield drawer.figure(task_picture(picture, names.colours, 280), _WIDE)
         yield sections.legend(picture, names)
-    yield sections.footnotes(report)
+    yield sections.report_footnotes(report)
 
 
 def _replay(replay: Replay) -> Iterator[Markup]:
@@ -99,12 +99,8 @@ def _replay(replay: Replay) -> Iterator[Markup]:
     yield tag("div.findings", *advised) if advised else tag("p.muted", replay_wording.NOTHING_TO_RECOMMEND)
     if rows := replay_wording.notable(replay["policies"]):
         yield table(replay_wording.POLICIES, rows)
-    notes = (
-        *replay_wording.reason_lines(rows),
-        *(note["text"] for note in replay["notes"]),
-        *replay["assumptions"],
-    )
-    yield tag("ul.notes", *(tag("li", with_code(note)) for note in notes))
+    told = (note["text"] for note in replay["notes"])
+    yield notes((*replay_wording.reason_lines(rows), *told, *replay["assumptions"]))
 
 
 def _tables(report: Figures, names: Names, everything: bool) -> Iterator[Markup]:
@@ -116,9 +112,9 @@ def _tables(report: Figures, names: Names, everything: bool) -> Iterator[Markup]
 
     if tools := wording.tools_by_cost(report)[:limit]:
         yield heading("Tools and their operations", shown(tools, len(report["tools"])))
-        yield sections.tools_table(tools, names, None if everything else _OPERATIONS)
-    lines = [wording.definitions_line(report["definitions"])] if report["definitions"] else []
-    yield tag("ul.notes", *(tag("li", line) for line in (*lines, *map(wording.guard_line, report["guards"]))))
+        drawn = sections.redrawn(columns.TOOLS, tool=lambda row: sections.tool_or_operation(row, names))
+        yield table(drawn, columns.tool_rows(tools, None if everything else _OPERATIONS))
+    yield notes(wording.tool_lines(report["definitions"], report["guards"]))
     if causes := report["cache"]["causes"]:
         yield heading("Cache misses", wording.cache_line(report["cache"]))
         yield table(columns.CACHE_CAUSES, causes)
@@ -128,9 +124,11 @@ def _tables(report: Figures, names: Names, everything: bool) -> Iterator[Markup]
             yield table(sections.redrawn(shared, task_id=lambda row: sections.task_cell(row, names)), rows)
 
 
-def _trend_and_variants(report: Figures, overview: Overview, drawer: ChartDrawer) -> Iterator[list[Markup]]:
+def _trend_and_variants(report: Figures, overview: Overview, drawer: ChartDrawer) -> Iterator[Markup]:
     if overview.trend.drawable:
         chart = charts.over_time(overview.trend, "Tasks", applied=report["applied"])
-        yield [heading("Trend", overview.trend.measure), drawer.figure(chart, _HALF)]
-    if len(rows := sections.costliest_variants(report)) > 1:
-        yield [heading("Variants"), table(sections.variant_columns(rows, lambda variant: None), rows)]
+        yield tag("section", heading("Trend", overview.trend.measure), drawer.figure(chart, _HALF))
+    if len(rows := columns.costliest_variants(report)) > 1:
+        yield tag(
+            "section", heading("Variants"), table(sections.variant_columns(rows, lambda variant: None), rows)
+        )

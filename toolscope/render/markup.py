@@ -52,11 +52,6 @@ def name(text: str) -> Markup:
     return tag("bdi.long", shortened(text, _MAX_NAME_CHARS), title=text)
 
 
-def clipped(text: str, whole: str) -> Markup:
-    """For a cell with little room. The tooltip has the whole."""
-    return tag("bdi", shortened(text, 22), title=whole)
-
-
 def copyable(text: str) -> Markup:
     """One click selects all of it, and on the dashboard copies it."""
     return tag("code.copy", tag("bdi", text), title=text, tabindex="0")
@@ -68,12 +63,25 @@ def with_code(text: str) -> Markup:
     return join(tag("code", piece) if index % 3 else piece for index, piece in pieces if piece)
 
 
-def swatch(colour: str) -> Markup:
-    return tag("span.swatch", style=f"background:{colour}")
+def swatch(colour: str, shape: str = "box") -> Markup:
+    return tag(f"span.swatch.{shape}", style=f"background:{colour}")
 
 
 def badge(text: str, tone: str = "plain") -> Markup:
     return tag(f"span.badge.{tone}", text)
+
+
+def badges(*marks: tuple[object, str, str]) -> Markup:
+    """Each is whether it applies, its text and its tone."""
+    return join(badge(text, tone) for applies, text, tone in marks if applies)
+
+
+def warning(text: str) -> Markup:
+    return tag("p.warning", with_code(text))
+
+
+def notes(texts: Iterable[str]) -> Markup:
+    return tag("ul.notes", *(tag("li", with_code(text)) for text in texts))
 
 
 def bar(share: float, colour: str) -> Markup:
@@ -96,26 +104,18 @@ def moment(time: datetime | None) -> str:
 def table(
     columns: Sequence[Column],
     rows: Iterable[Figures],
-    header: Callable[[Column], object] | None = None,
-    below: Callable[[Figures], object] | None = None,
+    header: Callable[[Column], object] = lambda column: column.label,
+    below: Callable[[Figures], object] = lambda row: None,
 ) -> Markup:
     """`below` gives what to show under a row, across its width."""
 
     def drawn(row: Figures) -> Iterator[Markup]:
-        yield tag(
-            "tr",
-            *(tag(f"td.{column.style}", column.show(row), data_label=column.label) for column in columns),
-        )
-        if below and (more := below(row)):
+        cells = (tag(f"td.{column.style}", column.show(row), data_label=column.label) for column in columns)
+        yield tag("tr", *cells)
+        if more := below(row):
             yield tag("tr.below", tag("td", more, colspan=str(len(columns))))
 
-    head = tag(
-        "tr",
-        *(
-            tag(f"th.{column.style}", header(column) if header else column.label, scope="col")
-            for column in columns
-        ),
-    )
+    head = tag("tr", *(tag(f"th.{column.style}", header(column), scope="col") for column in columns))
     body = tag("tbody", *(line for row in rows for line in drawn(row)))
     kind = "div.table.broad" if len(columns) > _NARROW_COLUMNS else "div.table"
     return tag(kind, tag("table", tag("thead", head), body))

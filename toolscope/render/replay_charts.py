@@ -25,6 +25,7 @@ _SIDES = {"Recorded": MUTED, "With the policy": ACCENT}
 
 def cost_curve(curve: Curve, own: int) -> Chart:
     """`own` is the policy's own threshold. Runs with no price are drawn in tokens."""
+    show: Callable[[float], str]
     key, title, show, labels = "input_usd", "Input cost", dollars, DOLLARS
     if curve["recorded"]["input_usd"] is None:
         key, title, show, labels = "input_tokens", "Input tokens", number, SHORT

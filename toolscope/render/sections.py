@@ -13,7 +13,7 @@ from toolscope.render import columns, wording
 from toolscope.render.breakdown_wording import part_name
 from toolscope.render.colours import ALARM, CAUTION, MISS, MUTED, OTHER_TOOLS, PART_COLOURS, TOOL_COLOURS
 from toolscope.render.finding_wording import is_fix
-from toolscope.render.markup import Column, badge, bar, card, join, link, name, swatch, table, tag, with_code
+from toolscope.render.markup import Column, badge, bar, card, join, link, name, notes, swatch, tag, warning
 from toolscope.render.names import Names
 from toolscope.report.headline import Figures
 from toolscope.report.notes import OF_METHOD
@@ -29,14 +29,9 @@ _OUTCOMES = {
 
 def task_facts(task: Figures) -> Markup:
     variant = join(("variant ", name(task["variant"]), " · ")) if task["variant"] else None
-    usd = (
-        None
-        if task["cost_usd"] is None
-        else join((at_least(dollars(task["cost_usd"]), task["unpriced"]), " · "))
-    )
-    return join(
-        (variant, usd, big_number(task["input_tokens"]), " input tokens ", outcome_badge(task["outcome"]))
-    )
+    usd = join((at_least(dollars(task["cost_usd"]), task["unpriced"]), " · "))
+    tokens = join((big_number(task["input_tokens"]), " input tokens "))
+    return join((variant, None if task["cost_usd"] is None else usd, tokens, outcome_badge(task["outcome"])))
 
 
 def task_cell(row: Figures, names: Names) -> Markup:
@@ -53,24 +48,21 @@ def big_number(value: int | None, mark: str = "") -> Markup:
     """Rounded, with the exact figure on hover. `mark` goes before one that is known, such as "~"."""
     if value is None:
         return Markup(UNKNOWN)
-    return tag(
-        "span", mark + rounded(value), title=None if rounded(value) == number(value) else number(value)
-    )
+    exact = None if rounded(value) == number(value) else number(value)
+    return tag("span", mark + rounded(value), title=exact)
 
 
 def headline(report: Figures, change: Figures | None) -> Markup:
-    lead = wording.lead(report)
-    cards = (
-        card(
-            f"Input tokens {lead.unit}", big_number(lead.tokens), _headline_detail(report, change), lead=True
-        ),
-        cost_card(report, f"{dollars(lead.usd)} {lead.unit}"),
+    lead, detail = wording.lead(report), _headline_detail(report, change)
+    return tag(
+        "div.cards",
+        card(f"Input tokens {lead.unit}", big_number(lead.tokens), detail, lead=True),
+        cost_card(report, report["cost"]["usd"], f"{dollars(lead.usd)} {lead.unit}"),
         _saving_card(report),
         input_card(report),
         _cache_card(report["cache"]),
         _resolve_card(report),
     )
-    return tag("div.cards", *cards)
 
 
 def _resolve_card(report: Figures) -> Markup | None:
@@ -87,8 +79,12 @@ def input_card(report: Figures, *, lead: bool = False) -> Markup:
     return card("Input tokens", tokens, f"in {count(report['model_calls'], 'model call')}", lead=lead)
 
 
-def cost_card(report: Figures, detail: str) -> Markup:
-    usd, unpriced = report["cost"]["usd"], report["cost"]["unpriced_models"]
+def break_even_card(share: float | None) -> Markup | None:
+    return None if share is None else card("Break-even", percent(share), "more model calls would cancel it")
+
+
+def cost_card(report: Figures, usd: float | None, detail: str) -> Markup:
+    unpriced = report["cost"]["unpriced_models"]
     detail = "no price is known" if usd is None else "without unpriced models" if unpriced else detail
     return card("Cost", at_least(dollars(usd), unpriced or wording.is_partial(report)), detail)
 
@@ -132,17 +128,18 @@ def _headline_detail(report: Figures, change: Figures | None) -> object:
     return tag("span", badge(percent(change["value"], signed=True), tone), said, title=interval(change))
 
 
-def warnings(report: Figures) -> Markup:
-    return join(
-        tag("p.warning", with_code(note["text"])) for note in report["notes"] if note["kind"] not in OF_METHOD
-    )
+def warnings(told: Sequence[Figures]) -> Markup:
+    """Those of a report's notes that say that its figures may mislead."""
+    return join(warning(note["text"]) for note in told if note["kind"] not in OF_METHOD)
 
 
-def footnotes(report: Figures) -> Markup:
-    texts = [note["text"] for note in report["notes"] if note["kind"] in OF_METHOD]
-    if report["findings"]:
-        texts.append(report["savings_assume"])
-    return tag("ul.notes", *(tag("li", with_code(text)) for text in texts))
+def footnotes(told: Sequence[Figures], *more: str) -> Markup:
+    """The others, which say how the figures were worked out."""
+    return notes((*(note["text"] for note in told if note["kind"] in OF_METHOD), *more))
+
+
+def report_footnotes(report: Figures) -> Markup:
+    return footnotes(report["notes"], *([report["savings_assume"]] if report["findings"] else []))
 
 
 def bill_heading(report: Figures) -> tuple[str, str]:
@@ -164,64 +161,46 @@ def variant_columns(rows: Sequence[Figures], url: Callable[[str], str | None]) -
     return [column for column in drawn if column.key not in left_out]
 
 
-def costliest_variants(report: Figures) -> list[Figures]:
-    return columns.by_cost(sorted(columns.variant_rows(report), key=lambda row: -(row["input_tokens"] or 0)))
-
-
 def redrawn(shared: Sequence[Column], **draws: Callable[[Figures], object]) -> list[Column]:
     """The shared columns, with links or bars in place of the plain text of those with these keys."""
     return [replace(column, draw=draws.get(column.key, column.draw)) for column in shared]
 
 
-def tools_table(tools: Sequence[Figures], names: Names, operations: int | None) -> Markup:
-    def tool(row: Figures) -> Markup:
-        if "operation" in row:
-            return tag("span.operation", tag("code", name(row["operation"])))
+def tool_or_operation(row: Figures, names: Names) -> Markup:
+    """An operation's row stands under its tool's."""
+    if row.get("operation") is None:
         return names.tool(row["tool"])
-
-    return table(redrawn(columns.TOOLS, tool=tool), columns.tool_rows(tools, operations))
-
-
-def measured(value: int | None, greatest: float, colour: str, *, estimated: bool = False) -> Markup:
-    """A number beside its bar."""
-    return with_bar(("~" if estimated and value is not None else "") + number(value), value, greatest, colour)
+    return tag("span.operation", tag("code", name(row["operation"])))
 
 
-def with_bar(shown: object, value: float | None, greatest: float, colour: str) -> Markup:
-    return tag("span.measured", tag("span", shown), bar((value or 0) / (greatest or 1), colour))
+def with_bars(column: Column, among: Sequence[Figures] | int, colour: str | Names = MUTED) -> Column:
+    """The column, with a bar beside each figure. `among` are all the rows, or else their greatest figure.
 
+    With `Names` for a colour, each row has that of its tool.
+    """
+    greatest = among if isinstance(among, int) else max((row[column.key] or 0 for row in among), default=0)
 
-def cost_column(rows: Sequence[Figures], colour: Callable[[Figures], str] = lambda row: MUTED) -> Column:
-    """Each row's `cost_usd` beside its bar."""
-    greatest = max((row["cost_usd"] or 0 for row in rows), default=0)
-    return Column(
-        "Cost",
-        "cost_usd",
-        lambda row: with_bar(dollars(row["cost_usd"]), row["cost_usd"], greatest, colour(row)),
-    )
+    def draw(row: Figures) -> Markup:
+        shade = colour if isinstance(colour, str) else colour.colours(row["tool"])
+        drawn = bar((row[column.key] or 0) / (greatest or 1), shade)
+        return tag("span.measured", tag("span", column.show(row)), drawn)
+
+    return replace(column, draw=draw)
 
 
 def legend(picture: Picture, names: Names) -> Markup:
     tools, parts = picture.tools, {(block.band.part, block.band.tool) for block in picture.blocks}
     names = replace(names, colours=names.colours.among(tools))
-    entries = [names.tool(tool) for tool in tools[:TOOL_COLOURS]]
-    if ("results", None) in parts or tools[TOOL_COLOURS:]:
-        entries.append(tag("span.tool", swatch(OTHER_TOOLS), "Other tools"))
-    entries += (
-        tag("span.tool", swatch(PART_COLOURS[part]), part_name(part))
-        for part in STACKED
-        if (part, None) in parts and part != "results"
-    )
-    marks = (
+    layers = (part for part in STACKED if part != "results")
+    keys = (
+        (("results", None) in parts or tools[TOOL_COLOURS:], "box", OTHER_TOOLS, "Other tools"),
+        *(((part, None) in parts, "box", PART_COLOURS[part], part_name(part)) for part in layers),
         (picture.loops, "line", ALARM, "Loop"),
         (picture.stalls, "line", CAUTION, "Stall"),
         (picture.misses, "miss", MISS, "Cache miss"),
+        (any(block.band.truncation != "none" for block in picture.blocks), "cut", ALARM, "Cut result"),
     )
-    entries += (
-        tag("span.tool", tag(f"span.swatch.{shape}", style=f"background:{colour}"), label)
-        for found, shape, colour, label in marks
-        if found
+    entries = (
+        tag("span.tool", swatch(colour, shape), label) for drawn, shape, colour, label in keys if drawn
     )
-    if any(block.band.truncation != "none" for block in picture.blocks):
-        entries.append(tag("span.tool", tag("span.swatch.cut", style=f"background:{ALARM}"), "Cut result"))
-    return join((tag("div.legend", *entries), tag("ul.notes", *(tag("li", note) for note in picture.notes))))
+    return join((tag("div.legend", *map(names.tool, tools[:TOOL_COLOURS]), *entries), notes(picture.notes)))

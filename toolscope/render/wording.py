@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -77,18 +78,18 @@ def misses(number_of: int) -> str:
     return count(number_of, "miss", "misses")
 
 
-def call_place(call: Figures | None, *, short: bool = False, task_id: str = "") -> str:
-    """Where to find a finding's example call. `short` leaves out a log's folder.
+def call_place(call: Figures | None, task_id: str = "") -> str:
+    """Where to find a finding's example call, without a log's folder.
 
     Where the text stands beside a `task_id`, a log that is named after that task is not named again.
     """
     if call is None:
         return ""
-    source = PurePath(call["source"]).name if call["source"] and short else call["source"]
-    if task_id and source and source.startswith(f"{task_id}."):
+    source = PurePath(call["source"] or "").name
+    if task_id and source.startswith(f"{task_id}."):
         return f"line {source.rpartition(':')[2]}" if names_a_line(call) else f"turn {call['turn']:,}"
     if names_a_line(call):
-        return str(source)
+        return source
     where = source.removesuffix(":1") if source else call["trace_id"] and f"trace {call['trace_id']}"
     return f"turn {call['turn']:,}" + (f", {where}" if where else "")
 
@@ -98,7 +99,12 @@ def names_a_line(call: Figures) -> bool:
     return bool(call["source"]) and not call["source"].endswith(":1")
 
 
-def definitions_line(defined: Figures) -> str:
+def tool_lines(defined: Figures | None, guards: Sequence[Figures]) -> list[str]:
+    """What stands under the table of tools."""
+    return [*([_definitions_line(defined)] if defined else []), *map(_guard_line, guards)]
+
+
+def _definitions_line(defined: Figures) -> str:
     line = f"Tool definitions: {number(defined['tokens'])} tokens a request"
     if defined["carried_tokens"] is not None:
         line += f", {number(defined['carried_tokens'])} in all"
@@ -108,7 +114,7 @@ def definitions_line(defined: Figures) -> str:
     return f"{line}."
 
 
-def guard_line(guard: Figures) -> str:
+def _guard_line(guard: Figures) -> str:
     if guard["tokens_after"] >= guard["tokens_before"]:
         return f"Guard {guard['guard']} on {guard['tool']}: it stepped in on {count(guard['calls'], 'call')}."
     return (
