@@ -4,13 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import Any
 
-from toolscope.measure.fingerprint import digest_texts
+from toolscope.measure.fingerprint import digest, digest_texts
 from toolscope.sources.pieces import Said, with_speech
 
 # Anything else may be a description or a user's words.
 _NAME = re.compile(r"[\w.:/@+-]{1,100}")
+_FOLDERS_ABOVE = 8
+
+
+def folder_hashes(folder: Any) -> dict[str, int]:
+    """A folder and those above it, as settings to show. They tell whose settings files applied to a task."""
+    if not isinstance(folder, str):
+        return {}
+    paths = (folder, *(f"{above}/" for above in PurePath(folder).parents[:_FOLDERS_ABOVE]))
+    return {f"folder_{level}": digest(path) for level, path in enumerate(paths)}
 
 
 class Briefing:
@@ -53,6 +63,11 @@ class Briefing:
             text = str(value) if isinstance(value, (str, int)) else ""
             if self._settings.get(key) != text and _NAME.fullmatch(text):
                 self._settings[key] = self._new_settings[key] = text
+
+    def started_in(self, folder: Any) -> None:
+        """Only the first folder that the log names counts."""
+        if folder and "folder_0" not in self._settings:
+            self.shows(**folder_hashes(folder))
 
     def take(self) -> dict[str, Any]:
         """Fields of a `ModelCall`. Only the definitions are given again the next time."""

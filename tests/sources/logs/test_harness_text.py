@@ -6,6 +6,7 @@ import pytest
 from made_logs import (
     claude_reply,
     claude_result,
+    claude_turns,
     codex_count,
     codex_event,
     codex_item,
@@ -16,6 +17,8 @@ from made_logs import (
     write,
 )
 from runs import words
+
+from toolscope.measure import digest
 
 
 def attachment(kind, **fields):
@@ -168,3 +171,15 @@ def test_a_trajectorys_final_metrics_add_what_its_steps_lack(cli, report, tmp_pa
     built = report()
     assert (built["input_tokens"], built["output_tokens"]) == (2500, 100)
     assert built["cost"]["usd"] == pytest.approx((2500 * 2 + 100 * 8) / 1e6)
+
+
+def test_the_folder_that_a_task_began_in_is_kept_as_hashes(records_of):
+    claude = [*claude_turns(1, cwd="/home/ann/shop"), *claude_turns(2, cwd="/tmp")]
+    header = codex_meta("c1")
+    header["payload"]["cwd"] = "/home/ann/shop"
+    for rows in (claude, timed([header, *codex_turn("t1", 0)])):
+        records = records_of(rows)
+        shown = dict(pair for record in records for pair in getattr(record, "harness_settings", ()))
+        assert shown["folder_0"] == str(digest("/home/ann/shop"))
+        assert shown["folder_1"] == str(digest("/home/ann/"))
+        assert "shop" not in repr([getattr(record, "harness_settings", ()) for record in records])

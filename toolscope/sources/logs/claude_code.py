@@ -108,8 +108,12 @@ class _Conversations:
         is_copy = copied_from or (row.get("requestRef") and not self._has_requests)
         if is_copy and row["type"] == "assistant":
             self._last_copy = self._identity(str(row["message"].get("id")), at)
-        place = (self._session, self.context_of(row))
-        transcript = self._transcripts.get(place) or self._begin(*place, at)
+        context = self.context_of(row)
+        transcript = self._transcripts.get((self._session, context)) or self._begin(
+            self._session, context, at
+        )
+        if not context:
+            transcript.briefing.started_in(row.get("cwd"))
         if row["type"] == "system":
             self._compact(transcript, row.get("compactMetadata") or row.get("compact_metadata"))
             return []
@@ -125,7 +129,7 @@ class _Conversations:
             if message.get("model") == "<synthetic>" or row.get("isApiErrorMessage"):
                 return []
             self._reply(transcript, row, at)
-            if place == (self._session, ""):
+            if not context:
                 self._main_model = str(message.get("model") or "")
         else:
             self._user_rows[transcript] += 1

@@ -13,6 +13,7 @@ from toolscope.lookup import lookup
 from toolscope.measure import identity_hash
 from toolscope.measure.usage import as_count, is_billed_search
 from toolscope.records import Record
+from toolscope.sources.briefing import folder_hashes
 from toolscope.sources.files import folder_from
 from toolscope.sources.log_values import text_of
 from toolscope.sources.logs.codex_calls import CodexCalls
@@ -80,6 +81,7 @@ class _Header:
         self.provider, self.version = str(meta.get("model_provider") or ""), meta.get("cli_version")
         system = text_of(lookup(meta, "base_instructions.text", "base_instructions") or "")
         self.system_tokens, self.system_hash = source.measurer.repeated(system), identity_hash(system)
+        self.folders = folder_hashes(meta.get("cwd"))
         self.lineage: set[str] = set()
         self.trace_back(meta)
 
@@ -120,7 +122,7 @@ class _Thread:
         )
         self._transcript.set_system_prompt(header.system_tokens)
         self._briefing = self._transcript.briefing
-        self._briefing.shows(version=header.version)
+        self._briefing.shows(version=header.version, **({} if self._is_fork else header.folders))
         self._calls = CodexCalls(self._transcript, header.provider, headless=header.guessed)
         self._has_envelopes = False  # the first releases wrote bare items, and no usage
         self._script: ToolRequest | None = None  # the `exec` call that is running
