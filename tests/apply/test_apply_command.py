@@ -11,6 +11,7 @@ from cached_runs import CachedRun
 from toolscope.apply.proposal import changed_files
 from toolscope.errors import ToolscopeError
 from toolscope.settings_files.places import value_in_force
+from toolscope.sources.briefing import folder_hashes
 
 CACHE, COMPACT, CODEX = "claude-code-cache-1h", "claude-code-compact", "codex-compact"
 SETTINGS, LOCAL = Path(".claude/settings.json"), Path(".claude/settings.local.json")
@@ -18,9 +19,13 @@ CONFIG = Path(".codex/config.toml")
 OURS = '{\n  "env": {"KEY": "sk-secret"},\n  "permissions": {"allow": ["Bash(ls:*)"]}\n}\n'
 
 
-def session(service, model, wait=0):
-    run = CachedRun(service, model=model, opening=12_000)
+def session(service, model, wait=0, folder=None):
+    run = CachedRun(f"{service}{folder or ''}", model=model, opening=12_000)
     run.common["service"] = service
+    if folder:
+        run.think(
+            harness_settings=tuple((key, str(value)) for key, value in folder_hashes(str(folder)).items())
+        )
     for _ in range(12):
         run.reads(1900, wait=wait).reads(*[1900] * 9)
     return run.end().save()
@@ -287,3 +292,29 @@ def test_the_value_in_force_is_the_one_that_the_harness_would_take(home):
     assert value_in_force("codex", ["tool_output_token_limit"]) is None
     write(home / CONFIG, f'[projects."{Path.cwd()}"]\ntrust_level = "trusted"')
     assert value_in_force("codex", ["tool_output_token_limit"]) == 2000
+
+
+def test_a_project_is_promised_and_judged_on_its_own_tasks(cli, apply, report, answer, tmp_path):
+    answer("")
+    assert "1 stored task from any project" in " ".join(cli("apply", CACHE, "--yes").split())
+    cli("apply", "--undo")
+    for folder in (Path.cwd(), Path.cwd() / "below", tmp_path / "elsewhere"):
+        session("claude-code", "claude-opus-4-6", wait=900, folder=folder)
+        session("codex", "gpt-5.5", folder=folder)
+    promised = {finding["id"]: finding["saving_usd"] for finding in report()["findings"]}
+
+    assert apply(CACHE, "--user")["predicted_saving_usd"] == pytest.approx(promised[CACHE])
+    # Claude Code reads a project's file only where it is started. Codex reads it anywhere in the repository.
+    assert apply(CACHE, "--yes")["predicted_saving_usd"] == pytest.approx(promised[CACHE] / 4, rel=0.03)
+    assert apply(CODEX, "--yes")["predicted_saving_usd"] == pytest.approx(promised[CODEX] / 2, rel=0.03)
+    assert {row["stack"]: row["tasks_before"] for row in report()["applied"]} == {
+        "claude-code": 1,
+        "codex": 2,
+    }
+
+
+def test_a_fix_that_would_lose_money_in_this_project_is_neither_listed_nor_applied(cli, apply):
+    session("claude-code", "claude-opus-4-6", wait=0, folder=Path.cwd())
+    assert COMPACT in cli("apply") and CACHE not in cli("apply") and CACHE in cli("apply", "--user")
+    assert "The saving is in other projects" in " ".join(cli("apply", CACHE, "--yes", code=2).split())
+    assert files_under(".") == {}

@@ -40,7 +40,8 @@ def bill_of(case, harness):
     return sum(harness.run(case.script(harness)).bill.usd for _ in range(case.tasks))
 
 
-def follow(case, folder):
+def follow(case, folder, share=1):
+    """`share` is this project's, of the saving that the report shows for the whole store."""
     harness = case.harness(folder)
     before = bill_of(case, harness)
     harness.toolscope("import", "--from", harness.name)
@@ -52,7 +53,7 @@ def follow(case, folder):
     if chosen[0]["applicable"]:
         applied = json.loads(harness.toolscope("apply", *(one["id"] for one in chosen), "--yes", "--json"))
         assert applied["applied"] and not applied["cautions"], applied
-        assert len(chosen) > 1 or abs(applied["predicted_saving_usd"] - promised) < 1e-4
+        assert len(chosen) > 1 or abs(applied["predicted_saving_usd"] - share * promised) < 1e-4
         promised = applied["predicted_saving_usd"]
     elif chosen[0]["changes"]:
         file = SettingsFile(harness.project / HARNESSES[harness.name].settings_file)

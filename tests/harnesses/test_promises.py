@@ -5,7 +5,7 @@ import re
 
 import pytest
 from harnesses.cases import CASES
-from harnesses.proof import TOLERANCE, follow
+from harnesses.proof import TOLERANCE, bill_of, follow
 from harnesses.rig import HERE
 
 from toolscope.replay.harnesses import HARNESSES
@@ -26,6 +26,19 @@ def test_the_bill_falls_by_what_was_promised(case, tmp_path):
     if case.advised:
         assert outcome.realised > 0
         assert abs(outcome.miss) <= TOLERANCE, outcome
+
+
+@pytest.mark.outside
+@pytest.mark.parametrize("name", ["Claude Code, Read limit", "Codex, output limit"])
+def test_a_project_is_promised_only_its_own_saving(name, tmp_path):
+    (case,) = (case for case in CASES if case.name == name)
+    elsewhere = case.harness(tmp_path / "elsewhere")
+    bill_of(case, elsewhere)
+    elsewhere.store = tmp_path.resolve() / "store"
+    elsewhere.toolscope("import", "--from", elsewhere.name)
+    outcome = follow(case, tmp_path, share=0.5)
+    assert outcome.realised > 0
+    assert abs(outcome.miss) <= TOLERANCE, outcome
 
 
 def test_the_versions_that_advice_names_are_those_that_are_run():

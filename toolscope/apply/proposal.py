@@ -9,7 +9,7 @@ from typing import NamedTuple
 from toolscope.errors import ToolscopeError
 from toolscope.replay.harnesses import SettingChange
 from toolscope.report.data import FindingFigures
-from toolscope.report.findings import promise
+from toolscope.report.findings import Promise
 from toolscope.settings import Settings
 from toolscope.settings_files.file import SettingsFile, all_or_none
 from toolscope.settings_files.places import Places, satisfies
@@ -18,6 +18,7 @@ from toolscope.store.applied import AppliedChange, FileEdit, changing_history, n
 from toolscope.store.queries import Selection
 from toolscope.store.queries.applied import Spending, spending
 from toolscope.store.queries.costs import Costs
+from toolscope.store.queries.tasks import by_variant
 
 # How the names of the settings begin that say what an agent may do. The only change to any is to deny more.
 _PERMISSIONS = ("permission", "default_permission", "sandbox", "approval", "projects", "allow", "enable")
@@ -31,10 +32,11 @@ class _ForHarness(NamedTuple):
     saving_usd: float | None
     spent: Spending
     cautions: list[str]
+    folders: tuple[int, ...]  # empty when the figures are of every project's tasks
 
 
 class Proposal(NamedTuple):
-    """It leaves out the findings whose changes the settings have already."""
+    """It leaves out the findings whose changes the settings have already, or that save only in other projects."""
 
     parts: list[_ForHarness]
     for_user: bool
@@ -66,8 +68,8 @@ class Proposal(NamedTuple):
 
 def propose(selection: Selection, settings: Settings, ids: Sequence[str], *, for_user: bool) -> Proposal:
     """With no ids, it has all that can be applied."""
-    promised = promise(selection, settings, ids)
-    findings = promised["findings"]
+    promise = Promise(selection, settings, ids)
+    findings = promise.findings
     for finding in findings:
         if not finding["applicable"]:
             raise ToolscopeError(
@@ -77,6 +79,17 @@ def propose(selection: Selection, settings: Settings, ids: Sequence[str], *, for
     parts = []
     for harness in dict.fromkeys(finding["stack"] for finding in findings):
         own, files, refusal = [one for one in findings if one["stack"] == harness], [], ""
+        tasks = _tasks_under(places := Places(harness), selection, for_user=for_user)
+        if tasks.filter.folders:
+            useless = [
+                one for one in own if (usd := promise.saving_usd([one], tasks)) is not None and usd <= 0
+            ]
+            if useless and ids:
+                raise ToolscopeError(
+                    f"{useless[0]['id']} would have saved nothing in this project's own tasks, so it was not "
+                    "applied. The saving is in other projects: run this there, or add --user."
+                )
+            own = [one for one in own if one not in useless]
         try:
             own = [one for one in own if changed_files(harness, one["changes"], for_user=for_user)]
             changes = [change for finding in own for change in finding["changes"]]
@@ -86,15 +99,18 @@ def propose(selection: Selection, settings: Settings, ids: Sequence[str], *, for
                 raise
             refusal = str(error)
         if own:
-            tasks = selection.narrowed(stack=harness)
-            saving_usd = promised["saving_usd"]
-            if own != findings:
-                saving_usd = promise(tasks, settings, [finding["id"] for finding in own])["saving_usd"]
             keys = [edit.key for file in files for edit in file.edits]
-            cautions = [refusal] if refusal else Places(harness).cautions(keys, for_user=for_user)
-            spent = spending(tasks, Costs(settings.prices))
-            parts.append(_ForHarness(harness, own, files, saving_usd, spent, cautions))
+            cautions = [refusal] if refusal else places.cautions(keys, for_user=for_user)
+            saving_usd, spent = promise.saving_usd(own, tasks), spending(tasks, Costs(settings.prices))
+            parts.append(_ForHarness(harness, own, files, saving_usd, spent, cautions, tasks.filter.folders))
     return Proposal(parts, for_user)
+
+
+def _tasks_under(places: Places, selection: Selection, *, for_user: bool) -> Selection:
+    """Those that the change would have reached. For a project with no task yet, the others have to stand in."""
+    everywhere = selection.narrowed(stack=places.harness)
+    here = everywhere.narrowed(folders=places.folders)
+    return here if not for_user and by_variant(here) else everywhere
 
 
 def changed_files(harness: str, changes: Sequence[SettingChange], *, for_user: bool) -> list[SettingsFile]:
@@ -121,10 +137,14 @@ def carry_out(store: Store, proposal: Proposal) -> None:
     """Either every file is changed and the store remembers it, or nothing happens."""
     with all_or_none() as saved, changing_history(store) as remembered:
         moment = now()
-        for harness, findings, files, saving_usd, spent, _ in proposal.parts:
+        for harness, findings, files, saving_usd, spent, _, folders in proposal.parts:
             ids, made = [finding["id"] for finding in findings], [file.describe(harness) for file in files]
             share = saving_usd / spent.usd if saving_usd is not None and spent.usd else None
-            remembered.append(AppliedChange(ids, harness, moment, proposal.for_user, made, saving_usd, share))
+            remembered.append(
+                AppliedChange(
+                    ids, harness, moment, proposal.for_user, made, saving_usd, share, folders=folders
+                )
+            )
             for file in files:
                 file.save()
                 saved.append(file)

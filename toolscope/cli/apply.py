@@ -71,13 +71,13 @@ def apply(
 
 def _list(proposal: Proposal, for_user: bool, store: str | None) -> None:
     if not proposal.findings:
-        say("There is nothing to apply to the settings of Claude Code or Codex.")
+        whose = "your own" if for_user else "this project's"
+        say(f"There is nothing to apply to {whose} settings for Claude Code or Codex.")
         return next_command("report", store)
     for finding in proposal.findings:
         _describe(finding, say)
         say(f"  {finding['advice']}\n")
-    if len(proposal.findings) > 1:
-        say(_total(proposal))
+    say(_total(proposal))
     for caution in proposal.cautions:
         say(caution, "yellow")
     next_command(f"apply {proposal.findings[0]['id']}{' --user' * for_user}", store)
@@ -106,10 +106,12 @@ def _describe(finding: FindingFigures, tell: Callable[..., None]) -> None:
 def _total(proposal: Proposal) -> str:
     if proposal.saving_usd is None:
         return "The saving is unknown, because some of these runs have no price."
-    tasks = count(proposal.tasks, "stored task")
     saved = f"{dollars(proposal.saving_usd)} of {dollars(proposal.cost_usd)}"
-    said = f"With the same steps, that would have saved {saved} on {tasks}."
-    return said if proposal.for_user else f"{said} Tasks in other projects gain only with --user."
+    said = f"With the same steps, that would have saved {saved} on {count(proposal.tasks, 'stored task')}"
+    if proposal.for_user:
+        return f"{said}."
+    where = "of this project" if all(part.folders for part in proposal.parts) else "from any project"
+    return f"{said} {where}. Tasks in other projects gain only with --user."
 
 
 def _agrees(as_json: bool) -> bool:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import TypedDict
+from collections.abc import Collection, Iterable, Sequence
 from urllib.parse import quote
 
 from toolscope.errors import ToolscopeError
@@ -29,11 +28,6 @@ _APPLICABLE = ("claude-code", "codex")
 _MUCH_UNSTATED = 0.1
 
 
-class Promise(TypedDict):
-    findings: list[FindingFigures]
-    saving_usd: float | None  # of their fixes together
-
-
 def advise(selection: Selection, settings: Settings, summary: Summary, memo: Memo) -> Advice:
     samples = Samples(selection, settings, memo=memo)
     found = find_all(
@@ -55,22 +49,27 @@ def advise(selection: Selection, settings: Settings, summary: Summary, memo: Mem
     }
 
 
-def promise(selection: Selection, settings: Settings, ids: Collection[str] = ()) -> Promise:
-    """The findings with these ids, or else all that can be applied, and what they would have saved together.
+class Promise:
+    """The findings with these ids, or else all that can be applied.
 
     One store may serve several projects, so this includes those that are in force in one of them.
     """
-    samples = Samples(selection, settings)
-    found = find_all(gather_evidence(samples, settings))
-    applicable = [one for one in found if _is_applicable(one)]
-    if unknown := set(ids) - {one.id for one in found}:
-        known = ", ".join(one.id for one in applicable) or "none"
-        raise ToolscopeError(f"There is no finding {min(unknown)!r}. Those that can be applied: {known}.")
-    chosen = [one for one in found if one.id in ids] if ids else applicable
-    return {
-        "findings": _figures(selection, chosen, settings),
-        "saving_usd": _usd(_total(chosen, samples), samples.priced),
-    }
+
+    def __init__(self, selection: Selection, settings: Settings, ids: Collection[str]) -> None:
+        found = find_all(gather_evidence(Samples(selection, settings), settings))
+        applicable = [one for one in found if _is_applicable(one)]
+        if unknown := set(ids) - {one.id for one in found}:
+            known = ", ".join(one.id for one in applicable) or "none"
+            raise ToolscopeError(f"There is no finding {min(unknown)!r}. Those that can be applied: {known}.")
+        chosen = [one for one in found if one.id in ids] if ids else applicable
+        self.findings, self._settings = _figures(selection, chosen, settings), settings
+        self._policies = {one.id: one.finding.fix.policy for one in chosen if one.finding.fix}
+
+    def saving_usd(self, findings: Iterable[FindingFigures], tasks: Selection) -> float | None:
+        """What some of them together would have saved on these tasks."""
+        samples = Samples(tasks, self._settings)
+        policy = Policy.joined(self._policies[finding["id"]] for finding in findings)
+        return _usd(samples.estimate(policy), samples.priced)
 
 
 def _total(found: Sequence[Found], samples: Samples) -> Estimate:

@@ -55,24 +55,24 @@ class _Trial(NamedTuple):
 def realised(selection: Selection, settings: Settings) -> list[Realised]:
     """A row for each change that is in force, the newest first."""
     changes, costs = history(selection.reader), Costs(settings.prices)
-    stacks = sorted({change.stack for change in changes})
-    trials = [trial for stack in stacks for trial in _trials(selection, changes, stack, costs)]
+    scopes = sorted({(change.stack, change.folders) for change in changes})
+    narrowed = (selection.narrowed(stack=stack, folders=folders) for stack, folders in scopes)
+    trials = [trial for tasks in narrowed for trial in _trials(tasks, changes, costs)]
     trials.sort(key=lambda trial: trial.changes[0].applied_at, reverse=True)
     newest = max((change.applied_at for change in changes if not change.undone_at), default=None)
     rows = (_judge(trial, costs, is_last=trial.changes[-1].applied_at == newest) for trial in trials)
     return [row for row in rows if row["tasks_before"] or row["tasks_after"]]  # a filter may leave none
 
 
-def _trials(
-    selection: Selection, changes: Sequence[AppliedChange], stack: str, costs: Costs
-) -> Iterator[_Trial]:
+def _trials(selection: Selection, changes: Sequence[AppliedChange], costs: Costs) -> Iterator[_Trial]:
     """Each side of a trial has only tasks that ran from start to end under one state of the settings."""
 
     def between(start: datetime | None, end: datetime | None) -> Selection:
         # The report's own period is left aside, since it would leave nothing to compare with.
-        return selection.narrowed(stack=stack, since=None, started_since=start, until=end)
+        return selection.narrowed(since=None, started_since=start, until=end)
 
-    own = [change for change in changes if change.stack == stack]
+    stack, folders = selection.filter.stack, selection.filter.folders
+    own = [one for one in changes if one.stack == stack and (not folders or one.folders in ((), folders))]
     moments = sorted({moment for change in own for moment in (change.applied_at, change.undone_at) if moment})
     periods = list(zip([None, *moments], [*moments, None], strict=True))
     # The newest period counts even while it is empty, so that a change shows at once.
@@ -84,7 +84,7 @@ def _trials(
             for change in own
             if not change.undone_at and start and (earlier[0] or datetime.min) < change.applied_at <= start
         ]
-        if begun:
+        if begun and begun[-1].folders == folders:
             yield _Trial(begun, between(*earlier), between(start, end))
 
 

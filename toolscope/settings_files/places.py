@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from toolscope.errors import ToolscopeError
+from toolscope.measure import digest
 from toolscope.settings_files.file import SettingsFile
 
 _COMPACT_WINDOW = "CLAUDE_CODE_AUTO_COMPACT_WINDOW"
@@ -34,6 +35,12 @@ class Places:
         self.user_file = Path(own_folder).absolute() / self._layout.names[0]
         self.project = _project_folder(self._layout.folder)
         self.project_files = [self.project / self._layout.folder / name for name in self._layout.names]
+
+    @property
+    def folders(self) -> tuple[int, ...]:
+        """As `folder_hashes` gives them: where a session must start for the project's files to count."""
+        reaches_down = self.harness == "codex" and _repository_top(self.project)
+        return digest(str(self.project)), *([digest(f"{self.project}/")] if reaches_down else [])
 
     def file_for(self, key: Sequence[str], action: str, *, for_user: bool) -> Path:
         """Lists are merged across files, but a single value must be changed in the file whose value counts."""

@@ -45,6 +45,7 @@ class AppliedChange(Struct):
     promised_usd: float | None  # on the runs that were stored then
     promised_share: float | None  # of their cost
     undone_at: datetime | None = None
+    folders: tuple[int, ...] = ()  # as in `Filter`, when the promise was for one project's tasks
 
 
 def now() -> datetime:

@@ -27,6 +27,7 @@ class Filter:
     model: str | None = None  # tasks that called it
     task_id: str | None = None
     labels: Labels = ()  # tasks that have all of them
+    folders: tuple[int, ...] = ()  # a harness's tasks that began in any of these, by their hashes
     decided: bool = False  # only resolved and failed tasks
 
 
@@ -69,6 +70,10 @@ class Selection:
         if self.filter.variant is not None and self.filter.task_id is not None:
             # A number is much quicker to find than the two names.
             conditions.insert(0, f"task_key = {task_key((self.filter.variant, self.filter.task_id))}")
+        if hashes := ", ".join(f"'{int(folder)}'" for folder in self.filter.folders):
+            conditions.append(
+                f"task_key IN (SELECT task_key FROM harness_settings WHERE value IN ({hashes}))"
+            )
         conditions += (
             "task_key IN (SELECT task_key FROM labels "
             f"WHERE key = $filter_key_{index} AND value = $filter_value_{index})"
