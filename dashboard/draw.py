@@ -97,10 +97,9 @@ def table(
     paging: Paging = _ONE_PAGE,
     *,
     sorting: Sorting = _UNSORTED,
-    also: Sequence[str] = (),
     below: Callable[[Figures], object] = lambda row: None,
 ) -> None:
-    """The page that the URL asks for, and a CSV of the whole list. `also` are further keys for that."""
+    """The page that the URL asks for, and a CSV of the whole list."""
     listed = rows if isinstance(rows, StoredRows) else _held(rows)
     total, size = listed.total, paging.size
     pages = max(1, math.ceil(total / size))
@@ -110,11 +109,6 @@ def table(
     def step(label: str, to: int) -> object:
         return link(label, address.changed(**{paging.parameter: str(to)}) if 1 <= to <= pages else None)
 
-    def csv() -> bytes:
-        keys = [*dict.fromkeys((*(key for column in columns for key in (column.key, *column.also)), *also))]
-        text = to_csv(keys, ([row[key] for key in keys] for row in listed.first(_CSV_ROWS)))
-        return text.encode("utf-8-sig")  # Excel needs the mark
-
     shown = f"{offset + 1:,}–{min(total, offset + size):,} of {total:,}"
     pager = tag("div.pager.muted", step("Previous", page - 1), shown, step("Next", page + 1))
     with st.container(gap=None):
@@ -123,7 +117,7 @@ def table(
             html(pager if pages > 1 else None)
             st.download_button(
                 f"CSV (first {_CSV_ROWS:,})" if total > _CSV_ROWS else "CSV",
-                csv,
+                lambda: _csv(columns, listed.first(_CSV_ROWS)),
                 f"toolscope-{name}.csv",
                 "text/csv",
                 key=f"csv_{name}",
@@ -131,6 +125,16 @@ def table(
                 type="tertiary",
                 icon=":material/download:",
             )
+
+
+def _csv(columns: Sequence[Column], rows: Sequence[Figures]) -> bytes:
+    """The columns, and then the rows' other plain values, such as those that mark a figure as an estimate."""
+    keys = dict.fromkeys(column.key for column in columns)
+    for key, value in rows[0].items() if rows else ():
+        if isinstance(value, str | int | float | None) and key != "task_key":
+            keys[key] = None
+    text = to_csv(list(keys), ([row[key] for key in keys] for row in rows))
+    return text.encode("utf-8-sig")  # Excel needs the mark
 
 
 def _held(rows: Sequence[Figures]) -> StoredRows:

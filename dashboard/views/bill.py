@@ -65,7 +65,7 @@ def _names(parts: Sequence[Share], bill: BillTree, names: Names) -> None:
         for one in shares
     ]
     columns = (
-        Column("Name", "name", named, "name", ("part",)),
+        Column("Name", "name", named, "name"),
         Column("Cost" if bill.priced else "Input tokens", "amount", lambda row: row["shown"]),
         share_column("Of the whole", "share"),
     )

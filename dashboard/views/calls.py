@@ -19,10 +19,6 @@ from toolscope.store.queries import Filter, lists
 from .. import draw, source
 from . import common
 
-# What the CSV has besides the columns.
-_WITH_THE_FLAGS = ("in_loop", "repeat_count", "reread", "error", "guard")
-_WITH_THE_PLACE = ("trace_id", "span_id", "arguments_preview", "result_preview")
-
 
 def table(
     search: lists.CallSearch, chosen: Filter, leading: Sequence[Column], names: Names, size: int
@@ -45,7 +41,7 @@ def table(
         where = call["source"] or call["trace_id"]
         return copyable(where) if where else None
 
-    columns.append(Column("File and line, or trace", "source", place, "text", _WITH_THE_PLACE))
+    columns.append(Column("File and line, or trace", "source", place, "text"))
     draw.table("calls", columns, rows, draw.Paging(size), sorting=sorting, below=_previews)
 
 
@@ -56,11 +52,11 @@ def operation(call: Figures) -> Markup | None:
 def _figures(greatest: int, names: Names) -> list[Column]:
     return [
         Column("Chars", "chars"),
-        Column("Tokens", "tokens", lambda row: size_of(row, "tokens"), also=("tokens_basis",)),
+        Column("Tokens", "tokens", lambda row: size_of(row, "tokens")),
         Column("Sent", "sends", lambda row: UNKNOWN if row["sends"] is None else f"{row['sends']:,}×"),
-        sections.with_bars(replace(common.CARRIED, also=("carried_basis",)), greatest, names),
+        sections.with_bars(common.CARRIED, greatest, names),
         dollar_column("Cost", "cost_usd"),
-        Column("Flags", "truncation", _flags, "wrapped", _WITH_THE_FLAGS),
+        Column("Flags", "truncation", _flags, "wrapped"),
     ]
 
 

@@ -105,7 +105,7 @@ def observations(found: Sequence[Figures], report: Figures, names: Names, *, exa
 
 
 def task_column(names: Names) -> Column:
-    return Column("Task", "task_id", lambda row: sections.task_cell(row, names), "name", ("variant",))
+    return Column("Task", "task_id", lambda row: sections.task_cell(row, names), "name")
 
 
 def task_columns(greatest: int) -> tuple[Column, Column, Column]:
@@ -117,9 +117,8 @@ def task_columns(greatest: int) -> tuple[Column, Column, Column]:
     def cost(task: Figures) -> Markup:
         return sections.at_least(dollars(task["cost_usd"]), task["unpriced"] or wording.is_partial(task))
 
-    sent = Column("Input tokens", "input_tokens", tokens, also=("model_calls_without_usage", "dropped"))
     return (
         Column("Outcome", "outcome", lambda task: sections.outcome_badge(task["outcome"]), "text"),
-        sections.with_bars(sent, greatest),
-        Column("Cost", "cost_usd", cost, also=("unpriced",)),
+        sections.with_bars(Column("Input tokens", "input_tokens", tokens), greatest),
+        Column("Cost", "cost_usd", cost),
     )

@@ -92,5 +92,5 @@ def _symptom_columns(names: Names) -> list[Column]:
         Column("Tool", "tool", lambda row: names.tool(row["tool"]) if row["tool"] else UNKNOWN, "name"),
         Column("Tasks", "tasks"),
         Column("Calls", "calls"),
-        Column("Example", "example_task_id", example, "name", ("example_variant",)),
+        Column("Example", "example_task_id", example, "name"),
     ]

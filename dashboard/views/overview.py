@@ -24,8 +24,6 @@ from . import bill, common
 
 _ROWS_SHOWN = 8
 _BESIDE_THE_TREND = 6
-_VARIANT_FIGURES = ("input_tokens", "cost_usd", "model_calls_without_usage", "dropped")
-_GROUP_FIGURES = ("resolved", "failed", "unknown", "model_calls_without_usage")
 _GROUP_HINTS = {
     **dict.fromkeys(PERIODS, "The change is in input tokens per task, from the period before."),
     "model": "A row has that model's calls alone. A click opens the tasks that called it, whole.",
@@ -78,7 +76,7 @@ def _what_to_do(report: Figures, names: Names) -> None:
 def _variants(rows: Sequence[Figures]) -> None:
     draw.heading("Variants", join(("The costliest first. ", link("Compare two", address.to_view("compare")))))
     drawn = sections.variant_columns(rows, lambda variant: address.to_view("", variant=variant))
-    draw.table("variants", drawn, rows, draw.Paging(_BESIDE_THE_TREND, "variant_page"), also=_VARIANT_FIGURES)
+    draw.table("variants", drawn, rows, draw.Paging(_BESIDE_THE_TREND, "variant_page"))
 
 
 def _groups(chosen: Filter) -> None:
@@ -97,7 +95,7 @@ def _groups(chosen: Filter) -> None:
         columns.group_columns(key),
         value=lambda row: link(name(columns.group_name(key, row["value"])), _only(key, row["value"], chosen)),
     )
-    draw.table("groups", shown, rows, draw.Paging(_ROWS_SHOWN, "group_page"), also=_GROUP_FIGURES)
+    draw.table("groups", shown, rows, draw.Paging(_ROWS_SHOWN, "group_page"))
 
 
 def _only(key: str, value: str | None, chosen: Filter) -> str | None:

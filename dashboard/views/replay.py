@@ -170,7 +170,7 @@ def _others(grid: Replay, spec: str) -> None:
 
     draw.heading("Common policies", "The cheapest comes first.")
     columns = sections.redrawn(wording.POLICIES, policy=policy)
-    draw.table("policies", columns, grid["policies"], also=("sampled",))
+    draw.table("policies", columns, grid["policies"])
 
 
 def _recommended(one: Figures, grid: Replay) -> str:

@@ -176,8 +176,8 @@ def _calls(key: TaskKey, context: str | None, several: bool, names: Names) -> No
         return join((within if several and context is None else None, f"{call['turn']:,}"))
 
     leading = [
-        Column("After model call", "turn", turn, "name", ("context",)),
-        Column("Tool", "tool", tool, "wrapped", ("operation",)),
+        Column("After model call", "turn", turn, "name"),
+        Column("Tool", "tool", tool, "wrapped"),
     ]
     draw.heading("Tool calls", None if context is None else "of this context")
     search = lists.CallSearch(task=key, context=context, sort="turn", ascending=True)

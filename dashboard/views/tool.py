@@ -107,7 +107,7 @@ def _fields(fields: Sequence[Figures], colour: str) -> None:
         return join((name(row["field"]), " ", state if is_dead else None))
 
     columns = (
-        Column("Field", "field", field, "name", ("empty", "constant")),
+        Column("Field", "field", field, "name"),
         Column("Tokens", "tokens"),
         sections.with_bars(common.CARRIED, fields, colour),
     )

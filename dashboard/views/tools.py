@@ -15,8 +15,6 @@ from toolscope.store.queries import Filter
 from .. import address, draw
 from . import common, tool
 
-_CAVEATS = ("estimated_calls", "sized_from_usage_calls", "unsized_calls", "inferred_calls", "cost_is_partial")
-
 
 def show(chosen: Filter, names: Names) -> None:
     report = common.report_of(chosen, names)
@@ -40,7 +38,7 @@ def show(chosen: Filter, names: Names) -> None:
         known = [row for row in rows if row[sorting.key] is not None]
         ranked = sorted(known, key=lambda row: row[sorting.key], reverse=not sorting.ascending)
         ranked += (row for row in rows if row[sorting.key] is None)
-    draw.table("tools", columns, ranked, draw.Paging(), sorting=sorting, also=_CAVEATS)
+    draw.table("tools", columns, ranked, draw.Paging(), sorting=sorting)
     draw.html(*(tag("p", line) for line in wording.tool_lines(report["definitions"], report["guards"])))
     draw.html(sections.warnings(report["notes"]), sections.footnotes(report["notes"]))
 

@@ -95,8 +95,9 @@ def test_tasks_sort_page_search_and_download(page, visit):
     with page.expect_download() as download:
         page.get_by_role("button", name="CSV").click()
     with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
-        ids = [row["task_id"] for row in csv.DictReader(file)]
-    assert len(ids) == 86 and ids[0] == f"'{ODD_TASK}"
+        saved = list(csv.DictReader(file))
+    assert len(saved) == 86 and saved[0]["task_id"] == f"'{ODD_TASK}"
+    assert {"unpriced", "model_calls_without_usage", "dropped"} <= saved[0].keys()
 
     page.get_by_placeholder("Search task ids").fill("TICKET-100")
     page.keyboard.press("Enter")

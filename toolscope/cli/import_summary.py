@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolscope.cli.common import say
+from toolscope.errors import ToolscopeError
 from toolscope.figures import plain
 from toolscope.plural import count
 
@@ -19,6 +20,7 @@ _FILES_NAMED = 3
 
 
 def say_problems(readings: Mapping[Path, Reading]) -> None:
+    """Raises `ToolscopeError` if no file could be read."""
     from toolscope.sources.files import UNKNOWN_FORMAT
     from toolscope.sources.logs import all_readers
 
@@ -40,3 +42,5 @@ def say_problems(readings: Mapping[Path, Reading]) -> None:
         named = ", ".join(map(str, paths[:_FILES_NAMED]))
         more = f" and {count(len(paths) - _FILES_NAMED, 'other file')}" if len(paths) > _FILES_NAMED else ""
         say(f"Warning for {plain(named)}{more}: {plain(warning)}.", "yellow")
+    if failed:
+        raise ToolscopeError("No file could be read.")

@@ -80,8 +80,6 @@ def import_files(
         if not (read and finding.is_bookkeeping(path) and not readings[path].readable)
     }
     say_problems(logs)
-    if not read:
-        raise ToolscopeError("No file could be read.")
     say(f"Read {read:,} of {len(logs):,} files into {target.location}. {news}")
     if unchanged:
         say(f"Unchanged since the last import: {count(unchanged, 'file')}.", "dim")

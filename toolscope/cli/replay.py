@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.text import Text
@@ -15,16 +15,12 @@ from rich.text import Text
 from toolscope.cli.common import JsonOption, StoreOption, console, print_json, say
 from toolscope.cli.filters import with_filters
 from toolscope.cli.report_text import Indented, column_table, is_narrow
-from toolscope.errors import ToolscopeError
 from toolscope.figures import plain
 from toolscope.render import replay_wording as wording
 from toolscope.replay.build import SAMPLE_CALLS, PolicyFigures, Replay, build_replay
-from toolscope.settings import Settings, load_settings
+from toolscope.settings import load_settings
 from toolscope.store import open_store
 from toolscope.store.queries import Filter, Selection
-
-if TYPE_CHECKING:
-    from toolscope.importing.importer import Reading
 
 _HELP = f"""Price a context policy on the recorded runs before you adopt it.
 
@@ -67,7 +63,15 @@ def replay(
 ) -> None:
     settings = load_settings(store=store)
     if logs or harnesses:
-        built = _replay_logs(logs or [], harnesses or [], policies or [], settings, chosen, timeout)
+        from toolscope.cli.import_summary import say_problems
+        from toolscope.cli.importing import logs_in
+        from toolscope.replay.content.build import replay_logs
+
+        with redirect_stdout(sys.stderr):  # what reading has to say must not get into the JSON
+            files, _ = logs_in(logs or [], harnesses or [])
+            built = replay_logs(
+                files, policies or [], settings, chosen, cut_seconds=timeout, on_read=say_problems
+            )
         nothing = "These logs hold no tasks."
     else:
         source = open_store(settings)
@@ -81,28 +85,6 @@ def replay(
         print_replay(built, grid=not policies)
     else:
         say(nothing)
-
-
-def _replay_logs(
-    paths: list[Path],
-    harnesses: list[str],
-    policies: list[str],
-    settings: Settings,
-    chosen: Filter,
-    timeout: float,
-) -> Replay:
-    from toolscope.cli.import_summary import say_problems
-    from toolscope.cli.importing import logs_in
-    from toolscope.replay.content.build import replay_logs
-
-    def on_read(readings: Mapping[Path, Reading]) -> None:
-        say_problems(readings)
-        if not any(reading.readable for reading in readings.values()):
-            raise ToolscopeError("No file could be read.")
-
-    with redirect_stdout(sys.stderr):  # what reading has to say must not get into the JSON
-        files, _ = logs_in(paths, harnesses)
-        return replay_logs(files, policies, settings, chosen, cut_seconds=timeout, on_read=on_read)
 
 
 def print_replay(built: Replay, *, grid: bool) -> None:

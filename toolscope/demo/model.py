@@ -29,8 +29,8 @@ def answer(orders: int, amount: float) -> str:
 
 def next_step(messages: list[Message], tools: dict[str, list[str]]) -> ScriptedStep:
     """`tools` has each tool's parameters. The first tool is the one that lists orders."""
-    calls = [ScriptedStep(m["tool"], m["arguments"]) for m in messages if m["role"] == "assistant"]
-    results = [m["content"] for m in messages if m["role"] == "tool"]
+    calls = [ScriptedStep(one["tool"], one["arguments"]) for one in messages if one["role"] == "assistant"]
+    results = [one["content"] for one in messages if one["role"] == "tool"]
     if not calls:
         return ScriptedStep(next(iter(tools)), {})
     last, result = calls[-1], results[-1]
@@ -65,6 +65,6 @@ def _parse(result: str) -> Any:
 
 def _rows(result: str) -> list[dict[str, Any]]:
     """The rows that can be read whole, even from a cut result."""
-    return (
-        from_tsv(result) if "\t" in result else [json.loads(row) for row in re.findall(r"\{[^{}]*\}", result)]
-    )
+    if "\t" in result:
+        return from_tsv(result)
+    return [json.loads(row) for row in re.findall(r"\{[^{}]*\}", result)]

@@ -46,6 +46,7 @@ def over_time(trend: Trend, counted: str, colour: str = ALL_TOOLS, applied: Sequ
         # Ticks closer together than the periods would repeat their labels.
         tickCount=min(5, (last - first) // trend.width + 1),
         labelOverlap=True,
+        labelSeparation=10,
         labelFlush=_HALF_A_LABEL,
     )
     chart = Chart(x, up("Tokens"), 280)

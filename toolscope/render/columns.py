@@ -23,7 +23,6 @@ class Column:
     key: str
     draw: Callable[[Figures], Any] | None = None
     style: str = "number"  # or "text", "name", or "wrapped" for a cell that may take several lines
-    also: tuple[str, ...] = ()  # other keys that it draws on
 
     def show(self, row: Figures) -> Any:
         return self.draw(row) if self.draw else number(row[self.key])
@@ -68,10 +67,7 @@ def _task(row: Figures) -> str:
 def _at_least(label: str, key: str, draw: Callable[[Any], str], lacking: str) -> Column:
     """For a sum that is too low in rows that have `lacking`."""
     return Column(
-        label,
-        key,
-        lambda row: ("≥ " if row[lacking] and row[key] is not None else "") + draw(row[key]),
-        also=(lacking,),
+        label, key, lambda row: ("≥ " if row[lacking] and row[key] is not None else "") + draw(row[key])
     )
 
 
@@ -80,7 +76,7 @@ _COST = _at_least("Cost", "cost_usd", dollars, "partly_priced")
 # For the rows of `group_rows`.
 VARIANTS = (
     Column("Variant", "variant", lambda row: variant_name(row["variant"]), "name"),
-    Column("Resolved", "resolved", _resolved, also=("failed", "unknown", "total")),
+    Column("Resolved", "resolved", _resolved),
     Column("Per resolved task", "input_tokens_per_resolved_task"),
     _INPUT,
     _COST,
@@ -102,7 +98,7 @@ LOOPS = (
     Column("Calls", "calls"),
     text_column("Cause", "cause"),
     Column("Wasted", "wasted_tokens"),
-    Column("Task", "task_id", _task, "name", ("variant",)),
+    Column("Task", "task_id", _task, "name"),
 )
 STALLS = (
     Column("Stall", "tool", lambda row: row["tool"] or "(no tool call)", "name"),

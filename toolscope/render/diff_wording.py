@@ -188,7 +188,7 @@ def tools_table(diff: Figures, most: int | None = None) -> tuple[list[Column], l
                 }
             )
     return [
-        Column("Tool", "tool", tool_or_operation, "name", ("operation",)),
+        Column("Tool", "tool", tool_or_operation, "name"),
         *(Column(shortened(diff[side]["name"], 20), side) for side in "ab"),
         Column("Change", "change", lambda row: UNKNOWN if row["change"] is None else f"{row['change']:+,}"),
         Column("Cost", "usd", lambda row: signed_dollars(row["usd"])),

@@ -54,7 +54,7 @@ POLICIES = (
     dollar_column("Input cost", "input_usd"),
     Column("Change", "cost_change", lambda row: signed(row["cost_change"])),
     Column("Break-even", "break_even_calls", _break_even),
-    Column("What the model loses", "lossless", loss, "text", ("modest",)),
+    Column("What the model loses", "lossless", loss, "text"),
 )
 VALUES_LOST = share_column("Quoted values lost", "values_lost_share")
 

@@ -9,6 +9,7 @@ import runpy
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,9 @@ _LOAD_SECONDS = 120
 # Each of these costs a wait or a new process, so after this many in a row the cut is given up.
 _MOST_STOPS = 3
 _REASON_CHARS = 200
+
+# Gives the results that the context still holds. Listing them takes time, and most cuts do not ask.
+Earlier = Callable[[], list[str]]
 
 
 class CutFailed(Exception):
@@ -33,7 +37,7 @@ class OwnCut:
     def __init__(self, seconds: float) -> None:
         self._seconds, self._stops = seconds, 0
 
-    def __call__(self, text: str, tool: str, arguments: dict[str, Any], earlier: list[str]) -> str:
+    def __call__(self, text: str, tool: str, arguments: dict[str, Any], earlier: Earlier) -> str:
         """Raises `CutFailed`."""
         if self._stops >= _MOST_STOPS:
             raise CutFailed(f"it was given up after it hung or died {_MOST_STOPS} times in a row")
@@ -47,7 +51,7 @@ class OwnCut:
     def close(self) -> None:
         pass
 
-    def _run(self, text: str, tool: str, arguments: dict[str, Any], earlier: list[str]) -> str:
+    def _run(self, text: str, tool: str, arguments: dict[str, Any], earlier: Earlier) -> str:
         raise NotImplementedError
 
     def _hung(self) -> _Stopped:
@@ -63,7 +67,7 @@ class PipeCut(OwnCut):
         super().__init__(seconds)
         self._command = command
 
-    def _run(self, text: str, tool: str, arguments: dict[str, Any], earlier: list[str]) -> str:
+    def _run(self, text: str, tool: str, arguments: dict[str, Any], earlier: Earlier) -> str:
         with subprocess.Popen(
             self._command,
             shell=True,
@@ -114,10 +118,10 @@ class FunctionCut(OwnCut):
             self.close()
             raise ToolscopeError(f"Cannot load {self._name} from {self._file}: {error}.") from None
 
-    def _run(self, text: str, tool: str, arguments: dict[str, Any], earlier: list[str]) -> str:
+    def _run(self, text: str, tool: str, arguments: dict[str, Any], earlier: Earlier) -> str:
         if not self._process.is_alive():
             self._start()
-        self._channel.send((text, tool, arguments, *([earlier] if self._takes_earlier else [])))
+        self._channel.send((text, tool, arguments, *([earlier()] if self._takes_earlier else [])))
         return str(self._answer(self._seconds))
 
     def _answer(self, seconds: float) -> object:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 
 from toolscope.analysis.tokens.results import NEVER, Context, Result, Stay
 from toolscope.errors import ToolscopeError
@@ -15,7 +16,7 @@ from toolscope.measure.fields import without_fields
 from toolscope.measure.json_text import parse_json
 from toolscope.measure.minify import minify_text
 from toolscope.records import ToolCall
-from toolscope.replay.content.cuts import CutFailed, FunctionCut, OwnCut, PipeCut
+from toolscope.replay.content.cuts import CutFailed, Earlier, FunctionCut, OwnCut, PipeCut
 from toolscope.replay.content.logs import Texts
 from toolscope.replay.content.quotes import QuotingTask
 from toolscope.replay.engine import replay
@@ -49,10 +50,10 @@ class Rewriting:
         self.policy = replace(self.written, what_ifs=rest, rewritten=rewritten)
         for task in tasks:
             for context in task.analysis.contexts:
-                for result, held in self._with_earlier(task, context):
+                for result, earlier in self._with_earlier(task, context):
                     if (original := texts.text_of(result.size)) is None:
                         continue
-                    text = self.texts[result] = self._cut(original, result, held, texts)
+                    text = self.texts[result] = self._cut(original, result, earlier, texts)
                     text = without_dropped(text, result.call.tool, formats)
                     if any(change.lossless and change.tool in ("", result.call.tool) for change in formats):
                         text = minify_text(text, texts.count)
@@ -83,13 +84,17 @@ class Rewriting:
                     yield billed.step.turn, timeline.stays[removed : billed.removed]
                     removed = billed.removed
 
-    def _with_earlier(self, task: QuotingTask, context: Context) -> Iterator[tuple[Result, list[str]]]:
+    def _with_earlier(self, task: QuotingTask, context: Context) -> Iterator[tuple[Result, Earlier]]:
         """Each result, with what the context still holds of those before it. The caller cuts it before going on.
 
         When the policy compacts depends on what the cuts have left so far, so the replay keeps step with them.
         """
         removals = self.removals(one for one in task.timelines if one.setup.context is context)
         held: dict[Result, str] = {}
+
+        def still_held(turn: int) -> list[str]:
+            return [text for one, text in held.items() if one.gone_at > turn]
+
         turn = -1
         for position, result in enumerate(context.results):
             while turn < result.turn:
@@ -99,12 +104,11 @@ class Rewriting:
             # Masking may fall due in the very call that sends this result.
             if self.policy.mask is not None and position >= self.policy.mask:
                 held.pop(context.results[position - self.policy.mask], None)
-            held = {one: text for one, text in held.items() if one.gone_at > result.turn + 1}
-            yield result, list(held.values())
+            yield result, partial(still_held, result.turn + 1)
             if result in self.texts and result.stays and self.policy.mask != 0:
                 held[result] = self.shown(result.stays[0], self.texts[result], task.harness)
 
-    def _cut(self, text: str, result: Result, earlier: list[str], texts: Texts) -> str:
+    def _cut(self, text: str, result: Result, earlier: Earlier, texts: Texts) -> str:
         arguments = texts.arguments_of(result.call) or {}
         named = arguments if isinstance(arguments, dict) else {"input": arguments}
         for cut in self._cuts:
