@@ -6,11 +6,13 @@ from hypothesis import strategies as st
 from made_up import long_task, run, text
 from msgspec.structs import replace
 
+from toolscope.analysis.cost.charges import NANO
 from toolscope.analysis.tables.tabulate import tabulate
 from toolscope.analysis.task import analyse
 from toolscope.records import ModelCall
 from toolscope.render.colours import TOOL_COLOURS, ToolColours
-from toolscope.report.picture import MAX_BLOCKS, MAX_COLUMNS, NANO_PER_DOLLAR, build_picture
+from toolscope.report.picture import build_picture
+from toolscope.report.picture_bands import MAX_BLOCKS, MAX_COLUMNS
 from toolscope.settings import Settings
 from toolscope.store import open_store
 
@@ -121,7 +123,7 @@ def test_each_part_has_the_area_that_the_report_gives_it(in_dollars, shared, cli
     cli("import", shared / "claude-code-thinking" / "281504b9.jsonl")
     reported, drawn = Counter(), Counter()
     for row in (figures := report())["breakdown"]:
-        reported[row["part"]] += row["cost_usd"] * NANO_PER_DOLLAR if in_dollars else row["tokens"]
+        reported[row["part"]] += row["cost_usd"] * NANO if in_dollars else row["tokens"]
     with open_store(Settings(store=str(tmp_path / "store"))).reading() as reader:
         analysis = analysed(reader.records(("", figures["findings"][0]["example_task_id"])))
     for block in build_picture(analysis, in_dollars=in_dollars).blocks:

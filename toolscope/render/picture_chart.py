@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from toolscope.analysis.cost.charges import NANO
 from toolscope.figures import UNKNOWN, dollars, number, shortened
 from toolscope.render.breakdown_wording import part_name
 from toolscope.render.chart import DOLLARS, SHORT, Chart, Spec, across, between, up
 from toolscope.render.colours import ALARM, CAUTION, MISS, MUTED, PART_COLOURS, ToolColours
-from toolscope.report.picture import NANO_PER_DOLLAR, Band, Block, CallRange, Picture
+from toolscope.report.picture import CallRange, Picture
+from toolscope.report.picture_bands import Band, Block
 
 _LABEL_CHARS = 40
 _ON_PALE = "#2b303b"
@@ -40,7 +42,7 @@ class _Drawing:
 
     def __init__(self, picture: Picture, colours: ToolColours, height: int) -> None:
         self._picture, self._colours, self._calls = picture, colours, picture.model_calls
-        self._unit = NANO_PER_DOLLAR if picture.in_dollars else 1
+        self._unit = NANO if picture.in_dollars else 1
         self._peak = max((block.top for block in picture.blocks), default=1) / self._unit
         self._line = self._peak * _LINE_PIXELS / (height - _AXIS_PIXELS)
         self._lines = 0.0
@@ -213,7 +215,7 @@ class _Drawing:
         return height / self._unit > self._line * 0.85
 
     def _area(self, area: float) -> str:
-        return dollars(area / NANO_PER_DOLLAR) if self._picture.in_dollars else f"{number(area)} tokens"
+        return dollars(area / NANO) if self._picture.in_dollars else f"{number(area)} tokens"
 
     def _room(self, span: Block | CallRange) -> float:
         return (span.last - span.first + 1) / self._calls

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from toolscope.analysis.cost.charges import NANO
 from toolscope.analysis.task import Analysis
 from toolscope.analysis.tokens.carried import whole
-from toolscope.report.picture import NANO_PER_DOLLAR, charges_of
+from toolscope.report.picture import charges_of
 from toolscope.settings import Price
 
 
@@ -39,7 +40,7 @@ def summarise_contexts(analysis: Analysis, prices: Mapping[str, Price]) -> Itera
             len({result.call.tool for result in context.results}),
             sum(known) if known else None,
             carried if context.model_calls else None,
-            sum(costs) / NANO_PER_DOLLAR if costs else None,
+            sum(costs) / NANO if costs else None,
             len(analysis.loops[context]),
             len(analysis.stalls[context]),
         )

@@ -7,56 +7,33 @@ numbered from 1, and a range includes both of its ends.
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeVar
 
-from toolscope.analysis.cost.charges import Charges
+from toolscope.analysis.cost.charges import NANO, Charges
 from toolscope.analysis.cost.rates import rates_for
 from toolscope.analysis.task import Analysis, analyse
 from toolscope.analysis.tokens.carried import whole
-from toolscope.analysis.tokens.results import Context, Result
+from toolscope.analysis.tokens.results import Context
 from toolscope.figures import dollars
 from toolscope.plural import count
 from toolscope.records import TaskKey
-from toolscope.report.picture_columns import STACKED, InputColumn, cost_columns, token_columns
+from toolscope.report.picture_bands import (
+    MAX_COLUMNS,
+    Band,
+    Block,
+    Costliest,
+    DrawnStay,
+    costliest_of,
+    drawn_runs,
+    stacked,
+)
+from toolscope.report.picture_columns import InputColumn, cost_columns, token_columns
 from toolscope.settings import Price
 from toolscope.store import StoreReader
-
-NANO_PER_DOLLAR = 10**9
-MAX_COLUMNS = 240
-MAX_BLOCKS = 4000
-_MAX_BANDS = 320
-_MAX_MERGED_TOOLS = 10
-
-
-@dataclass(eq=False, slots=True)
-class Band:
-    """One result, several merged ones, or a part of the input that is no result."""
-
-    part: str  # one of `STACKED`
-    tool: str | None = None  # of results; None when those of several tools are merged
-    results: int = 0
-    sends: int = 0
-    carried_tokens: float = 0
-    truncation: str = "none"
-    operation: str = ""
-    tokens: int | None = None  # of one result, as its row in a list of calls has it
-    area: float = 0  # its carried tokens, or in a picture of cost its cost
-
-
-@dataclass(slots=True)
-class Block:
-    """A band, over a run of model calls in which it neither moves nor changes size."""
-
-    band: Band
-    first: int
-    last: int
-    bottom: int
-    top: int
 
 
 class CallRange(NamedTuple):
@@ -72,15 +49,6 @@ class MissMark(NamedTuple):
 
 
 _Mark = TypeVar("_Mark", CallRange, MissMark)
-
-
-class Costliest(NamedTuple):
-    """The result that carried most. Its figures cover all its bands, of which `band` is the largest."""
-
-    band: Band
-    tokens: int
-    sends: int
-    area: float
 
 
 @dataclass(slots=True)
@@ -106,16 +74,6 @@ class Picture:
         return [tool for tool, _ in areas.most_common()]
 
 
-class _Stay(NamedTuple):
-    """Counted from 0, and up to `end`, as in the analysis."""
-
-    start: int
-    end: int
-    tokens: float
-    band: Band
-    result: Result
-
-
 def analyse_stored(reader: StoreReader, key: TaskKey) -> Analysis:
     """With the store's own settings, so that it finds the loops that the store has."""
     return analyse(reader.records(key), reader.settings)
@@ -131,7 +89,7 @@ def build_picture(
     contexts = [one for one in analysis.contexts if one.model_calls and only_context in (None, one.name)]
     picture = Picture(sum(len(context.model_calls) for context in contexts), in_dollars)
     columns: list[InputColumn] = []
-    stays: list[_Stay] = []
+    stays: list[DrawnStay] = []
     loops: list[tuple[int, CallRange]] = []
     stalls: list[tuple[int, CallRange]] = []
     for context in contexts:
@@ -147,17 +105,11 @@ def build_picture(
     if not columns:
         return picture
 
-    picture.costliest = _costliest(stays)
-    runs, bands = _runs(columns), _MAX_BANDS
-    while (
-        len(blocks := _stack(columns, runs, _merge(stays, bands, picture.costliest))) > MAX_BLOCKS
-        and bands > 1
-    ):
-        bands //= 2
-    picture.blocks = blocks
+    picture.costliest, runs = costliest_of(stays), drawn_runs(columns)
+    picture.blocks, merged = stacked(columns, stays, picture.costliest)
     picture.loops, picture.stalls = _worst_first(loops), _worst_first(stalls)
     picture.misses.sort(key=lambda miss: -miss.tokens)
-    picture.notes += _notes(columns, max(0, len(stays) - bands), analysis.scale, in_dollars)
+    picture.notes += _notes(columns, merged, analysis.scale, in_dollars)
     _thin_marks(picture, [run.start + 1 for run in runs])
     return picture
 
@@ -166,7 +118,7 @@ def charges_of(analysis: Analysis, context: Context, prices: Mapping[str, Price]
     return Charges(context, analysis.ledgers[context], lambda call: rates_for(call, prices))
 
 
-def _stays(analysis: Analysis, context: Context, offset: int, charges: Charges | None) -> Iterator[_Stay]:
+def _stays(analysis: Analysis, context: Context, offset: int, charges: Charges | None) -> Iterator[DrawnStay]:
     ledger = analysis.ledgers[context]
     for stay in context.stays:
         end = min(stay.end, len(context.model_calls))
@@ -177,19 +129,7 @@ def _stays(analysis: Analysis, context: Context, offset: int, charges: Charges |
             operation = call.arguments and call.arguments.operation
             sends, own = ledger.sends(stay), stay.tokens
             band = Band("results", call.tool, 1, sends, carried, truncation, operation or "", own, area)
-            yield _Stay(offset + stay.start, offset + end, ledger.tokens(stay), band, stay.result)
-
-
-def _costliest(stays: Sequence[_Stay]) -> Costliest | None:
-    by_result: dict[Result, list[_Stay]] = {}
-    for stay in stays:
-        by_result.setdefault(stay.result, []).append(stay)
-    if not any(stay.band.area for stay in stays):
-        return None
-    own = max(by_result.values(), key=lambda held: sum(stay.band.area for stay in held))
-    largest = max(own, key=lambda stay: stay.band.area)
-    sends, area = sum(stay.band.sends for stay in own), sum(stay.band.area for stay in own)
-    return Costliest(largest.band, round(largest.tokens), sends, area)
+            yield DrawnStay(offset + stay.start, offset + end, ledger.tokens(stay), band, stay.result)
 
 
 def _worst_first(wasted: Sequence[tuple[int, CallRange]]) -> list[CallRange]:
@@ -214,88 +154,9 @@ def _stalls(analysis: Analysis, context: Context, offset: int) -> Iterator[tuple
 def _misses(charges: Charges, offset: int) -> Iterator[MissMark]:
     for turn, miss in charges.misses.items():
         cost = charges.of_miss(turn).cost
-        extra = "" if cost is None else f", {dollars(cost / NANO_PER_DOLLAR)} extra"
+        extra = "" if cost is None else f", {dollars(cost / NANO)} extra"
         label = f"Cache miss ({miss.cause.replace('_', ' ')}): {miss.tokens:,} tokens{extra}"
         yield MissMark(offset + turn + 1, miss.tokens, label)
-
-
-def _runs(columns: Sequence[InputColumn]) -> list[range]:
-    """The model calls that each drawn column stands for."""
-    drawn = min(len(columns), MAX_COLUMNS)
-    return [range(*ends) for ends in pairwise(len(columns) * n // drawn for n in range(drawn + 1))]
-
-
-def _merge(stays: Sequence[_Stay], bands: int, costliest: Costliest | None) -> list[_Stay]:
-    """The costliest stays keep their bands. The rest share one for each tool, and lie above them."""
-    labelled = costliest and costliest.band
-    ranked = sorted((stay.band for stay in stays), key=lambda band: (band is not labelled, -band.area))
-    kept = set(ranked[:bands])
-    small = [stay for stay in stays if stay.band not in kept]
-    carried: Counter[str | None] = Counter()
-    for stay in small:
-        carried[stay.band.tool] += int(stay.band.area)
-    shared = {tool: Band("results", tool) for tool, _ in carried.most_common(_MAX_MERGED_TOOLS)}
-    others = Band("results")
-    merged = [stay for stay in stays if stay.band in kept]
-    for stay in small:
-        band = shared.get(stay.band.tool, others)
-        band.results += 1
-        band.carried_tokens += stay.band.carried_tokens
-        band.area += stay.band.area
-        merged.append(stay._replace(band=band))
-    return merged
-
-
-def _stack(columns: Sequence[InputColumn], runs: Sequence[range], stays: Sequence[_Stay]) -> list[Block]:
-    shown = [max(run, key=lambda call: sum((columns[call].heights or {}).values())) for run in runs]
-    changes: dict[Band, list[float]] = {}
-    new: dict[tuple[Band, int], float] = {}
-    for stay in stays:
-        new[stay.band, stay.start] = new.get((stay.band, stay.start), 0) + stay.tokens
-        if stay.band not in changes:
-            changes[stay.band] = [0.0] * (len(shown) + 1)
-        changes[stay.band][bisect_left(shown, stay.start)] += stay.tokens
-        changes[stay.band][bisect_left(shown, stay.end)] -= stay.tokens
-    sizes = {band: list(accumulate(change)) for band, change in changes.items()}
-    fixed = {part: Band(part) for part in STACKED}
-
-    blocks: list[Block] = []
-    latest: dict[Band, Block] = {}
-    for n, (run, call) in enumerate(zip(runs, shown, strict=True)):
-        heights, new_weight, weight = columns[call]
-        held = [
-            (band, tokens[n] * weight + new.get((band, call), 0) * (new_weight - weight))
-            for band, tokens in sizes.items()
-            if tokens[n] > 1e-3
-        ]
-        bottom = 0
-        for band, top in _tops(heights, held, fixed):
-            if top <= bottom:
-                continue
-            block = latest.get(band)
-            if block and (block.last, block.bottom, block.top) == (run.start, bottom, top):
-                block.last = run.stop
-            else:
-                latest[band] = Block(band, run.start + 1, run.stop, bottom, top)
-                blocks.append(latest[band])
-            bottom = top
-    return blocks
-
-
-def _tops(
-    heights: Mapping[str, int] | None, held: Sequence[tuple[Band, float]], fixed: dict[str, Band]
-) -> Iterator[tuple[Band, int]]:
-    """Each band of a column, with the height that it reaches."""
-    reached = [round(height) for height in accumulate(height for _, height in held)]
-    heights, bottom = heights or {"results": max(reached, default=0)}, 0
-    for part in STACKED:
-        height = heights.get(part, 0)
-        if part == "results":
-            for (band, _), top in zip(held, [*reached[:-1], height], strict=False):
-                yield band, bottom + min(top, height)
-        else:
-            yield fixed[part], bottom + height
-        bottom += height
 
 
 def _thin_marks(picture: Picture, firsts: Sequence[int]) -> None:
@@ -327,5 +188,5 @@ def _notes(columns: Sequence[InputColumn], merged: int, scale: float, in_dollars
             if in_dollars
             else f"No usage is known for {calls}: only the results are drawn there."
         )
-    if scale > 1:
+    if round(scale, 2) > 1:
         yield f"Results are scaled by {scale:.2f}, to fit the provider's own count."
