@@ -10,8 +10,7 @@ import typer
 
 from toolscope.cli.common import JsonOption, StoreOption, print_json, say
 from toolscope.cli.filters import with_filters
-from toolscope.report.build import build_report
-from toolscope.report.check import read_baseline, run_checks, to_markdown, write_baseline
+from toolscope.report.check import figures_to_check, read_baseline, run_checks, to_markdown, write_baseline
 from toolscope.settings import load_settings
 from toolscope.store import open_store
 from toolscope.store.queries import Filter, Selection
@@ -39,7 +38,7 @@ def check(
     path = Path(named or next(filter(Path.is_file, nearest), _DEFAULT_BASELINE))
     earlier = read_baseline(path) if not write and (named or path.exists()) else None
     with open_store(settings).reading() as reader:
-        report = build_report(Selection(reader, chosen), settings)
+        report = figures_to_check(Selection(reader, chosen), settings)
     if write and report["tools"]:
         write_baseline(path, report)
         say(f"Wrote {path}. Commit it, and `toolscope check` will compare against it.")

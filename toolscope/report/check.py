@@ -13,7 +13,10 @@ import msgspec
 from toolscope.errors import ToolscopeError
 from toolscope.figures import number, percent
 from toolscope.report.headline import Figures
+from toolscope.report.notes import notes_for
+from toolscope.report.summary import summarise
 from toolscope.settings import Settings
+from toolscope.store.queries import Selection
 
 # Growth by fewer tokens is noise, whatever share it is of a tiny result.
 _NOISE_TOKENS = 20
@@ -35,6 +38,12 @@ class Check(NamedTuple):
     value: str
     limit: str
     passed: bool
+
+
+def figures_to_check(selection: Selection, settings: Settings) -> Figures:
+    """The report without its findings, which take most of its time."""
+    summary = summarise(selection, settings)
+    return {**summary.headline, "tools": summary.tools, "notes": notes_for(selection, summary, settings)}
 
 
 def write_baseline(path: Path, report: Figures) -> None:
