@@ -8,6 +8,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from cached_runs import set_prices
 from runs import Run
 
 import toolscope
@@ -128,6 +129,9 @@ def test_published_paired_runs(shared, a, b, conclusion, cost):
 
 
 def test_the_same_agent_run_twice_is_no_win(cli, shared):
+    set_prices(
+        "deepseek-chat", input=0.28, cache_read=0.028, output=0.42
+    )  # releases of the price data differ
     for variant in ("first", "rerun"):
         cli("import", str(shared / "mini-swe-agent" / variant), "--variant", variant)
     compared = json.loads(cli("diff", "first", "rerun", "--json"))
