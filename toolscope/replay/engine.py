@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from toolscope.analysis.cost.cache import NOT_CACHING
 from toolscope.analysis.cost.rates import Tokens, rates_for
 from toolscope.analysis.cost.terms import HOUR_NS
-from toolscope.replay.history import History
+from toolscope.replay.history import ReplayedHistory
 from toolscope.replay.opening import LeftOut, ShorterOpening
 from toolscope.replay.policy import Policy
 from toolscope.replay.shrink import ASKING_TOKENS, WHOLE, shrinks_results, shrunk_results
@@ -134,7 +134,7 @@ class _Replay:
         own_limit = timeline.compacted_at if before else None
         self._limit = min((limit for limit in (policy.compact, own_limit) if limit is not None), default=None)
         self._timeline, self._setup, self._policy = timeline, timeline.setup, policy
-        self._history = History(timeline, policy)
+        self._history = ReplayedHistory(timeline, policy)
         self._lifetime = (policy.main_cache if self._setup.is_main else None) or policy.cache
         if self._lifetime is None and NOT_CACHING in policy.mend and _could_ask_for_caching(timeline):
             self._lifetime = "5m"

@@ -10,7 +10,7 @@ from toolscope.replay.shrink import WHOLE, shrunk_results
 from toolscope.replay.timeline import ModelStep, Timeline
 
 
-class History:
+class ReplayedHistory:
     """What a policy has taken out of the recorded requests. Running sums keep each call's work constant."""
 
     _step: ModelStep
