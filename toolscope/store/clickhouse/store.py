@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -34,6 +34,7 @@ from toolscope.store.fold import backlog
 from toolscope.store.fold.commit import fold_records
 from toolscope.store.fold.due import has_due_tasks
 from toolscope.store.interface import Database, Pruned, SharedState, Trigger
+from toolscope.store.portions import in_portions
 
 WRITE_SECONDS = 10
 # After a failed write, the next ones fail at once for this long instead of each waiting for the timeout.
@@ -181,7 +182,8 @@ class ClickHouseStore:
                 yield revision
 
     def _fold(self, revision: Revision, trigger: Trigger | None, thorough: bool) -> None:
-        batches = _portion(waiting_batches(revision.connection, revision.revision))
+        sizes = waiting_batches(revision.connection, revision.revision)
+        batches = next(in_portions(sizes, sizes.__getitem__, FOLD_BYTES), [])
         records: list[Record] = []
         damaged: list[bytes] = []
         for (lines,) in revision.connection.rows(
@@ -228,12 +230,3 @@ class ClickHouseStore:
             schema.prepare(connection)
             self._connections[key] = connection
         return self._connections[key]
-
-
-def _portion(sizes: Mapping[int, int]) -> Collection[int]:
-    taken, total = [], 0
-    for batch, size in sizes.items():
-        taken.append(batch)
-        if (total := total + size) >= FOLD_BYTES:
-            break
-    return taken

@@ -19,6 +19,7 @@ from toolscope.errors import warn_once
 from toolscope.records import Record
 from toolscope.store.codec import from_lines, to_lines
 from toolscope.store.interface import Damage
+from toolscope.store.portions import in_portions
 
 _ABANDONED_SECONDS = 3600
 # What one transaction takes in, which bounds a fold's memory.
@@ -104,12 +105,7 @@ class Spool:
 
 
 def _portions(batches: Sequence[Path]) -> Iterator[list[Path]]:
-    taken, size = [], 0
-    for path in batches:
-        taken.append(path)
-        if (size := size + path.stat().st_size) >= _FOLD_BYTES or path is batches[-1]:
-            yield taken
-            taken, size = [], 0
+    return in_portions(batches, lambda path: path.stat().st_size, _FOLD_BYTES)
 
 
 def _stated(path: Path, what: str) -> int:

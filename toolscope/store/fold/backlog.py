@@ -6,9 +6,8 @@ It goes in slices, so folds, readers and alerts carry on between them, and a kil
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
-from typing import TypeVar
 
 from toolscope.analysis.assemble.correlation import correlation_keys
 from toolscope.analysis.tables.rows import TaskRows
@@ -20,8 +19,7 @@ from toolscope.store.fold.merge import AnalysedTask, Rewrite, analysed, by_task,
 from toolscope.store.fold.plan import copies_for, plan_analysis
 from toolscope.store.fold.version import analysis_version
 from toolscope.store.interface import Database, Snapshot, Store, StoreReader, on_progress
-
-T = TypeVar("T")
+from toolscope.store.portions import in_portions
 
 # What one transaction takes in: of tasks analysed beforehand, and of those analysed while alerts wait.
 SLICE_RECORDS = 15_000
@@ -57,7 +55,7 @@ def analyse_waiting(store: Store, *, long_ones_when_due: bool = False) -> None:
     with store.snapshot() as snapshot:
         groups = due.waiting_groups(snapshot)
     short = (group for group in groups if not group.is_long)
-    for some in _slices(short, lambda group: group.stored + group.size, LOCKED_SLICE_RECORDS):
+    for some in in_portions(short, lambda group: group.stored + group.size, LOCKED_SLICE_RECORDS):
         store.change(partial(analyse_now, keys={key for group in some for key in group.keys}))
     if groups:
         _analyse_long_tasks(store, due_only=long_ones_when_due)
@@ -83,17 +81,6 @@ def _count(reader: StoreReader, condition: str) -> int:
     return int(reader.query(f"SELECT count(*) AS tasks FROM _records WHERE {condition}")[0]["tasks"])
 
 
-def _slices(items: Iterable[T], records_in: Callable[[T], int], most: int) -> Iterator[list[T]]:
-    taken, size = [], 0
-    for item in items:
-        taken.append(item)
-        if (size := size + records_in(item)) >= most:
-            yield taken
-            taken, size = [], 0
-    if taken:
-        yield taken
-
-
 def _rebuilding(store: Store, *, stale_only: bool) -> Iterator[tuple[int, int]]:
     """Rebuilds the newest tasks first. Yields how many are done and their total, around each slice."""
     with store.snapshot() as snapshot:
@@ -115,7 +102,7 @@ def _rebuild_slice(store: Store, condition: str) -> int:
         found = snapshot.query(
             f"SELECT task_key, size FROM _records WHERE {condition} ORDER BY fold DESC LIMIT {_SLICE_TASKS}"
         )
-        first = next(_slices(found, lambda row: row["size"] or _UNKNOWN_SIZE, SLICE_RECORDS), [])
+        first = next(in_portions(found, lambda row: row["size"] or _UNKNOWN_SIZE, SLICE_RECORDS), [])
         seen = snapshot.entries([row["task_key"] for row in first])
         stored, settings = snapshot.packed_tasks(seen), snapshot.settings
     tasks = [_analysed_again(key, packed, settings) for key, packed in stored.items()]

@@ -39,7 +39,7 @@ def middle(selection: Selection) -> datetime | None:
 
 
 def of_tasks(selection: Selection, bounds: Sequence[datetime]) -> Rows:
-    period, parameters = _period("ended_at", bounds)
+    period, parameters = period_of("ended_at", bounds)
     return selection.rows(
         f"""SELECT {period} AS period, count(*) AS total, count(input_tokens) AS with_usage,
             {count_where("outcome = 'resolved'")} AS resolved, {count_where("outcome <> 'unknown'")} AS decided,
@@ -52,7 +52,7 @@ def of_tasks(selection: Selection, bounds: Sequence[datetime]) -> Rows:
 
 def of_tool(selection: Selection, tool: str, bounds: Sequence[datetime]) -> Rows:
     """A task's calls all count at the time of its first."""
-    period, parameters = _period("started_at", bounds)
+    period, parameters = period_of("started_at", bounds)
     return selection.rows(
         f"""SELECT {period} AS period, sum(calls - unsized) AS results, sum(tokens) AS result_tokens
         FROM tool_totals WHERE tool = $tool AND calls > unsized AND {{selected}}
@@ -62,6 +62,6 @@ def of_tool(selection: Selection, tool: str, bounds: Sequence[datetime]) -> Rows
     )
 
 
-def _period(column: str, bounds: Sequence[datetime]) -> tuple[str, dict[str, datetime]]:
+def period_of(column: str, bounds: Sequence[datetime]) -> tuple[str, dict[str, datetime]]:
     named = {f"bound_{n}": bound for n, bound in enumerate(bounds)}
     return " + ".join(f"CAST({column} >= ${name} AS INTEGER)" for name in named), named

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import TypedDict, cast
 
 from toolscope.store.queries.costs import Costs
+from toolscope.store.queries.periods import period_of
 from toolscope.store.queries.selection import Selection, by_tool, count_where, worst_task
 from toolscope.store.queries.sums import FieldSums, Priced
 
@@ -73,8 +74,9 @@ class DefinitionSums(TypedDict):
 
 def totals(selection: Selection, costs: Costs, first: datetime, last: datetime) -> list[ToolSums]:
     """By tool, variant, stack and eighth of the time between `first` and `last`."""
-    bounds = {f"bound_{n}": first + (last - first) * n / _PERIODS for n in range(1, _PERIODS)}
-    period = " + ".join(f"CAST(started_at >= ${name} AS INTEGER)" for name in bounds)
+    period, bounds = period_of(
+        "started_at", [first + (last - first) * n / _PERIODS for n in range(1, _PERIODS)]
+    )
     weight = "coalesce(carried_tokens, tokens)"
     rows = selection.rows(
         f"""SELECT tool, variant, stack, {period} AS period, {count_where("calls > 0")} AS tasks,
